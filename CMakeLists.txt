@@ -1,0 +1,43 @@
+cmake_minimum_required(VERSION 3.22)
+project(leakloop VERSION 0.1.0 LANGUAGES CXX)
+
+option(LEAKLOOP_CUDA "Build the CUDA device if the toolkit is found" ON)
+option(LEAKLOOP_SANITIZED "Build the fuzzers, and the tests under ASan and UBSan (needs Clang)" ON)
+option(LEAKLOOP_TESTS "Build the tests and benchmarks" ON)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+
+find_package(fmt REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(CLI11 REQUIRED)
+find_package(rapidcheck CONFIG REQUIRED)
+set(BLA_VENDOR OpenBLAS)
+find_package(BLAS REQUIRED)
+
+include(cmake/Flavours.cmake)
+include(cmake/Cuda.cmake)
+
+foreach(flavour IN LISTS LEAKLOOP_FLAVOURS)
+  leakloop_library(engine ${flavour} engine)
+  target_link_libraries(engine_${flavour} PUBLIC fmt::fmt PRIVATE BLAS::BLAS ${CMAKE_DL_LIBS})
+  target_compile_definitions(engine_${flavour} PUBLIC LEAKLOOP_PLANT_DEFECTS)
+
+  leakloop_library(properties ${flavour} properties)
+  target_link_libraries(properties_${flavour} PUBLIC engine_${flavour} rapidcheck nlohmann_json::nlohmann_json)
+endforeach()
+
+add_subdirectory(fuzz)
+add_subdirectory(cli)
+if(LEAKLOOP_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+  add_subdirectory(bench)
+endif()

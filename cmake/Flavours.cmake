@@ -1,0 +1,35 @@
+# The libraries are compiled twice: "release" for the command line, and "sanitized" (ASan, UBSan and
+# libFuzzer's edge counters) for the fuzzers and a second copy of the tests.
+
+add_library(flavour_common INTERFACE)
+target_include_directories(flavour_common INTERFACE ${PROJECT_SOURCE_DIR})
+target_compile_options(flavour_common INTERFACE -Wall -Wextra -Wno-missing-field-initializers)
+
+add_library(flavour_release INTERFACE)
+target_link_libraries(flavour_release INTERFACE flavour_common)
+set(LEAKLOOP_FLAVOURS release)
+
+if(LEAKLOOP_SANITIZED AND CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
+  add_library(flavour_sanitized INTERFACE)
+  target_link_libraries(flavour_sanitized INTERFACE flavour_common)
+  # Edge counters alone: comparison tracing and stack depth would cost speed, and make runs depend on addresses.
+  target_compile_options(flavour_sanitized INTERFACE
+    -O1 -gline-tables-only -fno-omit-frame-pointer -fsanitize=address,undefined -fno-sanitize=vptr,function
+    -fno-sanitize-recover=all -fsanitize-coverage=inline-8bit-counters,pc-table)
+  target_link_options(flavour_sanitized INTERFACE -fsanitize=address,undefined)
+  list(APPEND LEAKLOOP_FLAVOURS sanitized)
+elseif(LEAKLOOP_SANITIZED)
+  message(STATUS "leakloop: building without the fuzzers, which need Clang")
+endif()
+
+set(LEAKLOOP_COMMON_HEADERS
+  <algorithm> <array> <functional> <map> <memory> <optional> <set> <span> <string> <unordered_map> <variant>
+  <vector> <fmt/core.h>)
+
+# Adds the library NAME_FLAVOUR, of all the C++ sources under DIRECTORY.
+function(leakloop_library name flavour directory)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${directory}/*.cpp)
+  add_library(${name}_${flavour} STATIC ${sources})
+  target_link_libraries(${name}_${flavour} PUBLIC flavour_${flavour})
+  target_precompile_headers(${name}_${flavour} PRIVATE ${LEAKLOOP_COMMON_HEADERS})
+endfunction()

@@ -1,0 +1,58 @@
+#include "engine/autograd/saved.h"
+
+#include "engine/autograd/history.h"
+
+namespace leakloop::engine {
+
+Saved::Saved(Context& context, const Layout& layout)
+    : Object(context), layout_(layout), counted_(context.autograd().saved) {}
+
+void Saved::visit(const RefVisitor& visitor) {
+  visitor("storage", storage_);
+  visitor(is_output_ ? "own node" : "grad_fn", edge_.node);
+  visitor("packed", packed_);
+}
+
+Ref<Saved> Saved::save(const Tensor& tensor, std::optional<std::uint32_t> output) {
+  Context& context = tensor.context();
+  Ref<Saved> saved = make<Saved>(context, tensor.layout());
+  saved->is_output_ = output.has_value();
+  saved->edge_ = output ? Edge{{}, *output} : gradient_edge(tensor);
+  if (output && context.planted(Defect::SavedOutputCycle)) saved->edge_.node = tensor->history.node;
+  if (!output && context.planted(Defect::SavedInputObject)) saved->keep("input object", tensor.impl());
+
+  const auto& stack = context.autograd().saved_tensor_hooks;
+  if (stack.empty() || tensor.layout().is_number) {
+    saved->storage_ = tensor->storage;
+    saved->version_ = tensor->version.share();
+    saved->saved_version_ = saved->version_.value();
+    return saved;
+  }
+  const Ref<SavedTensorHooks> hooks = stack.back();
+  const std::int64_t before = tensor->version.share().value();
+  const NoGrad no_grad(context);
+  saved->packed_ = hooks->pack(tensor);
+  if (tensor->version.value() != before) fail("a pack hook modified its input in place");
+  return saved;
+}
+
+Tensor Saved::unpack(Node* owner) {
+  Tensor tensor;
+  if (packed_) {
+    const Tensor data = packed_->unpack();
+    if (data.sizes() != layout_.sizes || data.dtype() != layout_.dtype) {
+      fail("{} was saved for backward, but {} came back", to_string(layout_), to_string(data.layout()));
+    }
+    tensor = data.data();
+  } else {
+    if (version_.value() != saved_version_) {
+      fail("{} was saved for backward at version {}, but an in-place operation has taken it to version {}",
+           to_string(layout_), saved_version_, version_.value());
+    }
+    tensor = Tensor(make<TensorImpl>(context(), layout_, storage_, version_));
+  }
+  tensor->history = {is_output_ ? Ref<Node>(owner) : edge_.node, edge_.output};
+  return tensor;
+}
+
+}  // namespace leakloop::engine

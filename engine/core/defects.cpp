@@ -1,0 +1,45 @@
+#include "engine/core/defects.h"
+
+#include <array>
+#include <stdexcept>
+#include <string>
+
+namespace leakloop::engine {
+
+std::span<const DefectInfo> defect_catalogue() {
+  using enum Defect;
+  static constexpr auto kCatalogue = std::to_array<DefectInfo>({
+      {SavedOutputCycle, "saved-output-cycle", "a node saves its output with the link back to itself"},
+      {BackwardKeepsSaved, "backward-keeps-saved", "backward does not release saved tensors"},
+      {NoGradRecords, "no-grad-records", "matrix products record a node under no_grad"},
+      {DetachKeepsGraph, "detach-keeps-graph", "a detached tensor still owns its source"},
+      {AccumulatorCycle, "accumulator-cycle", "a leaf holds its accumulator strongly"},
+      {SavedInputObject, "saved-input-object", "a node saves the tensor object, so an in-place op closes a cycle"},
+      {FunctionReuse, "function-reuse", "a Function applied twice in a step loses the tensors first saved"},
+      {ImplicitCreateGraph, "implicit-create-graph", "an explicit gradient switches create_graph on"},
+      {SiblingCycle, "sibling-cycle", "the outputs of a multi-output op hold each other"},
+      {LeafViewInPlace, "leaf-view-inplace", "an in-place op on a view of a leaf is allowed, and closes a cycle"},
+      {ViewInPlaceOutput, "view-inplace-output", "an in-place op on a view saves its result strongly"},
+      {IdentityOpSelf, "identity-op-self", "an op that returns its own input makes it its own ancestor"},
+      {RetainGradStrong, "retain-grad-strong", "the retain_grad hook owns its tensor"},
+      {HookRemoveKeeps, "hook-remove-keeps", "a removed hook keeps what it captured"},
+      {BackwardErrorQueue, "backward-error-queue", "a backward pass that throws strands its pending gradients"},
+      {CheckpointUnused, "checkpoint-unused", "recomputed tensors that backward never asks for stay stored"},
+      {RegistryKeepsNodes, "registry-keeps-nodes", "a registry forgets a node only when backward runs it"},
+      {DoubleBackwardBuffer, "double-backward-buffer", "the second derivative of convolution loses a buffer"},
+      {OomUnwind, "oom-unwind", "a failed allocation in the middle of an op loses the earlier ones"},
+      {CacheNeverReused, "cache-never-reused", "freed blocks are never found again for 1 to 10 MiB"},
+      {NoCoalesce, "no-coalesce", "free neighbours are not merged"},
+      {SavedFreedEarly, "saved-freed-early", "a retained graph releases a tensor it still needs"},
+  });
+  return kCatalogue;
+}
+
+Defect defect_named(std::string_view name) {
+  for (const DefectInfo& info : defect_catalogue()) {
+    if (info.name == name) return info.defect;
+  }
+  throw std::invalid_argument("unknown defect '" + std::string(name) + "'; `leakloop defects` lists them");
+}
+
+}  // namespace leakloop::engine

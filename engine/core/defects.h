@@ -1,0 +1,65 @@
+#pragma once
+
+// Bugs that can be switched on, to show that the properties find them. Unless the engine is compiled with
+// LEAKLOOP_PLANT_DEFECTS, every switch is constant false.
+
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+namespace leakloop::engine {
+
+enum class Defect : std::uint8_t {
+  SavedOutputCycle,
+  BackwardKeepsSaved,
+  NoGradRecords,
+  DetachKeepsGraph,
+  AccumulatorCycle,
+  SavedInputObject,
+  FunctionReuse,
+  ImplicitCreateGraph,
+  SiblingCycle,
+  LeafViewInPlace,
+  ViewInPlaceOutput,
+  IdentityOpSelf,
+  RetainGradStrong,
+  HookRemoveKeeps,
+  BackwardErrorQueue,
+  CheckpointUnused,
+  RegistryKeepsNodes,
+  DoubleBackwardBuffer,
+  OomUnwind,
+  CacheNeverReused,
+  NoCoalesce,
+  SavedFreedEarly,
+};
+
+class Defects {
+ public:
+  void add(Defect defect) { bits_ |= bit(defect); }
+  bool has([[maybe_unused]] Defect defect) const {
+#ifdef LEAKLOOP_PLANT_DEFECTS
+    return (bits_ & bit(defect)) != 0;
+#else
+    return false;
+#endif
+  }
+
+ private:
+  static std::uint32_t bit(Defect defect) { return 1U << static_cast<unsigned>(defect); }
+
+  std::uint32_t bits_ = 0;
+};
+
+struct DefectInfo {
+  Defect defect;
+  std::string_view name;
+  std::string_view description;
+};
+
+std::span<const DefectInfo> defect_catalogue();
+
+/// Throws std::invalid_argument for an unknown name.
+Defect defect_named(std::string_view name);
+
+}  // namespace leakloop::engine

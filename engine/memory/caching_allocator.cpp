@@ -1,0 +1,129 @@
+#include "engine/memory/caching_allocator.h"
+
+#include <fmt/core.h>
+
+#include <utility>
+
+namespace leakloop::engine {
+namespace {
+
+constexpr std::int64_t kMiB = 1 << 20;
+constexpr std::int64_t kBlockUnit = 512;
+constexpr std::int64_t kSmallLimit = kMiB;
+
+std::int64_t round_up(std::int64_t bytes, std::int64_t unit) { return (bytes + unit - 1) / unit * unit; }
+
+std::int64_t segment_size(std::int64_t size) {
+  if (size <= kSmallLimit) return 2 * kMiB;
+  return size < 10 * kMiB ? 20 * kMiB : round_up(size, 2 * kMiB);
+}
+
+}  // namespace
+
+bool CachingAllocator::BestFit::operator()(Handle a, Handle b) const {
+  return std::tie(a->size, a->segment->age, a->offset) < std::tie(b->size, b->segment->age, b->offset);
+}
+
+CachingAllocator::~CachingAllocator() {
+  for (const Segment& segment : segments_) device_.release(segment.memory, segment.size);
+}
+
+CachingAllocator::Handle CachingAllocator::allocate(std::int64_t bytes) {
+  const std::int64_t number = stats_.allocations++;
+  if (number >= failing_.first && number < failing_.second) {
+    throw OutOfMemory(fmt::format("out of memory: allocation {} was made to fail", number));
+  }
+  const std::int64_t size = round_up(bytes, kBlockUnit);
+  const auto block = take_free_block(size, bytes);
+  split(block, size);
+  block->requested = bytes;
+  stats_.requested.add(bytes);
+  stats_.allocated.add(block->size);
+  ++stats_.blocks;
+  device_.set_accessible(block->data(), bytes, true);
+  notify(Event::Kind::Allocate, block->data(), bytes);
+  return block;
+}
+
+void CachingAllocator::free(Handle block) {
+  const std::int64_t bytes = std::exchange(block->requested, 0);
+  const std::byte* address = block->data();
+  device_.set_accessible(block->data(), block->size, false);
+  stats_.requested.add(-bytes);
+  stats_.allocated.add(-block->size);
+  --stats_.blocks;
+
+  Segment& segment = *block->segment;
+  if (!planted(Defect::NoCoalesce)) {
+    if (block != segment.blocks.begin()) absorb(block, std::prev(block));
+    if (std::next(block) != segment.blocks.end()) absorb(block, std::next(block));
+  }
+  pool(segment.small).insert(block);
+  notify(Event::Kind::Free, address, bytes);
+}
+
+void CachingAllocator::empty_cache() {
+  for (auto segment = segments_.begin(); segment != segments_.end();) {
+    const auto first = segment->blocks.begin();
+    if (first->requested != 0 || first->size != segment->size) {
+      ++segment;
+      continue;
+    }
+    const std::byte* address = segment->memory;
+    const std::int64_t size = segment->size;
+    pool(segment->small).erase(first);
+    device_.release(segment->memory, size);
+    stats_.reserved.add(-size);
+    segment = segments_.erase(segment);
+    notify(Event::Kind::Release, address, size);
+  }
+  notify(Event::Kind::EmptyCache, nullptr, 0);
+}
+
+CachingAllocator::Handle CachingAllocator::take_free_block(std::int64_t size, std::int64_t requested) {
+  const bool small = size <= kSmallLimit;
+  Pool& candidates = pool(small);
+  auto best = candidates.lower_bound(size);
+  if (planted(Defect::CacheNeverReused) && !small && size < 10 * kMiB) best = candidates.end();
+  if (best == candidates.end()) return reserve(size, requested);
+  return candidates.extract(best).value();
+}
+
+CachingAllocator::Handle CachingAllocator::reserve(std::int64_t size, std::int64_t requested) {
+  notify(Event::Kind::Reserve, nullptr, requested);
+  const std::int64_t bytes = segment_size(size);
+  const auto ask = [&] { return bytes <= capacity_ - stats_.reserved.current ? device_.allocate(bytes) : nullptr; };
+  std::byte* memory = ask();
+  if (memory == nullptr) {
+    empty_cache();
+    memory = ask();
+  }
+  if (memory == nullptr) {
+    throw OutOfMemory(fmt::format("out of memory on {}: {} B more were asked for, with {} B live and {} B reserved",
+                                  device_.name(), requested, stats_.requested.current, stats_.reserved.current));
+  }
+  device_.set_accessible(memory, bytes, false);
+  stats_.reserved.add(bytes);
+  segments_.push_back({.memory = memory, .size = bytes, .age = next_age_++, .small = size <= kSmallLimit});
+  Segment& segment = segments_.back();
+  return segment.blocks.insert(segment.blocks.end(), {.segment = &segment, .size = bytes});
+}
+
+void CachingAllocator::split(Handle block, std::int64_t size) {
+  Segment& segment = *block->segment;
+  const std::int64_t rest = block->size - size;
+  if (segment.small ? rest < kBlockUnit : rest <= kSmallLimit) return;
+  block->size = size;
+  const Block remainder{.segment = &segment, .offset = block->offset + size, .size = rest};
+  pool(segment.small).insert(segment.blocks.insert(std::next(block), remainder));
+}
+
+void CachingAllocator::absorb(Handle block, Handle neighbour) {
+  if (neighbour->requested != 0) return;
+  pool(block->segment->small).erase(neighbour);
+  block->offset = std::min(block->offset, neighbour->offset);
+  block->size += neighbour->size;
+  block->segment->blocks.erase(neighbour);
+}
+
+}  // namespace leakloop::engine

@@ -1,0 +1,32 @@
+#pragma once
+
+#include "engine/devices/device.h"
+
+namespace leakloop::engine {
+
+/// A row-major matrix whose rows lie `pitch` apart, or the transpose of one.
+struct Matrix {
+  float* data = nullptr;
+  std::int64_t pitch = 1;
+  bool transposed = false;
+};
+
+/// The call for `c = a * b`, or `c += a * b`, with `a` of [rows, depth] and `b` of [depth, columns]. BLAS reads
+/// a row-major matrix as its transpose, so this asks for c' = b' * a'.
+inline Gemm row_major_gemm(const Matrix& a, const Matrix& b, const Matrix& c, std::int64_t rows,
+                           std::int64_t columns, std::int64_t depth, bool accumulate = false) {
+  return {.transpose_a = b.transposed,
+          .transpose_b = a.transposed,
+          .m = columns,
+          .n = rows,
+          .k = depth,
+          .a = b.data,
+          .lda = b.pitch,
+          .b = a.data,
+          .ldb = a.pitch,
+          .beta = accumulate ? 1.0F : 0.0F,
+          .c = c.data,
+          .ldc = c.pitch};
+}
+
+}  // namespace leakloop::engine

@@ -1,0 +1,59 @@
+#include "engine/ops/op_node.h"
+
+#include "engine/autograd/history.h"
+#include "engine/ops/definition.h"
+
+namespace leakloop::engine {
+
+const Definition& definition_of(Op op) {
+  static const Definitions table = [] {
+    Definitions all;
+    for (const auto family : {define_elementwise, define_reductions, define_views, define_products}) family(all);
+    return all;
+  }();
+  return table[static_cast<std::size_t>(op)];
+}
+
+unsigned OpNode::keeps() const {
+  const Definition& definition = definition_of(op_);
+  unsigned bits = 0;
+  for (std::size_t i = 0; i < std::min(inputs.size(), definition.keeps.size()); ++i) {
+    if (inputs[i].edge.node) bits |= definition.keeps[i];
+  }
+  return bits;
+}
+
+void OpNode::connect(std::span<const Tensor> tensors, const Dims& result_sizes, bool overwrites_first) {
+  inputs.reserve(tensors.size());
+  for (const Tensor& tensor : tensors) inputs.push_back({gradient_edge(tensor), tensor.sizes()});
+  outputs.push_back({.sizes = result_sizes});
+  if (context().planted(Defect::RegistryKeepsNodes)) context().root().keep("registry", Ref<Node>(this));
+
+  const unsigned bits = keeps();
+  if (bits == 0) return;
+  saved.resize(tensors.size() + 1);
+  for (std::size_t i = std::min<std::size_t>(tensors.size(), 3); i-- > 0;) {  // PyTorch's order
+    if ((bits & (1U << i)) != 0) saved[i] = Saved::input(i == 0 && overwrites_first ? clone(tensors[0]) : tensors[i]);
+  }
+}
+
+void OpNode::finish(const Tensor& result) {
+  if ((keeps() & kResult) == 0) return;
+  Ref<Saved> value = Saved::output(result, 0);
+  if (result->base && context().planted(Defect::ViewInPlaceOutput)) value->keep("result object", result.impl());
+  if (!released) saved.back() = std::move(value);  // a pack hook may have run backward already
+}
+
+Tensors OpNode::backward(Tensors grads, const std::vector<bool>& needed) {
+  const Tensors values = unpack();
+  Tensors results(inputs.size());
+  if (!grads[0].defined()) return results;
+  std::int64_t joined = 0;
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    if (needed[i]) results[i] = definition_of(op_).derivative({*this, attrs_, values, grads[0], i, joined});
+    if (op_ == Op::Cat) joined += inputs[i].sizes[std::get<Along>(attrs_).dim];
+  }
+  return results;
+}
+
+}  // namespace leakloop::engine
