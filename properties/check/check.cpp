@@ -1,0 +1,134 @@
+#include "properties/check/check.h"
+
+#include "properties/explain/ownership.h"
+
+namespace leakloop {
+namespace {
+
+/// Without a verdict from the model, a leak can still be found, and shows early.
+constexpr int kIterationsWhenUndecided = 20;
+
+Verdict expectation(const model::Prediction& prediction) {
+  if (prediction.trace.error) return Verdict::Error;
+  if (!prediction.course) return Verdict::Undecided;
+  return prediction.course->growth == model::Course::Growth::None ? Verdict::Steady : Verdict::Grows;
+}
+
+Plan plan_for(const Report& report, const CheckOptions& options) {
+  const Trace& model = report.prediction.trace;
+  Plan plan{.iterations = static_cast<int>(model.iterations.size()),
+            .budget = options.budget,
+            .audit_allocator = options.invariants.has(Invariant::Allocator)};
+  if (model.error) plan.iterations = model.error->iteration + 1;
+  if (report.expected == Verdict::Undecided) plan.iterations = std::min(plan.iterations, kIterationsWhenUndecided);
+  // A target does the arithmetic of backward, which the model skips.
+  plan.budget.work *= 16;
+  plan.budget.bytes *= 16;
+  plan.budget.nodes *= 2;
+  return plan;
+}
+
+/// A leak before a fault, and then the earliest.
+Breach worst_breach(const Evidence& evidence, const Invariants& wanted) {
+  constexpr std::array kChecks{check_no_grad, check_backward, check_liveness, check_steady_state, check_teardown, check_allocator};
+  const auto rank = [](const Violation& violation) { return std::pair(!violation.is_leak, violation.moment); };
+  Breach worst;
+  for (std::size_t i = 0; i < kChecks.size(); ++i) {
+    Breach breach = wanted.has(static_cast<Invariant>(i)) ? kChecks[i](evidence) : std::nullopt;
+    if (breach && (!worst || rank(*breach) < rank(*worst))) worst = std::move(breach);
+  }
+  return worst;
+}
+
+void report_violation(const loop::Program& program, Target& target, Plan plan, const Violation& violation, Report& report) {
+  report.verdict = violation.is_leak ? Verdict::Leak : Verdict::Fault;
+  report.message = violation.message;
+  if (violation.moment < report.trace.samples.size()) {
+    const loop::Stamp& stamp = report.trace.samples[violation.moment].stamp;
+    report.line = stamp.line;
+    report.iteration = stamp.iteration;
+    plan.iterations = stamp.iteration + 1;
+  }
+  std::string cause = violation.cause;
+  if (cause.empty()) {
+    plan.draw_heap_at = violation.moment;
+    plan.audit_allocator = false;
+    const auto actual = target.run(program, plan).heap;
+    const auto expected = model::rehearse(program, plan).heap;
+    Blame blame{"unknown"};
+    if (actual && expected) blame = violation.is_leak ? blame_excess(*actual, *expected) : blame_excess(*expected, *actual);
+    cause = violation.is_leak ? blame.cause : "missing " + blame.cause;
+    report.holder = std::move(blame.holder);
+    report.chain = std::move(blame.chain);
+  }
+  report.signature = fmt::format("{}: {}", name_of(violation.invariant), cause);
+}
+
+void measure(Report& report) {
+  const std::vector<loop::Usage>& iterations = report.trace.iterations;
+  const std::optional<model::Course>& course = report.prediction.course;
+  const int count = static_cast<int>(iterations.size());
+  const int cycle = course && course->cycle < count ? course->cycle : 1;
+  report.period = course ? course->period : 1;
+  report.live_bytes = count == 0 ? report.trace.last.live.bytes : 0;
+  Figures rise;
+  for (int t = std::max(count - cycle, 0); t < count; ++t) {
+    report.live_bytes = std::max(report.live_bytes, iterations[t].live.bytes);
+    if (t < cycle) continue;
+    const Figures step = iterations[t].live - iterations[t - cycle].live;
+    if (!rise.exceeds(step)) rise = step;
+  }
+  report.bytes_per_iteration = static_cast<double>(rise.bytes) / cycle;
+  report.nodes_per_iteration = static_cast<double>(rise.nodes) / cycle;
+  report.hooks_per_iteration = static_cast<double>(rise.hooks) / cycle;
+}
+
+void report_expectation(const loop::Program& program, const CheckOptions& options, Report& report) {
+  const Trace& model = report.prediction.trace;
+  report.verdict = report.trace.exhausted ? Verdict::Undecided : report.expected;
+  if (report.verdict == Verdict::Undecided) {
+    report.message = model.exhausted.value_or(report.trace.exhausted.value_or(
+        fmt::format("the loop has not settled after {} iterations", model.iterations.size())));
+  } else if (model.error) {
+    report.message = model.error->message;
+    report.line = model.error->line;
+  } else if (report.verdict == Verdict::Grows && options.explain_growth && report.prediction.course) {
+    const GrowthExplanation& growth = report.growth.emplace(explain_growth(program, options.budget, model, *report.prediction.course));
+    report.signature = "growth: " + growth.cause;
+    report.message = growth.cause;
+    report.holder = growth.holder;
+    report.line = growth.line;
+    report.chain = growth.chain;
+  }
+}
+
+}  // namespace
+
+Report check(const loop::Program& program, Target& target, const CheckOptions& options) {
+  Report report;
+  Plan forecast{.iterations = options.budget.iterations, .budget = options.budget};
+  if (options.draw_heap) forecast.draw_heap_at = Plan::kEnd;
+  report.prediction = model::predict(program, forecast);
+  report.expected = expectation(report.prediction);
+
+  const Trace& model = report.prediction.trace;
+  const Plan plan = plan_for(report, options);
+  Breach breach;
+  if (!model.exhausted || model.stopped_in >= 0) {  // or not even the set-up is within the budget
+    report.trace = target.run(program, plan);
+    breach = worst_breach({report.prediction, model, report.trace}, options.invariants);
+  }
+  const bool decided = report.expected != Verdict::Undecided && !report.trace.exhausted;
+  if (!breach && decided && options.invariants.has(Invariant::AllocationFailure)) {
+    breach = check_allocation_failure(program, target, plan, report.trace);
+  }
+  measure(report);
+  if (breach) {
+    report_violation(program, target, plan, *breach, report);
+  } else {
+    report_expectation(program, options, report);
+  }
+  return report;
+}
+
+}  // namespace leakloop

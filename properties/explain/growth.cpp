@@ -1,0 +1,165 @@
+#include "properties/explain/growth.h"
+
+#include <map>
+#include <set>
+
+#include "properties/explain/paths.h"
+
+namespace leakloop {
+namespace {
+
+using loop::HeapGraph;
+using loop::Vertex;
+using Vertices = std::vector<std::uint32_t>;
+
+/// What one early cycle made and the end of the run still has: it has outlasted every bounded holder.
+Vertices survivors(const HeapGraph& heap, const model::Course& course) {
+  Vertices found;
+  for (std::uint32_t i = 0; i < heap.size(); ++i) {
+    const int age = heap[i].born.iteration - course.settled;
+    if (heap[i].is_counted() && heap[i].kind != "saved" && age >= 0 && age < course.cycle) found.push_back(i);
+  }
+  return found;
+}
+
+/// Where nothing survives, something is rebuilt ever larger: all that comes from the line that gained most.
+Vertices rebuilt(const HeapGraph& heap, const HeapGraph& earlier) {
+  std::map<int, std::int64_t> gain;
+  for (const HeapGraph* graph : {&heap, &earlier}) {
+    for (const Vertex& vertex : graph->vertices) {
+      const std::int64_t weight = vertex.kind == "storage" ? vertex.bytes : 1;
+      if (vertex.is_counted()) gain[vertex.born.line] += graph == &heap ? weight : -weight;
+    }
+  }
+  const auto most = std::ranges::max_element(gain, {}, [](const auto& entry) { return entry.second; });
+  Vertices found;
+  for (std::uint32_t i = 0; i < heap.size(); ++i) {
+    if (heap[i].is_counted() && heap[i].kind != "saved" && heap[i].born.line == most->first) found.push_back(i);
+  }
+  return found;
+}
+
+std::int64_t weight_of(const Vertex& vertex) { return vertex.kind == "storage" ? vertex.bytes : 0; }
+
+std::vector<Kept> list_kept(const HeapGraph& heap, const Vertices& grown) {
+  std::map<std::uint32_t, Kept> by_storage;
+  for (const std::uint32_t i : grown) {
+    if (heap[i].kind == "storage") by_storage[i] = {"", heap[i].bytes, heap[i].born.line};
+  }
+  // Name each storage after the holder that shows most of it.
+  for (const Vertex& holder : heap.vertices) {
+    for (const loop::Link& link : holder.links) {
+      const Vertex& value = heap[link.target];
+      if (value.links.empty() || value.links[0].role != "storage") continue;
+      const auto kept = by_storage.find(value.links[0].target);
+      if (kept == by_storage.end() || (!kept->second.what.empty() && value.bytes <= kept->second.shown_bytes)) continue;
+      kept->second.what = value.kind == "saved" && holder.kind == "node" ? value.label + " of " + holder.label : value.label;
+      kept->second.shown_bytes = value.bytes;
+    }
+  }
+  std::vector<Kept> all;
+  for (auto& [storage, kept] : by_storage) all.push_back(std::move(kept));
+  std::ranges::stable_sort(all, std::greater(), &Kept::bytes);
+  return all;
+}
+
+/// Links that follow from an op, as opposed to those that the loop makes on purpose.
+bool is_structural(const Hop& hop) {
+  const std::set<std::string_view> roles{"grad_fn",  "next",     "leaf",    "saved",      "base",  "update", "hooks",
+                                         "callback", "function", "closure", "derivative", "ctx",   "class"};
+  return roles.contains(hop.link->role);
+}
+
+std::string cause_of_cycle(const HeapGraph& heap, const Hop& closing) {
+  const std::string_view kind = heap[closing.holder].kind;
+  if (closing.link->role == "grad") return "a cycle through .grad";
+  if (kind == "ctx" || kind == "list") return "a cycle through a " + std::string(kind);
+  if (kind == "packed" || kind == "saved" || kind == "checkpoint") return "a cycle through a packed tensor";
+  return is_structural(closing) ? "a cycle closed in place" : "a cycle through a hook";
+}
+
+std::string cause_of_chain(const HeapGraph& heap, const Path& path, const Vertices& grown) {
+  // The spine is the part of the path that leads from one iteration back to another.
+  const int born = heap[path.back().link->target].born.iteration;
+  std::set<std::pair<std::string_view, int>> spine;
+  Vertex::Visit visit = Vertex::Visit::Never;
+  for (const Hop& hop : path) {
+    const Vertex& vertex = heap[hop.link->target];
+    if (vertex.kind != "node" || vertex.born.iteration <= born) continue;
+    spine.emplace(vertex.label, vertex.born.line);
+    if (visit != Vertex::Visit::Retained && vertex.visit != Vertex::Visit::Never) visit = vertex.visit;
+  }
+  const bool only_adds = std::ranges::all_of(spine, [](const auto& node) { return node.first == "Add"; });
+  const bool has_branches = std::ranges::any_of(grown, [&](std::uint32_t i) {
+    return heap[i].kind == "node" && heap[i].label != "Add" && heap[i].label != "Accumulate";
+  });
+  if (only_adds && has_branches) return "a running total of graphs";
+  if (visit == Vertex::Visit::Retained) return "a state carried with retain_graph";
+  return visit == Vertex::Visit::Never ? "a state carried with its graph" : "a state carried through backward";
+}
+
+std::string cause_of_path(const HeapGraph& heap, const Path& path, const Hop& keeping, const Vertices& grown,
+                          const std::vector<Kept>& kept) {
+  const int born = heap[path.back().link->target].born.iteration;
+  const auto any_hop = [&](const auto& test) { return std::ranges::any_of(path, test); };
+  const bool is_chain = any_hop([&](const Hop& hop) {
+    return heap[hop.holder].kind == "node" && heap[hop.holder].born.iteration > born + 1;
+  });
+  if (keeping.link->role == "grad") return "a graph that hangs on .grad";
+  if (is_chain) return cause_of_chain(heap, path, grown);
+  if (any_hop([](const Hop& hop) { return hop.link->role == "hook"; })) return "hooks that are never removed";
+  if (!any_hop([](const Hop& hop) { return hop.link->role == "entry"; })) return "a variable that holds ever more";
+  if (std::ranges::any_of(grown, [&](std::uint32_t i) { return heap[i].kind == "node"; })) return "a container of graphs";
+  const bool pins = !kept.empty() && kept[0].shown_bytes < kept[0].bytes;
+  return pins ? "a container of views that pin their bases" : "a container of tensors";
+}
+
+}  // namespace
+
+GrowthExplanation explain_growth(const loop::Program& program, const loop::Budget& budget, const Trace& trace,
+                                 const model::Course& course) {
+  Plan plan{.iterations = static_cast<int>(trace.iterations.size()), .budget = budget, .draw_heap_at = Plan::kEnd};
+  const Trace drawn = model::rehearse(program, plan);
+  if (!drawn.heap) throw std::logic_error("the model drew no heap");
+  const HeapGraph& heap = *drawn.heap;
+  Vertices grown = survivors(heap, course);
+  if (grown.empty()) {
+    plan.iterations -= course.cycle;
+    grown = rebuilt(heap, model::rehearse(program, plan).heap.value_or(HeapGraph{}));
+  }
+  if (grown.empty()) return {.cause = "memory that is rebuilt ever larger", .line = trace.peak_line};
+
+  // The largest storage; among nodes the oldest, whose path passes through the others.
+  const std::uint32_t witness = *std::ranges::max_element(grown, {}, [&](std::uint32_t i) { return weight_of(heap[i]); });
+  GrowthExplanation explanation{.made_line = heap[witness].born.line, .kept = list_kept(heap, grown)};
+
+  // A variable that carries a value between iterations is to blame before one that merely sees the result.
+  Path carrying;
+  for (const loop::Link& link : heap[0].links) {
+    if (std::ranges::count(drawn.carried, link.role) > 0) carrying.push_back({0, &link});
+  }
+  Search search(heap);
+  search.spread(carrying);
+  search.spread_from(0);
+
+  if (!search.reached(witness)) {
+    Path cycle = cycle_above(heap, witness);
+    const auto closing = std::ranges::max_element(cycle, {}, [](const Hop& hop) { return std::pair(!is_structural(hop), hop.link->made.step); });
+    if (closing == cycle.end()) throw std::logic_error("the model keeps an object that nothing holds");
+    explanation.cause = cause_of_cycle(heap, *closing);
+    explanation.line = closing->link->made.line;
+    std::ranges::rotate(cycle, closing);
+    explanation.chain = word_cycle(heap, cycle);
+    return explanation;
+  }
+  const Path path = search.path_to(witness);
+  const auto recent = std::ranges::find_if(path, [&](const Hop& hop) { return hop.link->made.iteration >= heap[witness].born.iteration; });
+  const Hop& keeping = recent == path.end() ? path.back() : *recent;
+  explanation.cause = cause_of_path(heap, path, keeping, grown, explanation.kept);
+  explanation.holder = path.front().link->role;
+  explanation.line = keeping.link->made.line;
+  explanation.chain = word_path(heap, path);
+  return explanation;
+}
+
+}  // namespace leakloop

@@ -1,0 +1,250 @@
+// Evaluating expressions and calls. Statements are in interpreter.cpp.
+
+#include "properties/loop/closure.h"
+#include "properties/loop/library/library.h"
+#include "properties/loop/library/protocols.h"
+
+namespace leakloop::loop {
+namespace {
+
+using Scope = Expr::Binding::Scope;
+
+/// Calls multiply the nesting that the parser allows; this keeps the product within a default stack.
+constexpr int kMaxEvaluationDepth = 1000;
+
+}  // namespace
+
+Slot& Interpreter::slot_of(const Expr& name) {
+  const int index = name.binding.index;
+  return name.binding.scope == Scope::Local ? frame_->cells[index]->slot : globals_->fields[index].second;
+}
+
+const Value& Interpreter::load(const Expr& name) {
+  const Slot& slot = slot_of(name);
+  if (slot.value.is(Type::Unbound)) {
+    current_ = &name;
+    unsupported("name '{}' is not defined here", name.text);
+  }
+  if (name.binding.scope == Scope::Global && slot.stored.iteration < heap_.now.iteration) {
+    carried_[name.binding.index] = true;
+  }
+  return slot.value;
+}
+
+Value Interpreter::evaluate(const Expr& expr) {
+  using enum Expr::Kind;
+  if (expr.binding.scope == Scope::Builtin) return expr.binding.builtin->value();
+  if (expr.kind == Name) return load(expr);
+  if (expr.kind == Int) return Value::whole(expr.integer);
+  ++nesting_;
+  const Finally leave([this] { --nesting_; });
+  if (nesting_ > kMaxEvaluationDepth) throw LimitExceeded("calls and expressions are nested too deeply");
+
+  const std::span parts(expr.parts);
+  switch (expr.kind) {
+    case Absent:
+    case None: return Value::none();
+    case Ellipsis: return {Type::Ellipsis, {}};
+    case Bool: return Value::boolean(expr.integer != 0);
+    case Float: return Value::fraction(expr.real);
+    case String: return Value::string(expr.text);
+    case Tuple:
+    case List: {
+      Values values;
+      for (const Expr& part : parts) append(part, values);
+      return sequence(expr.kind == Tuple ? Type::Tuple : Type::List, std::move(values));
+    }
+    case Attribute:
+    case Subscript: {
+      const Value owner = evaluate(parts[0]);
+      const Value index = expr.kind == Subscript ? evaluate(parts[1]) : Value();
+      current_ = &expr;
+      return expr.kind == Subscript ? get_item(*this, owner, index) : get_attribute(*this, owner, expr);
+    }
+    case Slice: return evaluate_slice(expr);
+    case Call: return evaluate_call(expr);
+    case Unary:
+    case Binary:
+    case Conditional: return evaluate_operator(expr);
+    case Lambda: return make_closure(expr.binding.index, parts.first(parts.size() - 1), nullptr, &parts.back());
+    default: current_ = &expr; unsupported("syntax error: this is no expression");
+  }
+}
+
+Value Interpreter::evaluate_operator(const Expr& expr) {
+  const bool chooses = expr.kind == Expr::Kind::Conditional;
+  Value first = evaluate(expr.parts[chooses ? 1 : 0]);
+  current_ = &expr;
+  if (chooses) return evaluate(expr.parts[truth(first) ? 0 : 2]);
+  if (expr.kind == Expr::Kind::Unary) return unary(*this, expr.op, first);
+  if (expr.op == Operator::And || expr.op == Operator::Or) {
+    return truth(first) == (expr.op == Operator::Or) ? std::move(first) : evaluate(expr.parts[1]);
+  }
+  const Value second = evaluate(expr.parts[1]);
+  current_ = &expr;
+  return binary(*this, expr.op, first, second);
+}
+
+Value Interpreter::evaluate_slice(const Expr& expr) {
+  std::array<std::optional<std::int64_t>, 3> bounds;
+  for (std::size_t i = 0; i < bounds.size(); ++i) {
+    const Value bound = evaluate(expr.parts[i]);
+    current_ = &expr;
+    if (bound.is_given()) bounds[i] = bound.to_integer();
+  }
+  if (bounds[2] == 0) fail(ErrorKind::Value, "a slice's step cannot be zero");
+  return {Type::Slice, heap_.make<Interval>(bounds[0], bounds[1], bounds[2].value_or(1))};
+}
+
+void Interpreter::append(const Expr& element, Values& values) {
+  if (element.kind != Expr::Kind::Starred) {
+    values.push_back(evaluate(element));
+    return;
+  }
+  const Value iterable = evaluate(element.parts[0]);
+  current_ = &element;
+  for (Value& value : elements(iterable)) values.push_back(std::move(value));
+}
+
+Value Interpreter::evaluate_call(const Expr& expr) {
+  const Expr& function = expr.parts[0];
+  Values arguments;
+  arguments.reserve(expr.parts.size() + 3);
+  Value callee;
+  if (function.kind == Expr::Kind::Attribute && function.binding.scope != Scope::Builtin) {
+    // A method is called directly, without making a bound one first.
+    Value owner = evaluate(function.parts[0]);
+    current_ = &function;
+    const Builtin* method = function.binding.member != nullptr ? function.binding.member->of(owner.type) : nullptr;
+    if (method != nullptr && !method->is_property) {
+      callee = Value::of(*method);
+      arguments.push_back(std::move(owner));
+    } else {
+      callee = get_attribute(*this, owner, function);
+    }
+  } else {
+    callee = evaluate(function);
+  }
+
+  std::vector<Keyword> keywords;
+  for (const Expr& argument : std::span(expr.parts).subspan(1)) {
+    if (argument.binding.scope == Scope::Ignored) continue;
+    if (argument.kind == Expr::Kind::Keyword) {
+      keywords.push_back({argument.text, evaluate(argument.parts[0])});
+    } else {
+      append(argument, arguments);
+    }
+  }
+  current_ = &expr;
+  return call(callee, std::move(arguments), std::move(keywords));
+}
+
+Value Interpreter::call(const Value& callee, Values arguments, std::vector<Keyword> keywords) {
+  if (callee.is(Type::Builtin)) return callee.builtin->call(*this, std::move(arguments), std::move(keywords));
+  if (!callee.is(Type::Function) && !callee.is(Type::Layer)) callee.mismatch("something to call");
+  charge(1);
+  ++call_depth_;
+  const Finally leave([this] { --call_depth_; });
+  if (call_depth_ > budget_.call_depth) {
+    throw LimitExceeded(fmt::format("calls are nested more than {} deep", budget_.call_depth));
+  }
+  const Value pinned = callee;  // NOLINT(performance-unnecessary-copy-initialization): it may rebind its own name
+  if (callee.is(Type::Layer)) return call_layer(*this, pinned, std::move(arguments), keywords);
+  return pinned.as<Callable>().call(*this, std::move(arguments), std::move(keywords));
+}
+
+Value Interpreter::call_back(const Value& callee, Values arguments) {
+  ++callback_depth_;
+  const Finally leave([this] { --callback_depth_; });
+  return call(callee, std::move(arguments));
+}
+
+Value Interpreter::make_closure(int function, std::span<const Expr> parameters, const Block* body,
+                                const Expr* result) {
+  const Ref<Closure> closure = heap_.make<Closure>();
+  closure->function = function;
+  closure->parameters = parameters;
+  closure->body = body;
+  closure->result = result;
+  for (const Expr& parameter : parameters) {
+    closure->defaults.push_back(parameter.parts.empty() ? Value() : evaluate(parameter.parts[0]));
+  }
+  for (const auto& capture : program_.functions[function].captures) {
+    closure->captured.push_back(frame_->cells[capture.outer]);
+  }
+  return {Type::Function, closure};
+}
+
+Value Interpreter::call_closure(const Closure& closure, Values arguments, std::vector<Keyword> keywords) {
+  const std::span parameters = closure.parameters;
+  if (arguments.size() > parameters.size()) {
+    fail(ErrorKind::Type, "a function of {} parameters was given {} arguments", parameters.size(), arguments.size());
+  }
+  arguments.resize(parameters.size());
+  for (Keyword& keyword : keywords) {
+    const auto index = std::ranges::find(parameters, keyword.name, &Expr::text) - parameters.begin();
+    if (index == std::ssize(parameters) || !arguments[index].is(Type::Unbound)) {
+      fail(ErrorKind::Type, "unexpected or repeated argument '{}'", keyword.name);
+    }
+    arguments[index] = std::move(keyword.value);
+  }
+
+  const FunctionInfo& info = program_.functions[closure.function];
+  Frame frame;
+  frame.cells.reserve(info.locals.size());
+  for (std::size_t i = 0; i < info.locals.size() - closure.captured.size(); ++i) {
+    frame.cells.push_back(heap_.make<Cell>(info.locals[i]));
+    if (i >= parameters.size()) continue;
+    if (arguments[i].is(Type::Unbound)) arguments[i] = closure.defaults[i];
+    if (arguments[i].is(Type::Unbound)) fail(ErrorKind::Type, "the argument '{}' is missing", parameters[i].text);
+    frame.cells[i]->slot = {std::move(arguments[i]), heap_.now};
+  }
+  frame.cells.insert(frame.cells.end(), closure.captured.begin(), closure.captured.end());
+
+  // If the call raises, the line stays where it did.
+  const int line = heap_.now.line;
+  const Expr* site = current_;
+  const Finally leave([this, outer = std::exchange(frame_, &frame)] { frame_ = outer; });
+  if (closure.body != nullptr) {
+    run(*closure.body);
+  } else {
+    heap_.now.line = closure.result->position.line;
+    frame.result = evaluate(*closure.result);
+  }
+  heap_.now.line = line;
+  ++heap_.now.step;
+  current_ = site;
+  return std::move(frame.result);
+}
+
+Value Interpreter::sequence(Type type, Values values) { return Sequence::make(heap_, type, std::move(values)); }
+
+Values Interpreter::elements(const Value& iterable) {
+  if (iterable.is_sequence()) {
+    charge(iterable.as<Sequence>().size());
+    return iterable.as<Sequence>().values();
+  }
+  if (iterable.is_tensor()) unsupported("iterating over a tensor is not in the loop language");
+  if (!iterable.is(Type::Range)) iterable.mismatch("a sequence");
+  const auto& range = iterable.as<Interval>();
+  std::uint64_t next = range.start.value_or(0);
+  const std::int64_t count = count_steps(range.start.value_or(0), range.stop.value_or(0), range.step);
+  charge(count);
+  Values values;
+  for (std::int64_t i = 0; i < count; ++i, next += range.step) values.push_back(Value::whole(static_cast<std::int64_t>(next)));
+  return values;
+}
+
+bool Interpreter::truth(const Value& value) {
+  if (value.is(Type::Bool)) return value.integer != 0;
+  if (value.is_tensor() || value.is(Type::Range) || value.is(Type::String) ||
+      (value.is_number() && !value.is_integer())) {
+    unsupported("a condition may use integers and lengths, but not a tensor's value, a float or a string");
+  }
+  if (!value.is(Type::Int) && !value.is_sequence()) return value.is_given();
+  const std::int64_t amount = value.is(Type::Int) ? value.integer : value.as<Sequence>().size();
+  note(amount, 0);
+  return amount != 0;
+}
+
+}  // namespace leakloop::loop

@@ -1,0 +1,114 @@
+#pragma once
+
+#include "properties/loop/budget.h"
+#include "properties/loop/gaps.h"
+#include "properties/loop/machine.h"
+#include "properties/loop/program.h"
+
+namespace leakloop::loop {
+
+/// What happened in one simple statement.
+struct Step {
+  Stamp stamp;
+  bool ran_backward = false;
+  /// Nodes and saved tensors that were made by `detach`, or by ops under no_grad.
+  std::int64_t recorded_without_grad = 0;
+};
+
+struct Keyword {
+  std::string_view name;
+  Value value;
+};
+
+/// Runs a program on a machine. Whatever Python would raise is thrown as Error.
+class Interpreter {
+ public:
+  /// Hears of each statement, except those that the machine runs in the middle of an operation.
+  using Observer = std::function<void(const Step&, const Usage&)>;
+
+  Interpreter(const Program& program, Heap& heap, Machine& machine, const Budget& budget, Observer observer);
+  Interpreter(const Interpreter&) = delete;
+  Interpreter& operator=(const Interpreter&) = delete;
+  ~Interpreter();
+
+  void set_up();
+  void iterate();
+  void drop_variables();
+
+  /// The global variables, in the order of `Program::globals`.
+  Record& variables() const { return *globals_; }
+  /// Whether an iteration has read what an earlier one, or the set-up, left in this global.
+  bool is_carried(std::size_t global) const { return carried_[global]; }
+  const Gaps& gaps() const { return gaps_; }
+  /// Of the expression being evaluated.
+  Position position() const { return current_ != nullptr ? current_->position : Position{1, 1}; }
+
+  // The rest is for the library.
+
+  Heap& heap() const { return heap_; }
+  Machine& machine() const { return machine_; }
+  Value call(const Value& callee, Values arguments, std::vector<Keyword> keywords = {});
+  /// A call from inside the machine.
+  Value call_back(const Value& callee, Values arguments);
+  Value sequence(Type type, Values values);
+  Values elements(const Value& iterable);
+  bool truth(const Value& value);
+  /// That what happens next depends on how `a` compares with `b`.
+  void note(std::int64_t a, std::int64_t b) { gaps_.note(current_->site, a, b); }
+  /// Spends work from the budget. Throws LimitExceeded.
+  void charge(std::int64_t work);
+  Step& step() { return step_; }
+
+ private:
+  struct Cell;
+  struct Closure;
+  /// The variables of one call. A closure shares the cells that it uses, and keeps no others alive.
+  struct Frame {
+    std::vector<Ref<Cell>> cells;
+    Value result = Value::none();
+  };
+  enum class Flow : std::uint8_t { Next, Return };
+
+  Flow run(const Block& block);
+  Flow run(const Stmt& stmt);
+  void run_simple(const Stmt& stmt);
+  Flow run_for(const Stmt& stmt);
+  Flow run_with(const Stmt& stmt, std::size_t first);
+  Flow run_try(const Stmt& stmt);
+  void define_class(const Stmt& stmt);
+  void update(const Stmt& stmt);
+  void assign(const Expr& target, Value value);
+  void unpack(const Expr& targets, const Value& value);
+  void remove(const Expr& target);
+  void finish_statement();
+
+  Value evaluate(const Expr& expr);
+  Value evaluate_operator(const Expr& expr);
+  Value evaluate_call(const Expr& expr);
+  Value evaluate_slice(const Expr& expr);
+  void append(const Expr& element, Values& values);
+  Slot& slot_of(const Expr& name);
+  const Value& load(const Expr& name);
+  Value make_closure(int function, std::span<const Expr> parameters, const Block* body, const Expr* result);
+  Value call_closure(const Closure& closure, Values arguments, std::vector<Keyword> keywords);
+
+  const Program& program_;
+  Heap& heap_;
+  Machine& machine_;
+  Budget budget_;
+  Observer observer_;
+  Gaps gaps_;
+  Ref<Record> globals_;
+  std::vector<bool> carried_;
+  Frame* frame_ = nullptr;
+  const Expr* current_ = nullptr;
+  Step step_;
+  std::int64_t work_ = 0;
+  int call_depth_ = 0;
+  int callback_depth_ = 0;
+  int nesting_ = 0;
+  Value counter_;
+  Value counter_step_;
+};
+
+}  // namespace leakloop::loop

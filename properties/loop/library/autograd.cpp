@@ -1,0 +1,172 @@
+// Backward, grad mode, hooks, checkpoints, and the attributes of a tensor that concern gradients.
+
+#include "properties/loop/library/protocols.h"
+#include "properties/loop/library/tensors.h"
+
+namespace leakloop::loop {
+namespace {
+
+constexpr auto kTensor = Type::Tensor;
+
+/// Calls a function. Unbound `arguments` are filled with those that the machine passes; any others follow.
+class Deferred final : public Callback {
+ public:
+  Deferred(Heap& heap, Interpreter& in, Value function, Values arguments = {})
+      : Callback(heap), in_(in), function_(std::move(function)), arguments_(std::move(arguments)) {}
+
+  void visit(HoldVisitor& visitor) override {
+    visitor("function", function_.hold);
+    for (Value& argument : arguments_) visitor("argument", argument.hold);
+  }
+  Value call(Values passed) override {
+    Values all;
+    auto next = passed.begin();
+    for (const Value& argument : arguments_) all.push_back(argument.is(Type::Unbound) ? std::move(*next++) : argument);
+    all.insert(all.end(), std::make_move_iterator(next), std::make_move_iterator(passed.end()));
+    return in_.call_back(function_, std::move(all));
+  }
+
+ private:
+  Interpreter& in_;
+  Value function_;
+  Values arguments_;
+};
+
+class GradModeGuard final : public Guard {
+ public:
+  GradModeGuard(Heap& heap, bool enabled) : Guard(heap), enabled_(enabled) {}
+  std::uint64_t fingerprint() const override { return static_cast<std::uint64_t>(enabled_); }
+  void around(Interpreter& in, const std::function<void()>& body) override {
+    const GradModeScope scope(in.machine(), enabled_);
+    body();
+  }
+
+ private:
+  bool enabled_;
+};
+
+class SavedHooksGuard final : public Guard {
+ public:
+  SavedHooksGuard(Heap& heap, Ref<Callback> pack, Ref<Callback> unpack)
+      : Guard(heap), pack_(std::move(pack)), unpack_(std::move(unpack)) {}
+  void visit(HoldVisitor& visitor) override {
+    visitor("pack", pack_);
+    visitor("unpack", unpack_);
+  }
+  void around(Interpreter& in, const std::function<void()>& body) override {
+    in.machine().push_saved_hooks(pack_, unpack_);
+    const Finally pop([&] { in.machine().pop_saved_hooks(); });
+    body();
+  }
+
+ private:
+  Ref<Callback> pack_;
+  Ref<Callback> unpack_;
+};
+
+/// The gradient, retain_graph and create_graph are three arguments in a row, from `first` on.
+Values differentiate(Call& c, std::size_t first, Values inputs) {
+  BackwardRequest request{.roots = to_tensors(c.in, c[0]), .inputs = std::move(inputs), .create_graph = c.flag(first + 2)};
+  if (c[first].is_given()) request.grads = c[first].is_tensor() ? Values{c[first]} : c.in.elements(c[first]);
+  for (const Value& grad : request.grads) {
+    if (grad.is_given()) grad.to_tensor();
+  }
+  if (c[first + 1].is_given()) request.retain_graph = c.flag(first + 1);
+  c.in.step().ran_backward = true;
+  return c.machine().backward(request);
+}
+
+Value backward(Call& c) {
+  differentiate(c, 1, {});
+  return Value::none();
+}
+
+Value grad(Call& c) {
+  Values inputs = to_tensors(c.in, c[1]);
+  if (inputs.empty()) fail("grad: there are no inputs");
+  Values grads = differentiate(c, 2, std::move(inputs));
+  if (!c.flag(5) && !std::ranges::all_of(grads, &Value::is_tensor)) {
+    fail("grad: an input was not used in the graph; pass allow_unused=True if that is intended");
+  }
+  return c.in.sequence(Type::Tuple, std::move(grads));
+}
+
+Value checkpoint(Call& c) {
+  if (c.flag(1, true)) unsupported("checkpoint is in the loop language only with use_reentrant=False");
+  if (!c.machine().grad_enabled()) return c.in.call(c[0], c.rest);
+  Values tensors;
+  Values others = c.rest;
+  for (Value& argument : others) {
+    if (argument.is_tensor()) tensors.push_back(std::exchange(argument, {}));
+  }
+  c.machine().push_checkpoint(c.in.heap().make<Deferred>(c.in, c[0], std::move(others)), tensors);
+  const Finally pop([&] { c.machine().pop_saved_hooks(); });
+  return c.in.call(c[0], c.rest);
+}
+
+void add_attributes(Library& library) {
+  library.property(kTensor, "grad", [](Call& c) { return c.machine().grad(c[0]); }).setter =
+      [](Interpreter& in, const Value& tensor, const Value& grad) {
+        in.machine().set_grad(tensor, grad.is_given() ? grad.to_tensor() : Value::none());
+      };
+  library.property(kTensor, "data", [](Call& c) { return c.machine().data(c[0]); }).setter =
+      [](Interpreter& in, const Value& tensor, const Value& data) { in.machine().set_data(tensor, data.to_tensor()); };
+  library.property(kTensor, "requires_grad", [](Call& c) { return Value::boolean(c.machine().requires_grad(c[0])); })
+      .setter = [](Interpreter& in, const Value& tensor, const Value& wanted) {
+    if (!wanted.is(Type::Bool)) fail("requires_grad must be a bool");
+    if (!in.machine().is_leaf(tensor)) fail("requires_grad can be assigned only on a leaf");
+    in.machine().set_requires_grad(tensor, wanted.integer != 0);
+  };
+  library.property(kTensor, "is_leaf", [](Call& c) { return Value::boolean(c.machine().is_leaf(c[0])); });
+}
+
+void add_methods(Library& library) {
+  library.tensor_function("detach", "input", [](Call& c) {
+    const Unrecorded guard(c.in, true);
+    return c.machine().detach(c.tensor());
+  });
+  library.mutator({kTensor}, "detach_", "self", [](Call& c) {
+    const Unrecorded guard(c.in, true);
+    c.machine().detach_in_place(c[0]);
+    return c[0];
+  });
+  library.method({kTensor}, "item", "self", [](Call& c) {
+    return Value::fraction(c.machine().item(c[0]), is_floating(c[0].layout().dtype) ? Type::OpaqueFloat : Type::OpaqueInt);
+  });
+  library.mutator({kTensor}, "requires_grad_", "self, requires_grad=", [](Call& c) {
+    c.machine().set_requires_grad(c[0], c.flag(1, true));
+    return c[0];
+  });
+  library.mutator({kTensor}, "retain_grad", "self", [](Call& c) {
+    c.machine().retain_grad(c[0]);
+    return Value::none();
+  });
+  library.mutator({kTensor}, "register_hook", "self, hook",
+                  [](Call& c) { return c.machine().register_hook(c[0], c.in.heap().make<Deferred>(c.in, c[1])); });
+  library.mutator({Type::Handle}, "remove", "self", [](Call& c) {
+    c.machine().remove_hook(c[0]);
+    return Value::none();
+  });
+  library.mutator({kTensor}, "backward", "self, gradient=, retain_graph=, create_graph=", backward);
+}
+
+}  // namespace
+
+void add_autograd(Library& library) {
+  add_attributes(library);
+  add_methods(library);
+  library.function("torch.autograd.backward", "tensors, grad_tensors=, retain_graph=, create_graph=", backward);
+  library.function("torch.autograd.grad", "outputs, inputs, grad_outputs=, retain_graph=, create_graph=, *, allow_unused=", grad);
+  for (const bool enabled : {false, true}) {
+    library.function(enabled ? "torch.enable_grad" : "torch.no_grad", "",
+                     [enabled](Call& c) { return Value(Type::Guard, c.in.heap().make<GradModeGuard>(enabled)); });
+  }
+  library.function("torch.autograd.graph.saved_tensors_hooks", "pack_hook, unpack_hook", [](Call& c) {
+    Heap& heap = c.in.heap();
+    const Ref<Callback> pack = heap.make<Deferred>(c.in, c[0]);
+    return Value(Type::Guard, heap.make<SavedHooksGuard>(pack, heap.make<Deferred>(c.in, c[1])));
+  });
+  library.function("torch.utils.checkpoint.checkpoint", "function, *args, use_reentrant=, preserve_rng_state=", checkpoint);
+}
+
+}  // namespace leakloop::loop

@@ -1,0 +1,156 @@
+// Making tensors, their types, and the calls about devices, which change nothing.
+
+#include <cmath>
+
+#include "properties/loop/library/tensors.h"
+
+namespace leakloop::loop {
+namespace {
+
+constexpr std::string_view kOptions = "dtype=, device=, requires_grad=";
+
+/// The options are the last three arguments.
+DType dtype_option(const Call& c, DType otherwise) { return to_dtype(c[c.arguments.size() - 3], otherwise); }
+
+Value with_grad_option(Call& c, Value tensor) {
+  if (c.flag(c.arguments.size() - 1)) c.machine().set_requires_grad(tensor, true);
+  return tensor;
+}
+
+Value create(Call& c, Layout layout, const Initializer& initializer) {
+  layout.dtype = dtype_option(c, layout.dtype);
+  if (initializer.kind != Initializer::Kind::Sequence && !is_floating(layout.dtype)) {
+    fail("random numbers must be floating point, not {}", name_of(layout.dtype));
+  }
+  return with_grad_option(c, c.machine().create(layout, initializer));
+}
+
+DType dtype_of_number(const Value& number) {
+  if (number.is(Type::Bool)) return DType::Bool;
+  return scalar(number).integral ? DType::Int64 : DType::Float32;
+}
+
+Value arange(Call& c) {
+  const bool has_start = c[1].is_given();
+  const double start = has_start ? c[0].to_number() : 0;
+  const double step = c.number(2, 1);
+  const double count = std::ceil((c[has_start ? 1 : 0].to_number() - start) / step);
+  bool integral = true;
+  for (const Value& bound : std::span(c.arguments).first(3)) {
+    if (bound.is_opaque()) unsupported("a size cannot depend on a tensor's value");
+    integral &= !bound.is(Type::Float);
+  }
+  if (step == 0 || !(count >= 0)) fail("arange: the bounds do not agree with the step");
+  const Dims sizes = to_sizes(c.in, std::array{Value::whole(static_cast<std::int64_t>(std::min(count, 1e18)))});
+  return create(c, Layout::contiguous(sizes, integral ? DType::Int64 : DType::Float32),
+                {Initializer::Kind::Sequence, start, step});
+}
+
+Value from_numbers(Interpreter& in, const Value& data, int depth) {
+  if (data.is_tensor()) unsupported("torch.tensor of a tensor is not in the loop language; use detach().clone()");
+  if (!data.is_sequence()) {
+    return in.machine().create({.dtype = dtype_of_number(data)}, Initializer::constant(data.to_number()));
+  }
+  if (depth == kMaxRank) unsupported("a tensor may have at most {} dimensions", kMaxRank);
+  Values rows = in.elements(data);
+  if (rows.empty()) return in.machine().create(Layout::contiguous({0}), {});
+  for (Value& row : rows) row = from_numbers(in, row, depth + 1);
+  return run_on(in, Op::Cat, rows, Along{.stack = true});
+}
+
+void add_factories(Library& library) {
+  const std::string options(kOptions);
+  const std::array<std::pair<std::string, Initializer>, 5> factories{{{"rand", Initializer::uniform()},
+                                                                      {"randn", Initializer::normal()},
+                                                                      {"zeros", Initializer::constant(0)},
+                                                                      {"empty", Initializer::constant(0)},
+                                                                      {"ones", Initializer::constant(1)}}};
+  for (const auto& factory : factories) {
+    const Initializer initializer = factory.second;
+    library.function("torch." + factory.first, "*sizes, size=, " + options, [initializer](Call& c) {
+      if (c[0].is_given()) c.rest.push_back(c[0]);
+      if (c.rest.empty()) fail(ErrorKind::Type, "the size of the tensor is missing");
+      return create(c, Layout::contiguous(to_sizes(c.in, c.rest)), initializer);
+    });
+    library.function("torch." + factory.first + "_like", "input, *, " + options,
+                     [initializer](Call& c) { return create(c, dense_like(c.tensor().layout()), initializer); });
+  }
+  library.function("torch.full", "size, fill_value, *, " + options, [](Call& c) {
+    const Layout layout = Layout::contiguous(to_sizes(c.in, c.in.elements(c[0])), dtype_of_number(c[1]));
+    return create(c, layout, Initializer::constant(c[1].to_number()));
+  });
+  library.function("torch.arange", "start, end=, step=, *, " + options, arange);
+  library.function("torch.tensor", "data, *, " + options, [](Call& c) {
+    const Value tensor = from_numbers(c.in, c[0], 0);
+    return with_grad_option(c, run(c.in, Op::Cast, {tensor}, dtype_option(c, tensor.layout().dtype)));
+  });
+  library.function("torch.nn.Parameter", "data, requires_grad=", [](Call& c) {
+    Value parameter = c.machine().detach(c.tensor());
+    c.machine().set_requires_grad(parameter, c.flag(1, true));
+    return parameter;
+  });
+}
+
+void add_types(Library& library) {
+  const std::array<std::pair<std::string, DType>, 4> types{
+      {{"float", DType::Float32}, {"int", DType::Int32}, {"long", DType::Int64}, {"bool", DType::Bool}}};
+  for (const auto& type : types) {
+    const DType dtype = type.second;
+    const Value constant = Value::whole(static_cast<int>(dtype), Type::DType);
+    library.constant("torch." + type.first, constant);
+    library.constant("torch." + std::string(name_of(dtype)), constant);
+    library.method({Type::Tensor}, type.first, "self", [dtype](Call& c) { return run(c.in, Op::Cast, {c[0]}, dtype); });
+  }
+  library.property(Type::Tensor, "dtype",
+                   [](Call& c) { return Value::whole(static_cast<int>(c[0].layout().dtype), Type::DType); });
+  library.method({Type::Tensor}, "to", "self, target=, dtype=, device=, non_blocking=", [](Call& c) {
+    DType dtype = c[c[1].is_tensor() ? 1 : 0].layout().dtype;
+    dtype = to_dtype(c[c[1].is(Type::DType) ? 1 : 2], dtype);
+    return run(c.in, Op::Cast, {c[0]}, dtype);
+  });
+}
+
+void add_devices(Library& library) {
+  static const std::string kDevice = "'cpu'";
+  const auto first = [](Call& c) { return c[0]; };
+  const auto nothing = [](Call&) { return Value::none(); };
+  library.function("torch.device", "type, index=", first);
+  library.property(Type::Tensor, "device", [](Call&) { return Value::string(kDevice); });
+  library.method({Type::Tensor, Type::Layer}, "cuda", "self, device=, non_blocking=", first);
+  library.method({Type::Tensor, Type::Layer}, "cpu", "self", first);
+  library.function("torch.manual_seed", "seed", nothing);
+  library.function("torch.cuda.manual_seed", "seed", nothing);
+  library.function("torch.cuda.synchronize", "device=", nothing);
+  library.function("torch.cuda.is_available", "", [](Call&) { return Value::boolean(true); });
+  library.function("torch.cuda.empty_cache", "", [](Call& c) {
+    c.machine().empty_cache();
+    return Value::none();
+  });
+}
+
+}  // namespace
+
+Dims to_sizes(Interpreter& in, std::span<const Value> values) {
+  const bool packed = values.size() == 1 && values[0].is_sequence();
+  const Values unpacked = packed ? in.elements(values[0]) : Values();
+  Dims sizes;
+  for (const Value& value : packed ? std::span(unpacked) : values) {
+    sizes.push_back(value.to_integer());
+    in.note(sizes.back(), 1);
+  }
+  return sizes;
+}
+
+DType to_dtype(const Value& value, DType otherwise) {
+  if (!value.is_given()) return otherwise;
+  if (!value.is(Type::DType)) value.mismatch("a dtype");
+  return static_cast<DType>(value.integer);
+}
+
+void add_creation(Library& library) {
+  add_factories(library);
+  add_types(library);
+  add_devices(library);
+}
+
+}  // namespace leakloop::loop

@@ -1,0 +1,148 @@
+#pragma once
+
+#include "engine/shape/op.h"
+#include "properties/loop/heap_graph.h"
+#include "properties/loop/value.h"
+
+namespace leakloop::loop {
+
+/// What is alive at one moment. Bytes are those requested: rounded and reserved bytes drift on correct code.
+struct Figures {
+  std::int64_t bytes = 0;
+  std::int64_t blocks = 0;
+  std::int64_t nodes = 0;
+  std::int64_t saved = 0;
+  std::int64_t hooks = 0;
+
+  bool operator==(const Figures&) const = default;
+  Figures operator-(const Figures& other) const {
+    return {bytes - other.bytes, blocks - other.blocks, nodes - other.nodes, saved - other.saved, hooks - other.hooks};
+  }
+  /// Whether any figure is higher than the other's.
+  bool exceeds(const Figures& other) const {
+    return bytes > other.bytes || blocks > other.blocks || nodes > other.nodes || saved > other.saved ||
+           hooks > other.hooks;
+  }
+};
+
+/// What a machine has done so far.
+struct Usage {
+  Figures live;
+  std::int64_t recorded = 0;  ///< nodes and saved tensors ever made
+  std::int64_t operations = 0;
+  std::int64_t elements = 0;  ///< read or written; only the model counts them
+  std::int64_t peak_bytes = 0;
+  std::int64_t allocated_bytes = 0;
+  std::int64_t reserved_bytes = 0;
+  std::int64_t peak_reserved_bytes = 0;
+  std::int64_t allocations = 0;
+};
+
+/// Code of the loop that a machine keeps and calls later.
+class Callback : public Object {
+ public:
+  using Object::Object;
+  std::string_view kind() const override { return "callback"; }
+  virtual Value call(Values arguments) = 0;
+};
+
+/// The `backward` of one application of a custom Function.
+class BackwardCallback : public Object {
+ public:
+  using Object::Object;
+  std::string_view kind() const override { return "callback"; }
+  /// `saved` unpacks what forward saved. All values are tensors or None.
+  virtual Values call(Values grads, const std::function<Values()>& saved) = 0;
+};
+
+/// What the `forward` of a custom Function left behind. All values are tensors or None.
+struct Forwarded {
+  Values outputs;
+  Values to_save;
+  Values dirty;
+  Ref<BackwardCallback> backward;
+};
+
+struct BackwardRequest {
+  Values roots;
+  Values grads;   ///< empty, or a tensor or None for each root
+  Values inputs;  ///< of `autograd.grad`; empty for `backward`
+  std::optional<bool> retain_graph;
+  bool create_graph = false;
+};
+
+/// Executes single tensor operations for the interpreter. The model is one, the engine another. Both throw
+/// Error where PyTorch raises.
+class Machine {
+ public:
+  virtual ~Machine() = default;
+
+  virtual Value create(const Layout& layout, const Initializer& initializer) = 0;
+  virtual Value apply(Op op, std::span<const Value> inputs, const Attrs& attrs) = 0;
+  virtual void apply_in_place(Op op, std::span<const Value> inputs, const Attrs& attrs) = 0;
+  virtual Values split(const Value& tensor, std::span<const Range> ranges) = 0;
+  virtual double item(const Value& tensor) = 0;
+  virtual void empty_cache() = 0;
+
+  virtual Value detach(const Value& tensor) = 0;
+  virtual void detach_in_place(const Value& tensor) = 0;
+  virtual Value data(const Value& tensor) = 0;
+  virtual void set_data(const Value& tensor, const Value& data) = 0;
+  /// A gradient is a tensor or None.
+  virtual Value grad(const Value& tensor) = 0;
+  virtual void set_grad(const Value& tensor, const Value& grad) = 0;
+  virtual bool requires_grad(const Value& tensor) = 0;
+  virtual void set_requires_grad(const Value& tensor, bool wanted) = 0;
+  virtual bool is_leaf(const Value& tensor) = 0;
+
+  virtual bool grad_enabled() const = 0;
+  virtual void set_grad_enabled(bool enabled) = 0;
+  /// Returns a gradient for each of the request's inputs.
+  virtual Values backward(const BackwardRequest& request) = 0;
+  virtual void retain_grad(const Value& tensor) = 0;
+  /// Returns a Handle.
+  virtual Value register_hook(const Value& tensor, Ref<Callback> hook) = 0;
+  virtual void remove_hook(const Value& handle) = 0;
+
+  virtual void push_saved_hooks(Ref<Callback> pack, Ref<Callback> unpack) = 0;
+  /// Pushes the hooks of a checkpoint. `recompute` takes the `inputs`, which are tensors.
+  virtual void push_checkpoint(Ref<Callback> recompute, std::span<const Value> inputs) = 0;
+  virtual void pop_saved_hooks() = 0;
+  /// Applies a custom Function to `inputs`, which are tensors or None. `forward` is run under no_grad.
+  virtual Values apply_function(const void* identity, std::span<const Value> inputs,
+                                const std::function<Forwarded()>& forward) = 0;
+
+  virtual Usage usage() const = 0;
+  /// Adds the objects that the machine keeps outside the interpreter's heap.
+  virtual void complete(HeapDrawing& /*drawing*/) {}
+};
+
+/// Sets the grad mode for the length of a scope.
+class GradModeScope {
+ public:
+  GradModeScope(Machine& machine, bool enabled) : machine_(machine), before_(machine.grad_enabled()) {
+    machine.set_grad_enabled(enabled);
+  }
+  GradModeScope(const GradModeScope&) = delete;
+  GradModeScope& operator=(const GradModeScope&) = delete;
+  ~GradModeScope() { machine_.set_grad_enabled(before_); }
+
+ private:
+  Machine& machine_;
+  bool before_;
+};
+
+/// Runs a function at the end of a scope, however it ends.
+template <class Action>
+class Finally {
+ public:
+  explicit Finally(Action action) : action_(std::move(action)) {}
+  Finally(const Finally&) = delete;
+  Finally& operator=(const Finally&) = delete;
+  ~Finally() { action_(); }
+
+ private:
+  Action action_;
+};
+
+}  // namespace leakloop::loop

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <optional>
+#include <unordered_set>
+
+#include "properties/loop/interpreter.h"
+
+namespace leakloop::model {
+
+/// What a loop does if it never ends.
+struct Course {
+  enum class Growth : std::uint8_t { None, Linear, Faster };
+  Growth growth = Growth::None;
+  int period = 1;   ///< of the figures
+  int cycle = 1;    ///< of the loop's decisions as well; a multiple of `period`
+  int settled = 0;  ///< the iteration from which it is known to keep this course
+};
+
+/// Watches the model run, and says when the future is known. It uses no thresholds on the figures: see
+/// docs/invariants.md.
+class Horizon {
+ public:
+  explicit Horizon(const loop::Interpreter& interpreter) : interpreter_(interpreter) {}
+
+  /// Takes the figures at the end of the next iteration.
+  std::optional<Course> observe(const loop::Figures& figures);
+  /// What can still be said when the budget has run out.
+  std::optional<Course> best_effort() const;
+
+ private:
+  /// A course that the last few cycles have kept, and that is decided if it lasts until `deadline`.
+  struct Candidate {
+    int cycle = 1;
+    int from = 0;
+    bool rising = false;
+    int next_look = 0;
+    int deadline = 0;
+    int containers_deadline = 0;
+    std::unordered_set<std::uint64_t> shapes;
+  };
+
+  int count() const { return static_cast<int>(history_.size()); }
+  loop::Figures rise(int iteration, int cycle) const { return history_[iteration] - history_[iteration - cycle]; }
+  void search();
+  void propose(int cycle, int from, bool rising);
+  std::optional<Course> look();
+  bool decides_alike(int cycle, int from) const;
+  bool is_flat(int cycle, int from) const;
+  bool rises(int cycle, int from) const;
+  std::optional<Course> course_of(const Candidate& candidate) const;
+
+  const loop::Interpreter& interpreter_;
+  std::vector<loop::Figures> history_;
+  int next_search_ = 0;
+  std::optional<Candidate> candidate_;
+};
+
+}  // namespace leakloop::model

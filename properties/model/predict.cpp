@@ -1,0 +1,31 @@
+#include "properties/model/predict.h"
+
+#include "properties/model/model.h"
+#include "properties/targets/recorder.h"
+
+namespace leakloop::model {
+namespace {
+
+Prediction run(const loop::Program& program, const Plan& plan, bool until_known) {
+  Heap heap;
+  Model model(heap);
+  Recorder recorder(program, heap, model, plan);
+  Horizon horizon(recorder.interpreter());
+  std::optional<Course> course;
+  recorder.set_up();
+  while (!course && recorder.iterate()) {
+    if (until_known) course = horizon.observe(recorder.trace().iterations.back().live);
+  }
+  Trace trace = recorder.finish();
+  if (trace.refusal && until_known) throw loop::Refusal(*trace.refusal, trace.error ? trace.error->message : "");
+  if (!course && !trace.error) course = horizon.best_effort();
+  return {std::move(trace), course};
+}
+
+}  // namespace
+
+Prediction predict(const loop::Program& program, const Plan& plan) { return run(program, plan, true); }
+
+Trace rehearse(const loop::Program& program, const Plan& plan) { return run(program, plan, false).trace; }
+
+}  // namespace leakloop::model

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <memory>
+
+#include "properties/targets/target.h"
+
+namespace leakloop {
+
+namespace engine {
+class CachingAllocator;
+}
+
+struct EngineOptions {
+  std::string device = "meta";
+  std::vector<std::string> defects;
+};
+
+/// leakloop's own engine, in a new context for each run. Throws if the device or a defect is not to be had.
+std::unique_ptr<Target> engine_target(const EngineOptions& options);
+
+AllocatorState state_of(const engine::CachingAllocator& allocator,
+                        AllocatorState::Occasion occasion = AllocatorState::Occasion::Routine, std::int64_t request = 0);
+
+}  // namespace leakloop

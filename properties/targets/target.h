@@ -1,0 +1,33 @@
+#pragma once
+
+#include "properties/loop/budget.h"
+#include "properties/loop/program.h"
+#include "properties/targets/trace.h"
+
+namespace leakloop {
+
+/// How to run a loop.
+struct Plan {
+  // Moments besides the index of a sample.
+  static constexpr std::size_t kEnd = std::numeric_limits<std::size_t>::max() - 1;
+  static constexpr std::size_t kTeardown = kEnd + 1;
+
+  int iterations = 0;
+  loop::Budget budget;
+  std::optional<std::size_t> draw_heap_at;
+  bool audit_allocator = false;
+  /// Of the device, in bytes.
+  std::optional<std::int64_t> memory;
+  /// Allocations [first, second) fail. The iteration that meets one is given up; the next runs unhindered.
+  std::optional<std::pair<std::int64_t, std::int64_t>> failing_allocations;
+};
+
+/// An implementation of autograd under test.
+class Target {
+ public:
+  virtual ~Target() = default;
+  virtual std::string name() const = 0;
+  virtual Trace run(const loop::Program& program, const Plan& plan) = 0;
+};
+
+}  // namespace leakloop

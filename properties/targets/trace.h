@@ -1,0 +1,69 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "properties/loop/machine.h"
+
+namespace leakloop {
+
+using loop::Figures;
+
+/// The figures after one statement, or at the end of an iteration.
+struct Sample {
+  loop::Stamp stamp;
+  Figures live;
+  bool ran_backward = false;
+  std::int64_t recorded_without_grad = 0;
+};
+
+struct Raised {
+  int line = 0;
+  int iteration = 0;  ///< -1 in the set-up
+  std::string type;
+  std::string message;
+};
+
+/// The allocator's segments and its own account of them, at one moment.
+struct AllocatorState {
+  enum class Occasion : std::uint8_t { Routine, BeforeReserving, AfterEmptyCache };
+  struct Block {
+    std::int64_t offset, size, requested;
+  };
+  struct Segment {
+    std::int64_t size;
+    bool small;
+    std::vector<Block> blocks;
+  };
+
+  Occasion occasion = Occasion::Routine;
+  std::int64_t request = 0;  ///< BeforeReserving
+  std::size_t sample = 0;
+  std::vector<Segment> segments;
+  std::int64_t requested = 0, allocated = 0, reserved = 0, blocks = 0;
+};
+
+/// All that is known of one run. Invariants read nothing else.
+struct Trace {
+  /// One for every statement until there are many, and one for the end of every iteration.
+  std::vector<Sample> samples;
+  std::vector<loop::Usage> iterations;
+  loop::Usage after_set_up;
+  loop::Usage last;
+  int peak_line = 0;
+
+  std::optional<Raised> error;
+  std::optional<loop::Position> refusal;  ///< set if `error` is a step outside the loop language
+  std::optional<std::string> exhausted;   ///< why the budget or the memory ran out
+  bool out_of_memory = false;
+  int stopped_in = 0;  ///< the iteration that ran last
+  std::optional<std::string> crash;  ///< a broken internal assumption
+
+  Figures teardown;  ///< what is left with all variables dropped
+  std::vector<AllocatorState> allocator;
+  std::optional<loop::HeapGraph> heap;  ///< if the plan asks for it
+  std::vector<std::string> carried;     ///< with the heap: the variables that pass a value between iterations
+};
+
+}  // namespace leakloop
