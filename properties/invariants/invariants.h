@@ -26,13 +26,15 @@ constexpr std::string_view name_of(Invariant invariant) { return kInvariantNames
 
 class Invariants {
  public:
+  static constexpr std::array kCostly{Invariant::AllocationFailure};
+
   /// All that one run of the target can check.
   static Invariants standard() { return Invariants(0b0011'1111); }
   static Invariants all() { return Invariants(0b0111'1111); }
   static Invariants only(Invariant invariant) { return Invariants(1U << static_cast<unsigned>(invariant)); }
 
   bool has(Invariant invariant) const { return bits_[static_cast<std::size_t>(invariant)]; }
-  Invariants without(Invariant invariant) const { return Invariants(bits_ & ~only(invariant).bits_); }
+  Invariants with(Invariant invariant) const { return Invariants(bits_ | only(invariant).bits_); }
 
  private:
   explicit Invariants(std::bitset<kInvariantNames.size()> bits) : bits_(bits) {}

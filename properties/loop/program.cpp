@@ -30,8 +30,7 @@ class Compiler {
  public:
   explicit Compiler(Program& program) : program_(program) {}
 
-  void run() {
-    Block& file = program_.loop.statements;
+  void run(Block& file) {
     Names globals;
     for_each_in_scope(file, [&](const Stmt& stmt) { add_bound_names(stmt, globals); });
     for_each_statement(file, [&](const Stmt& stmt) { survey(stmt, globals); });
@@ -235,9 +234,10 @@ class Compiler {
 
 }  // namespace
 
-Program compile(Loop loop) {
-  Program program{.loop = std::move(loop)};
-  Compiler(program).run();
+Program compile(Loop&& loop) {
+  Program program;
+  Compiler(program).run(loop.statements);
+  program.loop = std::move(loop);
   return program;
 }
 

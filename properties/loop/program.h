@@ -24,7 +24,8 @@ struct Program {
   int sites = 0;  ///< how many expressions there are
 };
 
-/// Throws Refusal for an undefined name or an unsupported call, even in a branch that never runs.
-Program compile(Loop loop);
+/// Throws Refusal for an undefined name or an unsupported call, even in a branch that never runs, and
+/// then leaves `loop` as it was.
+Program compile(Loop&& loop);
 
 }  // namespace leakloop::loop

@@ -1,0 +1,41 @@
+#pragma once
+
+// Each command returns its exit code, and throws for what makes that 2.
+
+#include "fuzz/campaign.h"
+
+namespace leakloop::cli {
+
+struct Options {
+  std::vector<std::string> paths;
+  std::string device = "auto";
+  std::vector<std::string> defects;
+  bool json = false;
+  bool thorough = false;
+  std::int64_t memory = 0;
+  bool no_passes = false;
+  bool no_minimiser = false;
+  std::string out;
+
+  std::string hunt = "leaks";
+  std::optional<std::uint64_t> seed;
+  std::int64_t runs = 0;
+  double seconds = 0;
+  int jobs = 1;
+  int max_findings = 0;
+  std::string corpus;
+
+  /// `automatic` is the device that "auto" means.
+  EngineOptions engine(const std::string& automatic) const { return {device == "auto" ? automatic : device, defects}; }
+};
+
+int check_files(const Options& options);
+int shrink_file(const Options& options);
+int replay_files(const Options& options);
+int list_defects();
+
+int run_properties(const Options& options);
+int run_fuzzer(const Options& options);
+int demonstrate();
+
+}  // namespace leakloop::cli

@@ -1,0 +1,99 @@
+#include "fuzz/hunt.h"
+
+#include <unistd.h>
+
+#include "properties/corpus/entry.h"
+#include "properties/generate/property.h"
+#include "properties/generate/random.h"
+#include "properties/loop/printer.h"
+#include "properties/report/json.h"
+
+namespace leakloop::fuzz {
+namespace {
+
+/// One loop in this many is checked against the costly invariants too.
+constexpr int kThoroughEvery = 200;
+constexpr double kProgressSeconds = 0.25;
+/// RapidCheck goes through its sizes once in a batch.
+constexpr int kBatch = 101;
+
+}  // namespace
+
+std::string Hunt::encode() const {
+  return dump({{"device", engine.device}, {"defects", engine.defects}, {"growth", growth}, {"pinned", pinned}, {"supervised", supervised}, {"full_budget", full_budget}});
+}
+
+Hunt Hunt::from_environment() {
+  const char* text = std::getenv(kHuntVariable);
+  const Json json = text == nullptr ? Json::object() : Json::parse(text);
+  return {{json.value("device", "cpu"), json.value("defects", std::vector<std::string>())},
+          json.value("growth", false), json.value("pinned", ""), json.value("supervised", false), json.value("full_budget", false)};
+}
+
+std::string Event::encode() const { return dump({loops, raised, seconds, signature, loop}); }
+
+Event Event::decode(std::string_view line) {
+  const Json json = Json::parse(line);
+  return {json.at(0), json.at(1), json.at(2), json.at(3), json.at(4)};
+}
+
+Hunter::Hunter(Hunt hunt) : hunt_(std::move(hunt)), target_(engine_target(hunt_.engine)) {}
+
+Report Hunter::examine(const loop::Program& program, bool draw_heap) {
+  if (!hunt_.pinned.empty()) return re_examine(program, hunt_.pinned);
+  CheckOptions options{.budget = hunt_.budget(), .explain_growth = hunt_.growth, .draw_heap = draw_heap};
+  if (++loops_ % kThoroughEvery == 0 && !hunt_.growth) options.invariants = Invariants::all();
+  Report report = check(program, *target_, options);
+  raised_ += static_cast<int>(report.expected == Verdict::Error);
+  if (seconds() > last_sent_ + kProgressSeconds) send({});
+  return report;
+}
+
+Report Hunter::re_examine(const loop::Program& program, const std::string& signature) {
+  return check(program, *target_, options_for(signature, {.budget = hunt_.budget(), .explain_growth = signature.starts_with("growth")}));
+}
+
+bool Hunter::is_new_finding(const Report& report) const {
+  if (!hunt_.pinned.empty()) return report.signature == hunt_.pinned;
+  return (hunt_.growth ? report.verdict == Verdict::Grows : is_bug(report.verdict)) && !announced_.contains(report.signature);
+}
+
+void Hunter::announce(const std::string& signature, const std::string& loop) {
+  announced_.insert(signature);
+  send({.signature = signature, .loop = loop});
+}
+
+void Hunter::send(Event event) {
+  event.loops = loops_;
+  event.raised = raised_;
+  event.seconds = last_sent_ = seconds();
+  if (!hunt_.supervised) return;
+  const std::string line = event.encode() + "\n";
+  for (std::string_view rest = line; !rest.empty();) {
+    const ssize_t count = write(kEventDescriptor, rest.data(), rest.size());
+    if (count < 0 && errno != EINTR) _exit(1);  // the driver has gone
+    rest.remove_prefix(std::max<ssize_t>(count, 0));
+  }
+}
+
+void hunt_with_rapidcheck(Hunter& hunter, std::uint64_t seed, std::int64_t runs, double seconds) {
+  std::int64_t done = 0;
+  std::string found;
+  const Property property = [&](const loop::Program& program) -> std::optional<std::string> {
+    try {
+      done += static_cast<int>(found.empty());
+      const Report report = found.empty() ? hunter.examine(program) : hunter.re_examine(program, found);
+      if (!hunter.is_new_finding(report)) return std::nullopt;
+      if (found.empty()) found = report.signature;
+      return report.signature;
+    } catch (const loop::Refusal&) {
+      return std::nullopt;
+    }
+  };
+  for (generate::Random seeds(seed); (runs <= 0 || done < runs) && (seconds <= 0 || hunter.seconds() < seconds); found.clear()) {
+    const int batch = static_cast<int>(runs <= 0 ? kBatch : std::min<std::int64_t>(kBatch, runs - done));
+    if (const auto failure = falsify(property, seeds.next(), batch)) hunter.announce(failure->signature, loop::print(failure->loop));
+  }
+}
+
+}  // namespace leakloop::fuzz

@@ -1,0 +1,74 @@
+#pragma once
+
+// What a worker of a campaign looks for, and how it tells the driver. Workers are processes of their own,
+// which get their Hunt in an environment variable and write one line of JSON for each event to a pipe.
+
+#include <chrono>
+#include <set>
+
+#include "properties/check/check.h"
+#include "properties/targets/engine_target.h"
+
+namespace leakloop::fuzz {
+
+constexpr const char* kHuntVariable = "LEAKLOOP_HUNT";
+constexpr int kEventDescriptor = 3;
+
+struct Hunt {
+  EngineOptions engine{.device = "cpu"};
+  bool growth = false;  ///< for loops that grow by their own fault, instead of leaks and faults
+  std::string pinned;   ///< if set, the one signature that counts
+  bool supervised = false;
+  bool full_budget = false;  ///< for a user's loop, which may be larger than a generated one
+
+  loop::Budget budget() const { return full_budget ? loop::Budget{} : loop::Budget::for_campaigns(); }
+  std::string encode() const;
+  /// The defaults if the variable is not set.
+  static Hunt from_environment();
+};
+
+struct Event {
+  std::int64_t loops = 0;
+  std::int64_t raised = 0;  ///< of those loops
+  double seconds = 0;
+  std::string signature;  ///< empty for mere progress
+  std::string loop;
+
+  std::string encode() const;
+  static Event decode(std::string_view line);
+};
+
+class Hunter {
+ public:
+  explicit Hunter(Hunt hunt);
+  Hunter(const Hunter&) = delete;
+  Hunter& operator=(const Hunter&) = delete;
+  ~Hunter() { send({}); }
+
+  /// Checks a loop, and counts it. Throws Refusal.
+  Report examine(const loop::Program& program, bool draw_heap = false);
+  /// The same without counting, for a smaller form of a loop that had this signature.
+  Report re_examine(const loop::Program& program, const std::string& signature);
+  /// Whether this is a finding that has not been announced yet.
+  bool is_new_finding(const Report& report) const;
+  void announce(const std::string& signature, const std::string& loop);
+
+  const Hunt& hunt() const { return hunt_; }
+  double seconds() const { return std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count(); }
+
+ private:
+  void send(Event event);
+
+  Hunt hunt_;
+  std::unique_ptr<Target> target_;
+  std::set<std::string> announced_;
+  std::int64_t loops_ = 0;
+  std::int64_t raised_ = 0;
+  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+  double last_sent_ = 0;
+};
+
+/// The body of a worker of `leakloop prop`. A limit that is not positive is none.
+void hunt_with_rapidcheck(Hunter& hunter, std::uint64_t seed, std::int64_t runs, double seconds);
+
+}  // namespace leakloop::fuzz

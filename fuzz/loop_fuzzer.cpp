@@ -1,0 +1,90 @@
+// The libFuzzer target whose inputs are loops. Run bare, it aborts on a finding, as the minimiser and
+// ClusterFuzzLite need. Under `leakloop fuzz` it tells the driver and goes on.
+
+#include <cstdio>
+#include <cstring>
+
+#include "fuzz/hunt.h"
+#include "fuzz/mutator.h"
+#include "properties/loop/parser.h"
+
+namespace leakloop::fuzz {
+namespace {
+
+/// libFuzzer treats these like edge counters.
+__attribute__((used, section("__libfuzzer_extra_counters"))) std::array<std::uint8_t, 1 << 13> ownership_counters;
+
+/// Rewards each new way in which one kind of object holds another, within an iteration or across them.
+void reward_ownership(const loop::HeapGraph& heap) {
+  const std::hash<std::string_view> hash;
+  for (const loop::Vertex& holder : heap.vertices) {
+    const bool has_own_roles = holder.kind == "tensor" || holder.kind == "node" || holder.kind == "saved";
+    for (const loop::Link& link : holder.links) {
+      const loop::Vertex& held = heap[link.target];
+      const int age = held.born.iteration < 0 ? 3 : std::clamp(holder.born.iteration - held.born.iteration, -1, 2);
+      std::uint64_t feature = loop::mix(hash(holder.kind), hash(held.kind));
+      feature = loop::mix(feature, has_own_roles ? hash(link.role) : 0);
+      feature = loop::mix(loop::mix(feature, age), static_cast<std::uint64_t>(held.visit));
+      ownership_counters[feature % ownership_counters.size()] = 1;
+    }
+  }
+}
+
+Hunter& hunter() {
+  static Hunter instance(Hunt::from_environment());
+  return instance;
+}
+
+/// While minimising, libFuzzer passes the old size with a shorter mutant, so mutants end in null bytes.
+std::string_view text_of(const std::uint8_t* data, std::size_t size) {
+  const std::string_view text(reinterpret_cast<const char*>(data), size);
+  return text.substr(0, text.find('\0'));
+}
+
+std::size_t deliver(const std::string& mutant, std::uint8_t* out, std::size_t old_size) {
+  if (mutant.empty()) return 0;
+  std::fill_n(out, old_size, 0);
+  std::ranges::copy(mutant, out);
+  return mutant.size();
+}
+
+int test_one(std::string_view text) {
+  constexpr int kRejected = -1;
+  try {
+    const Report report = hunter().examine(loop::compile(loop::parse(text)), true);
+    if (report.prediction.trace.heap) reward_ownership(*report.prediction.trace.heap);
+    if (hunter().is_new_finding(report)) {
+      if (!hunter().hunt().supervised) {
+        fmt::print(stderr, "leakloop: {}: {}\nDEDUP_TOKEN: {}\n", name_of(report.verdict), report.message, report.signature);
+        std::abort();
+      }
+      hunter().announce(report.signature, std::string(text));
+    }
+    // Loops that use up the budget are slow, and would breed more like them.
+    return report.expected == Verdict::Undecided ? kRejected : 0;
+  } catch (const loop::Refusal&) {
+    return kRejected;
+  }
+}
+
+}  // namespace
+}  // namespace leakloop::fuzz
+
+// NOLINTBEGIN(readability-identifier-naming): libFuzzer's names
+extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
+  return leakloop::fuzz::test_one(leakloop::fuzz::text_of(data, size));
+}
+
+extern "C" std::size_t LLVMFuzzerCustomMutator(std::uint8_t* data, std::size_t size, std::size_t max_size, unsigned seed) {
+  using namespace leakloop::fuzz;
+  const std::string_view text = text_of(data, size);
+  const bool minimising = size > max_size;
+  return deliver(mutate(text, minimising && !text.empty() ? std::min(max_size, text.size() - 1) : max_size, seed), data, size);
+}
+
+extern "C" std::size_t LLVMFuzzerCustomCrossOver(const std::uint8_t* first, std::size_t first_size, const std::uint8_t* second,
+                                                 std::size_t second_size, std::uint8_t* out, std::size_t max_size, unsigned seed) {
+  using namespace leakloop::fuzz;
+  return deliver(cross_over(text_of(first, first_size), text_of(second, second_size), max_size, seed), out, 0);
+}
+// NOLINTEND(readability-identifier-naming)

@@ -1,0 +1,105 @@
+#include "fuzz/process.h"
+
+#include <fcntl.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <fstream>
+#include <sstream>
+
+#include "fuzz/hunt.h"
+
+namespace leakloop::fuzz {
+namespace {
+
+namespace fs = std::filesystem;
+
+[[noreturn]] void fail_to(const std::string& action) { throw std::system_error(errno, std::generic_category(), "cannot " + action); }
+
+fs::path beside_us(const std::string& name) { return fs::read_symlink("/proc/self/exe").parent_path() / name; }
+
+std::vector<char*> pointers_to(std::vector<std::string>& texts) {
+  std::vector<char*> pointers;
+  pointers.reserve(texts.size() + 1);
+  for (std::string& text : texts) pointers.push_back(text.data());
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
+}  // namespace
+
+TemporaryFolder::TemporaryFolder() {
+  std::string pattern = fs::absolute(fs::temp_directory_path()) / "leakloop-XXXXXX";
+  if (mkdtemp(pattern.data()) == nullptr) fail_to("make the folder " + pattern);
+  path_ = pattern;
+}
+
+TemporaryFolder::~TemporaryFolder() {
+  std::error_code ignored;
+  fs::remove_all(path_, ignored);
+}
+
+Process::Process(const Command& command) : log_(command.folder / "log") {
+  std::vector<std::string> arguments = command.arguments;
+  std::vector<std::string> environment;
+  for (const auto& [name, value] : command.environment) environment.push_back(fmt::format("{}={}", name, value));
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::string inherited = *entry;
+    if (!command.environment.contains(inherited.substr(0, inherited.find('=')))) environment.push_back(inherited);
+  }
+  const std::vector<char*> argv = pointers_to(arguments);
+  const std::vector<char*> envp = pointers_to(environment);
+
+  std::array<int, 2> ends{};
+  if (pipe2(ends.data(), O_CLOEXEC) != 0) fail_to("make a pipe");
+  pid_ = fork();
+  if (pid_ == 0) {
+    setpgid(0, 0);
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    const int log = open(log_.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    if (chdir(command.folder.c_str()) == 0 && dup2(log, STDOUT_FILENO) >= 0 && dup2(log, STDERR_FILENO) >= 0 &&
+        dup2(ends[1], kEventDescriptor) >= 0) {
+      execve(argv[0], argv.data(), envp.data());
+    }
+    perror(argv[0]);
+    _exit(127);
+  }
+  close(ends[1]);
+  events_ = ends[0];
+  if (pid_ < 0) fail_to("start " + arguments[0]);
+  setpgid(pid_, pid_);  // whichever of the two runs first
+}
+
+Process::~Process() {
+  if (pid_ > 0) kill(-pid_, SIGKILL);
+  wait();
+  close(events_);
+}
+
+bool Process::wait() {
+  int status = -1;
+  while (pid_ > 0 && waitpid(pid_, &status, 0) < 0 && errno == EINTR) {
+  }
+  pid_ = 0;
+  return status == 0;
+}
+
+std::string Process::log() const {
+  std::ostringstream text;
+  text << std::ifstream(log_).rdbuf();
+  return text.str();
+}
+
+bool has_sibling_program(const std::string& name) { return fs::exists(beside_us(name)); }
+
+fs::path sibling_program(const std::string& name) {
+  fs::path program = beside_us(name);
+  if (!fs::exists(program)) {
+    throw std::runtime_error(program.string() + " is missing: the fuzzer is built only with Clang and its sanitizer libraries");
+  }
+  return program;
+}
+
+}  // namespace leakloop::fuzz

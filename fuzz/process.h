@@ -1,0 +1,55 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <filesystem>
+#include <map>
+#include <string>
+#include <vector>
+
+namespace leakloop::fuzz {
+
+/// A folder that is removed with its contents.
+class TemporaryFolder {
+ public:
+  TemporaryFolder();
+  TemporaryFolder(const TemporaryFolder&) = delete;
+  TemporaryFolder& operator=(const TemporaryFolder&) = delete;
+  ~TemporaryFolder();
+  const std::filesystem::path& path() const { return path_; }
+
+ private:
+  std::filesystem::path path_;
+};
+
+/// A child process in a group of its own. It does not outlive this object, or this process.
+class Process {
+ public:
+  struct Command {
+    std::vector<std::string> arguments;
+    std::map<std::string, std::string> environment;  ///< on top of ours
+    std::filesystem::path folder;                    ///< it runs there, and its output goes to `log` there
+  };
+
+  explicit Process(const Command& command);
+  Process(const Process&) = delete;
+  Process& operator=(const Process&) = delete;
+  ~Process();
+
+  /// The end of the pipe that the child has as kEventDescriptor.
+  int events() const { return events_; }
+  /// Waits for it to end, and says whether it ended well.
+  bool wait();
+  std::string log() const;
+
+ private:
+  std::filesystem::path log_;
+  pid_t pid_ = 0;
+  int events_ = -1;
+};
+
+/// A program that was built beside this one. Throws if it is not there.
+std::filesystem::path sibling_program(const std::string& name);
+bool has_sibling_program(const std::string& name);
+
+}  // namespace leakloop::fuzz

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "fuzz/hunt.h"
+
+namespace leakloop::fuzz {
+
+/// A shrunk finding.
+struct Repro {
+  Verdict verdict = Verdict::Leak;
+  int statements = 0;
+  std::string text;  ///< with its header
+};
+
+struct ShrinkOptions {
+  int minimiser_runs = 0;  ///< zero leaves libFuzzer's minimiser out
+  bool passes = true;
+};
+
+/// Shrinks a loop that has the signature pinned in `hunt`: with libFuzzer's minimiser, then with our passes.
+Repro make_repro(const std::string& text, Hunt hunt, const ShrinkOptions& options);
+
+}  // namespace leakloop::fuzz

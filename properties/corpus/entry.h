@@ -1,0 +1,28 @@
+#pragma once
+
+// A saved loop. Its leading comments record what it should give; docs/fuzzing.md has the format.
+
+#include "properties/check/check.h"
+
+namespace leakloop {
+
+constexpr int kFormatVersion = 1;
+
+struct Header {
+  Verdict verdict = Verdict::Steady;  ///< the correct one: with no bug in the target
+  std::string signature;
+  std::vector<std::string> defects;  ///< planted ones that bring the signature about
+};
+
+std::string format_entry(const Header& header, const loop::Loop& loop);
+
+/// Empty if the text has no header. Throws Refusal for a damaged or newer one.
+std::optional<Header> read_header(std::string_view text);
+
+/// A file name that tells the signature.
+std::string file_stem(std::string_view signature);
+
+/// The options under which a signature can show.
+CheckOptions options_for(std::string_view signature, CheckOptions options = {});
+
+}  // namespace leakloop

@@ -1,0 +1,40 @@
+#include "properties/corpus/replay.h"
+
+#include "properties/corpus/files.h"
+#include "properties/loop/parser.h"
+
+namespace leakloop {
+
+Target& Replayer::target_with(const std::vector<std::string>& defects) {
+  std::unique_ptr<Target>& target = targets_[defects];
+  if (!target) target = engine_target({options_.device, defects.empty() ? options_.defects : defects});
+  return *target;
+}
+
+std::optional<std::string> Replayer::replay(const std::filesystem::path& path) {
+  const auto problem = [&](const std::string& what) { return path.string() + ": " + what; };
+  try {
+    const std::string text = read_source(path);
+    const std::optional<Header> header = read_header(text);
+    const loop::Program program = loop::compile(loop::parse(text));
+    const CheckOptions options = options_for(header ? header->signature : "", {.explain_growth = false});
+
+    // Without a header, the model says what is correct.
+    const Report report = check(program, target_with({}), options);
+    const Verdict wanted = header ? header->verdict : report.expected;
+    if (report.verdict != wanted) {
+      return problem(fmt::format("expected {}, got {}{}{}", name_of(wanted), name_of(report.verdict), report.message.empty() ? "" : ": ", report.message));
+    }
+    if (!header || header->defects.empty()) return std::nullopt;
+    const Report planted = check(program, target_with(header->defects), options);
+    if (planted.signature == header->signature) return std::nullopt;
+    return problem(fmt::format("with {} on, expected the signature '{}', got {} '{}'", header->defects[0], header->signature,
+                               name_of(planted.verdict), planted.signature));
+  } catch (const loop::Refusal& refusal) {
+    return describe(refusal, path);
+  } catch (const std::invalid_argument& unknown_defect) {
+    return problem(unknown_defect.what());
+  }
+}
+
+}  // namespace leakloop

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+
+#include "properties/corpus/entry.h"
+#include "properties/targets/engine_target.h"
+
+namespace leakloop {
+
+/// Checks saved loops against their headers.
+class Replayer {
+ public:
+  /// With defects in `options`, the recorded verdicts are required of that engine.
+  explicit Replayer(EngineOptions options) : options_(std::move(options)) { target_with({}); }
+
+  /// What is wrong with the file, if anything.
+  std::optional<std::string> replay(const std::filesystem::path& path);
+
+ private:
+  Target& target_with(const std::vector<std::string>& defects);
+
+  EngineOptions options_;
+  std::map<std::vector<std::string>, std::unique_ptr<Target>> targets_;
+};
+
+}  // namespace leakloop

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "properties/check/check.h"
+
+namespace leakloop {
+
+/// When a loop runs out of a given amount of device memory.
+struct Exhaustion {
+  std::int64_t memory = 0;
+  std::optional<std::int64_t> iteration;  ///< -1 for the set-up; empty if it was not seen to run out
+  bool extrapolated = false;              ///< too far off to run to
+  bool known = true;                      ///< false if it may run out later than could be seen
+};
+
+/// Runs the loop with that much memory, so rounding and fragmentation count. `target` should be on meta.
+Exhaustion find_exhaustion(const loop::Program& program, const Report& report, Target& target, std::int64_t memory);
+
+}  // namespace leakloop

@@ -1,0 +1,120 @@
+// Expressions that call something defined in the set-up: functions, custom Functions and layers.
+
+#include "properties/generate/draft.h"
+
+namespace leakloop::generate {
+namespace {
+
+using S = const Dims&;
+
+/// A function from one tensor of `shape` to another.
+Text define_function(Draft& d, S shape) {
+  if (d.random.percent(25)) return fill("(lambda x, k=$: x.$() * k)", {d.tensor(shape), d.random.of({"tanh", "sin", "clone"})});
+  const Text name = d.fresh_name("f");
+  const std::array parameters{d.fresh_name("x")};
+  d.in_set_up([&] {
+    d.function(fill("def $($, k=2)", {name, parameters[0]}), parameters, shape, [&] {
+      const bool tracked = d.tracked;
+      for (int count = d.depth > 1 ? 0 : d.random.of({0, 0, 1, 2}); count > 0; --count) d.statement();
+      d.tracked = tracked;
+      d.line(fill("return $ $ $", {d.tensor(shape), d.random.of({"*", "+"}), parameters[0] + d.random.of({"", ".exp()", " * k"})}));
+    });
+  });
+  return name;
+}
+
+Text call(Draft& d, S shape) {
+  const Text function = define_function(d, shape);
+  Text text = fill("$($$)", {function, d.tensor(shape), d.random.of({"", "", ", k=3"})});
+  return d.random.percent(25) ? fill("$($)", {function, text}) : text;
+}
+
+Text checkpointed(Draft& d, S shape) {
+  return fill("checkpoint($, $, use_reentrant=False)", {define_function(d, shape), d.tensor(shape)});
+}
+
+void write_forward(Draft& d, const std::array<Text, 2>& inputs, int outputs, const Text& saved) {
+  const bool dirty = outputs == 1 && d.has(Feature::InPlace) && d.random.percent(30);
+  if (dirty) {
+    d.line(fill("y = $.mul_(2)", {inputs[0]}));
+    d.line("ctx.mark_dirty(y)");
+  } else {
+    d.line("y = " + d.random.of({fill("$ * $", {inputs[0], inputs[1]}), inputs[0] + ".exp()", inputs[0] + ".clone()", inputs[0], inputs[0] + "[...]"}));
+  }
+  if (!saved.empty()) d.line(fill("ctx.save_for_backward($)", {saved}));
+  if (d.random.percent(20)) d.line("ctx.kept = " + d.random.of({inputs[1], Text("y"), Text("y.detach()"), Text("2")}));
+  d.line(outputs == 1 ? "return y" : fill("return y, $ + 1", {inputs[1]}));
+}
+
+Text custom_function(Draft& d, S shape) {
+  const Text name = d.fresh_name("Op");
+  const std::array inputs{d.fresh_name("x"), d.fresh_name("x")};
+  const int outputs = d.random.of({1, 1, 2});
+  const Text saved = d.random.of({Text(), inputs[0], Text("y"), inputs[0] + ", " + inputs[1], "y, " + inputs[1]});
+  d.in_set_up([&] {
+    d.block(fill("class $(torch.autograd.Function)", {name}), [&] {
+      d.line("@staticmethod");
+      d.block(fill("def forward(ctx, $, $)", {inputs[0], inputs[1]}), [&] { write_forward(d, inputs, outputs, saved); });
+      d.line("@staticmethod");
+      d.block(outputs == 1 ? "def backward(ctx, g)" : "def backward(ctx, g, h)", [&] {
+        const bool reads = !saved.empty() && d.random.percent(80);
+        if (reads) d.line("s, *others = ctx.saved_tensors");
+        if (d.has(Feature::Exceptions) && d.random.percent(10)) d.block("if " + d.condition(), [&] { d.line("raise RuntimeError"); });
+        d.line(fill("return $, $", {reads ? "g * s" : "g", d.random.of({"None", "g", outputs == 1 ? "g * 2" : "h"})}));
+      });
+    });
+  });
+  const auto apply = [&](const Text& first) {
+    return fill("$.apply($, $)$", {name, first, d.tensor(shape), outputs == 1 ? "" : d.random.of({"[0]", "[1]"})});
+  };
+  const Text once = apply(fill(d.has(Feature::InPlace) ? "$.clone()" : "$", {d.tensor(shape)}));
+  return d.random.percent(35) ? apply(once) : once;
+}
+
+Text layer(Draft& d, S shape) {
+  const auto make = [&](const Text& constructor) {
+    d.tracked |= constructor.find("Linear") != Text::npos || constructor.find("Conv") != Text::npos || constructor.find("GRU") != Text::npos;
+    return d.declare_in_set_up({d.fresh_name("m"), Variable::Kind::Layer}, constructor).name;
+  };
+  if (shape.empty()) {
+    const Dims source = d.shape();
+    return fill("$($, $)", {make("nn.MSELoss()"), d.tensor(source), d.tensor(source)});
+  }
+  if (shape.numel() == 0) return "";
+  Dims source = shape;
+  const Text bias = d.random.of({"", "", ", bias=False"});
+  if (shape.rank() == 4 && d.random.percent(70)) {
+    const bool pools = d.random.percent(30);
+    for (const int dim : {2, 3}) source[dim] = pools ? 2 * shape[dim] : shape[dim] + 1;
+    return fill("$($)", {make(pools ? "nn.AvgPool2d(2)" : fill("nn.Conv2d($, $, 2$)", {number(shape[1]), number(shape[1]), bias})), d.tensor(source)});
+  }
+  source[shape.rank() - 1] = std::max<std::int64_t>(d.size(), 1);
+  const Text features = fill("($, $$)", {number(source.back()), number(shape.back()), bias});
+  if (shape.rank() == 2 && d.random.percent(25)) {
+    return fill("$($$)", {make("nn.GRUCell" + features), d.tensor(source), d.random.percent(80) ? ", " + d.tensor(shape) : ""});
+  }
+  if (d.random.percent(50)) return fill("$($)", {make("nn.Linear" + features), d.tensor(source)});
+  const Text activation = d.random.of({"ReLU()", "ReLU(inplace=True)", "LeakyReLU()", "LeakyReLU(0.1, inplace=True)", "Tanh()"});
+  return fill("$($)", {make(fill("nn.Sequential(nn.Linear$, nn.$)", {features, activation})), d.tensor(source)});
+}
+
+Text gradient_attribute(Draft& d, S shape) {
+  const Variable* found = d.find([&](const Variable& v) { return v.parameter && v.shape == shape; });
+  if (found == nullptr) return "";
+  return fill("($.grad if $.grad is not None else $)", {found->name, found->name, d.constant(shape)});
+}
+
+}  // namespace
+
+std::span<const ExpressionForm> call_forms() {
+  static constexpr auto kForms = std::to_array<ExpressionForm>({
+      {Feature::Definitions, 6, call},
+      {Feature::Checkpoints, 8, checkpointed},
+      {Feature::CustomFunctions, 8, custom_function},
+      {Feature::Layers, 12, layer},
+      {Feature::GradAttribute, 4, gradient_attribute},
+  });
+  return kForms;
+}
+
+}  // namespace leakloop::generate

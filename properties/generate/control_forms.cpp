@@ -1,0 +1,71 @@
+// Blocks: branches, inner loops, grad modes and exceptions.
+
+#include "properties/generate/draft.h"
+
+namespace leakloop::generate {
+namespace {
+
+using Kind = Variable::Kind;
+
+void branch(Draft& d) {
+  d.random_block("if " + d.condition());
+  if (d.random.percent(15)) d.random_block("elif " + d.condition());
+  if (d.random.percent(25)) d.random_block("else");
+}
+
+void count_steps(Draft& d) {
+  const Text name = d.declare_in_set_up({d.fresh_name("n"), Kind::Counter}, "0").name;
+  if (d.in_function) return;
+  d.line(name + " += 1");
+  if (d.random.percent(50)) return;
+  d.block(fill("if $ == $", {name, number(d.random.between(2, 4))}), [&] {
+    d.line(name + " = 0");
+    d.statement();
+  });
+}
+
+void inner_loop(Draft& d) {
+  const Variable* list = d.find([](const Variable& v) { return v.kind == Kind::List; });
+  if (list == nullptr || d.random.percent(50)) {
+    return d.random_block(fill("for $ in range($)", {d.fresh_name("j"), number(d.random.between(1, 3))}), true);
+  }
+  const Variable entry{d.fresh_name("t"), Kind::Tensor, list->shape, list->tracked};
+  d.block(fill("for $ in $[-2:]", {entry.name, list->name}), [&] {
+    d.declare(entry);
+    d.statement();
+  });
+  d.forget(entry.name);
+}
+
+void grad_mode(Draft& d) {
+  const bool enable = d.random.percent(d.recording ? 5 : 60);
+  const bool before = std::exchange(d.recording, enable);
+  d.random_block(enable ? "with torch.enable_grad()" : "with torch.no_grad()", true);
+  d.recording = before;
+}
+
+void attempt(Draft& d) {
+  d.block("try", [&] {
+    d.statement();
+    if (d.random.percent(40)) d.block("if " + d.condition(), [&] { d.line("raise RuntimeError(\"stop\")"); });
+    d.statement();
+  });
+  d.block("except RuntimeError", [&] {
+    if (d.random.percent(40)) d.statement();
+  });
+}
+
+}  // namespace
+
+std::span<const StatementForm> control_forms() {
+  static constexpr auto kForms = std::to_array<StatementForm>({
+      {Feature::Branches, 7, branch},
+      {Feature::Branches, 1, count_steps},
+      {Feature::Branches, 2, inner_loop},
+      {Feature::NoGrad, 8, grad_mode},
+      {Feature::Exceptions, 2, attempt},
+  });
+  return kForms;
+}
+
+}  // namespace leakloop::generate

@@ -1,0 +1,130 @@
+#include "properties/generate/generator.h"
+
+#include "properties/loop/edit.h"
+#include "properties/loop/parser.h"
+#include "properties/model/model.h"
+#include "properties/model/predict.h"
+
+namespace leakloop::generate {
+namespace {
+
+using loop::Stmt;
+
+constexpr int kRepairs = 8;
+constexpr int kPercentLeftRaising = 12;
+/// Nearly every loop that raises at all does so this early.
+constexpr int kTrialIterations = 3;
+
+/// Gives each statement and expression the number of its statement as its line.
+void number_statements(loop::Loop& loop) {
+  int line = 0;
+  loop::for_each_statement(loop.statements, [&](Stmt& stmt) {
+    stmt.position.line = ++line;
+    for (loop::Expr& expr : stmt.exprs) loop::for_each_part(expr, [&](loop::Expr& part) { part.position.line = line; });
+  });
+}
+
+void remove_or_catch(loop::Loop& loop, int line, bool catchable, Random& random) {
+  const std::vector<loop::Place> places = loop::places(loop);
+  const auto culprit = std::ranges::find(places, line, [](const loop::Place& place) { return place->position.line; });
+  if (culprit == places.end()) {
+    loop = loop::parse("import torch\nfor i in range(100): pass");
+  } else if (catchable && (*culprit)->kind == Stmt::Kind::Expression && random.percent(20)) {
+    loop::catch_errors(*culprit);
+  } else {
+    culprit->replace({});
+    loop::remove_dependents(loop);
+  }
+}
+
+std::optional<Variable> describe(const std::string& name, const loop::Value& value, loop::Machine& machine) {
+  using Kind = Variable::Kind;
+  const auto is_usable = [](const loop::Value& tensor) {
+    return tensor.is_tensor() && tensor.layout().dtype == DType::Float32 && tensor.rank() <= 4 && tensor.layout().numel() <= 20'000;
+  };
+  if (is_usable(value)) {
+    const bool tracked = machine.requires_grad(value);
+    return Variable{name, Kind::Tensor, value.sizes(), tracked, tracked && !value.as<model::Tensor>().source.node};
+  }
+  if (value.is(loop::Type::List) || value.is(loop::Type::Deque)) {
+    const auto& entries = value.as<loop::Sequence>();
+    if (entries.size() == 0 || !is_usable(entries[0])) return std::nullopt;
+    return Variable{name, value.is(loop::Type::List) ? Kind::List : Kind::Deque, entries[0].sizes(), machine.requires_grad(entries[0])};
+  }
+  if (value.is(loop::Type::Int)) return Variable{name, Kind::Counter};
+  if (value.is(loop::Type::Layer)) return Variable{name, Kind::Layer};
+  if (value.is(loop::Type::Optimizer)) return Variable{name, Kind::Optimizer};
+  return std::nullopt;
+}
+
+}  // namespace
+
+void add_imports(loop::Loop& loop) {
+  static const loop::Block kImports = loop::parse_block(
+      "from torch.utils.checkpoint import checkpoint\nfrom torch import nn\nimport torch.nn.functional as F\n"
+      "import torch\nfrom collections import deque\n");
+  for (const Stmt& import : kImports) {
+    const std::string name = loop::imported_name(import);
+    const auto provides = [&](const Stmt& stmt) { return stmt.is_import() && loop::imported_name(stmt) == name; };
+    const auto uses = [&](const Stmt& stmt) { return loop::mentions(stmt, name); };
+    if (std::ranges::none_of(loop.statements, provides) && std::ranges::any_of(loop.statements, uses)) {
+      loop.statements.insert(loop.statements.begin(), import);
+    }
+  }
+}
+
+loop::Program repair(loop::Loop loop, Random& random) {
+  const bool may_raise = random.percent(kPercentLeftRaising);
+  const Plan trial{.iterations = kTrialIterations, .budget = loop::Budget::for_campaigns()};
+  for (int round = 0;; ++round) {
+    number_statements(loop);
+    try {
+      loop::Program program = loop::compile(std::move(loop));
+      const Trace trace = model::rehearse(program, trial);
+      if (!trace.error || (!trace.refusal && (may_raise || round >= kRepairs))) return program;
+      loop = std::move(program.loop);
+      remove_or_catch(loop, trace.error->line, trace.error->type == "RuntimeError", random);
+    } catch (const loop::Refusal& refusal) {
+      remove_or_catch(loop, refusal.position.line, false, random);
+    }
+  }
+}
+
+loop::Program generate(std::uint64_t seed, int size) {
+  Random random(seed);
+  Draft draft(random, {}, {}, "i");
+  for (int count = random.between(2, std::max(size, 2)); count > 0; --count) draft.statement();
+  const Addition addition = draft.take();
+  loop::Loop loop = loop::parse(addition.set_up + "for i in range(100): pass");
+  if (!addition.body.empty()) loop.body() = loop::parse_block(addition.body);
+  add_imports(loop);
+  return repair(std::move(loop), random);
+}
+
+std::vector<Variable> scope_at(const loop::Loop& loop, const loop::Place& place) {
+  loop::Names lasting;
+  loop::Names earlier;
+  for (const Stmt& stmt : loop.statements) loop::add_bound_names(stmt, &stmt == &loop.statements.back() ? earlier : lasting);
+  for (std::size_t i = 0; i < place.index; ++i) loop::add_bound_names((*place.block)[i], earlier);
+
+  const loop::Program program = loop::compile(loop::Loop(loop));
+  loop::Heap heap;
+  model::Model model(heap);
+  loop::Interpreter interpreter(program, heap, model, loop::Budget::for_campaigns(), [](const auto&, const auto&) {});
+  try {
+    interpreter.set_up();
+    interpreter.iterate();
+  } catch (const std::runtime_error&) {  // NOLINT(bugprone-empty-catch): what was bound until then will do
+  }
+  std::vector<Variable> scope;
+  for (std::size_t i = 0; i < program.globals.size(); ++i) {
+    const std::string& name = program.globals[i];
+    std::optional<Variable> variable = describe(name, interpreter.variables().fields[i].second.value, model);
+    if (!variable || (!lasting.contains(name) && !earlier.contains(name))) continue;
+    variable->lasting = lasting.contains(name);
+    scope.push_back(std::move(*variable));
+  }
+  return scope;
+}
+
+}  // namespace leakloop::generate

@@ -1,0 +1,70 @@
+#include "properties/generate/property.h"
+
+#include <rapidcheck.h>
+#include <rapidcheck/detail/TestListenerAdapter.h>
+
+#include "properties/generate/generator.h"
+#include "properties/loop/edit.h"
+#include "properties/loop/printer.h"
+
+namespace leakloop {
+namespace {
+
+/// Shared, because RapidCheck copies its values freely.
+struct Case {
+  std::shared_ptr<const loop::Program> program;  ///< null if shrinking left the language
+};
+
+[[maybe_unused]] void showValue(const Case& value, std::ostream& out) {  // NOLINT(readability-identifier-naming)
+  if (value.program) out << loop::print(value.program->loop);
+}
+
+Case without_statement(const Case& original, std::size_t index) {
+  loop::Loop loop = original.program->loop;
+  loop::places(loop)[index].replace({});
+  loop::remove_dependents(loop);
+  try {
+    if (loop != original.program->loop) return {std::make_shared<loop::Program>(loop::compile(std::move(loop)))};
+  } catch (const loop::Refusal&) {  // NOLINT(bugprone-empty-catch): it is no candidate then
+  }
+  return {};
+}
+
+rc::Gen<Case> any_loop() {
+  return [](const rc::Random& random, int size) {
+    const auto make = [seed = rc::Random(random).next(), size] {
+      return Case{std::make_shared<loop::Program>(generate::generate(seed, 3 + size / 10))};
+    };
+    return rc::shrinkable::shrinkRecur(make(), [](const Case& value) {
+      loop::Loop copy = value.program ? value.program->loop : loop::Loop{{loop::Stmt{}}};
+      return rc::seq::map(rc::seq::range<std::size_t>(0, loop::places(copy).size()),
+                          [value](std::size_t index) { return without_statement(value, index); });
+    });
+  };
+}
+
+}  // namespace
+
+std::optional<Counterexample> falsify(const Property& property, std::uint64_t seed, int runs) {
+  std::optional<Counterexample> smallest;
+  const rc::Gen<Case> loops = any_loop();
+  const auto holds = [&] {
+    const Case drawn = *loops;
+    if (!drawn.program) return true;
+    const std::optional<std::string> signature = property(*drawn.program);
+    if (!signature || (smallest && *signature != smallest->signature)) return true;
+    smallest = {drawn.program->loop, *signature};
+    return false;
+  };
+  rc::detail::TestListenerAdapter quiet;
+  const rc::detail::TestResult result = rc::detail::checkTestable(holds, rc::detail::TestMetadata(),
+                                                                  rc::detail::TestParams{.seed = seed, .maxSuccess = runs}, quiet);
+  if (!smallest && !result.is<rc::detail::SuccessResult>()) {
+    std::ostringstream message;
+    rc::detail::printResultMessage(result, message);
+    throw std::logic_error("a property threw: " + message.str());
+  }
+  return smallest;
+}
+
+}  // namespace leakloop

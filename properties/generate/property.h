@@ -1,0 +1,21 @@
+#pragma once
+
+// The invariants as RapidCheck properties.
+
+#include "properties/check/check.h"
+
+namespace leakloop {
+
+struct Counterexample {
+  loop::Loop loop;  ///< as far as RapidCheck shrank it
+  std::string signature;
+};
+
+/// Decides on one loop: the signature of what is wrong with it, or nothing.
+using Property = std::function<std::optional<std::string>(const loop::Program&)>;
+
+/// Tries `runs` generated loops. RapidCheck would accept any failure
+/// while shrinking, so the first one's signature is pinned.
+std::optional<Counterexample> falsify(const Property& property, std::uint64_t seed, int runs);
+
+}  // namespace leakloop

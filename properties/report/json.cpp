@@ -1,0 +1,64 @@
+#include "properties/report/json.h"
+
+#include <cmath>
+
+#include "properties/report/report.h"
+
+namespace leakloop {
+namespace {
+
+/// Whole rates are written as integers.
+Json rate(double value) { return value == std::floor(value) ? Json(static_cast<std::int64_t>(value)) : Json(value); }
+
+Json text_or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
+
+}  // namespace
+
+std::string to_json(const CheckedFile& file) {
+  const Report& report = file.report;
+  const std::optional<model::Course>& course = report.prediction.course;
+  Json json{
+      {"file", file.name},
+      {"verdict", name_of(report.verdict)},
+      {"bytes_per_iteration", rate(report.bytes_per_iteration)},
+      {"nodes_per_iteration", rate(report.nodes_per_iteration)},
+      {"hooks_per_iteration", rate(report.hooks_per_iteration)},
+      {"faster_than_linear", course && course->growth == model::Course::Growth::Faster},
+      {"period", report.period},
+      {"live_bytes", report.live_bytes},
+      {"peak_bytes", report.trace.last.peak_bytes},
+      {"peak_line", report.trace.peak_line > 0 ? Json(report.trace.peak_line) : Json()},
+      {"peak_reserved_bytes", report.trace.last.peak_reserved_bytes},
+      {"holder", or_null(report.holder)},
+      {"line", or_null(report.line)},
+      {"made_line", report.growth ? Json(report.growth->made_line) : Json()},
+      {"chain", report.chain},
+      {"error", nullptr},
+      {"signature", text_or_null(report.signature)},
+      {"message", text_or_null(report.message)},
+      {"fix", nullptr},
+      {"iterations", report.trace.iterations.size()},
+      {"device", file.device},
+  };
+  if (const std::optional<Raised>& error = report.prediction.trace.error) {
+    json["error"] = {{"line", error->line},
+                     {"iteration", error->iteration < 0 ? Json() : Json(error->iteration)},
+                     {"type", error->type},
+                     {"message", error->message}};
+  }
+  if (file.fix) {
+    json["fix"] = {{"change", file.fix->change},
+                   {"verdict", name_of(file.fix->verdict)},
+                   {"bytes_per_iteration", rate(file.fix->bytes_per_iteration)},
+                   {"nodes_per_iteration", rate(file.fix->nodes_per_iteration)}};
+  }
+  if (file.exhaustion) {
+    json["out_of_memory"] = {{"memory", file.exhaustion->memory},
+                             {"iteration", or_null(file.exhaustion->iteration)},
+                             {"extrapolated", file.exhaustion->extrapolated},
+                             {"known", file.exhaustion->known}};
+  }
+  return dump(json);
+}
+
+}  // namespace leakloop

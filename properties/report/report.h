@@ -1,0 +1,26 @@
+#pragma once
+
+// A checked file, for people and for programs.
+
+#include "properties/explain/exhaustion.h"
+#include "properties/explain/fixes.h"
+
+namespace leakloop {
+
+struct CheckedFile {
+  std::string name;
+  std::string source;
+  std::string device;
+  Report report;
+  std::optional<Fix> fix;
+  std::optional<Exhaustion> exhaustion;
+};
+
+std::string to_text(const CheckedFile& file);
+/// One line.
+std::string to_json(const CheckedFile& file);
+
+/// "512 B", "1.5 KiB", "1,916 MiB"
+std::string format_bytes(double bytes);
+
+}  // namespace leakloop

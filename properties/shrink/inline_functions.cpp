@@ -1,0 +1,68 @@
+// Puts a function's body in the place of a call.
+//
+//     def f(x):
+//         y = x.exp()          y = w.exp()
+//         return y * 2    =>   z = y * 2
+//     z = f(w)
+
+#include "properties/shrink/shrinking.h"
+
+namespace leakloop::shrinker {
+namespace {
+
+using loop::Expr;
+using loop::Stmt;
+
+/// The body with the call's arguments for the parameters. Empty if they do not match.
+loop::Block instantiate(const Stmt& def, const Expr& call) {
+  std::map<std::string, Expr> arguments;
+  for (std::size_t i = 1; i < def.exprs.size(); ++i) {
+    const Expr& parameter = def.exprs[i];
+    const bool given = i < call.parts.size() && call.parts[i].kind != Expr::Kind::Keyword;
+    if (!given && parameter.parts.empty()) return {};
+    arguments[parameter.text] = given ? call.parts[i] : parameter.parts[0];
+  }
+  loop::Block body = def.body;
+  std::vector<Expr*> reads;
+  loop::for_each_expression(body, [&](Expr& expr) {
+    if (expr.kind == Expr::Kind::Name && arguments.contains(expr.text)) reads.push_back(&expr);
+  });
+  for (Expr* read : reads) *read = Expr(arguments[read->text]);
+  return body;
+}
+
+/// Replaces the first call in this statement.
+bool inline_call(const Stmt& def, const loop::Place& place) {
+  Expr* call = nullptr;
+  for (Expr& expr : place->exprs) {
+    loop::for_each_part(expr, [&](Expr& part) {
+      if (call == nullptr && part.kind == Expr::Kind::Call && part.parts[0].is_name(def.exprs[0].text)) call = &part;
+    });
+  }
+  loop::Block body = call != nullptr ? instantiate(def, *call) : loop::Block();
+  if (body.empty()) return false;
+  *call = {.kind = Expr::Kind::None};
+  if (body.back().kind == Stmt::Kind::Return) {
+    if (!body.back().exprs.empty()) *call = body.back().exprs[0];
+    body.pop_back();
+  }
+  body.push_back(*place);
+  place.replace(std::move(body));
+  return true;
+}
+
+}  // namespace
+
+void inline_functions(Shrinking& shrinking) {
+  shrinking.edit_statements([](loop::Loop& loop, const loop::Place& definition) {
+    if (definition->kind != Stmt::Kind::Def) return false;
+    const Stmt def = *definition;
+    definition.replace({});
+    bool inlined = false;
+    const std::vector<loop::Place> places = loop::places(loop);
+    for (std::size_t i = places.size(); i-- > 0;) inlined |= inline_call(def, places[i]);
+    return inlined;
+  });
+}
+
+}  // namespace leakloop::shrinker
