@@ -1,0 +1,2 @@
+add_executable(leakloop-sample sample_loops.cpp)
+target_link_libraries(leakloop-sample PRIVATE properties_release)

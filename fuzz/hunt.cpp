@@ -11,8 +11,9 @@
 namespace leakloop::fuzz {
 namespace {
 
-/// One loop in this many is checked against the costly invariants too.
-constexpr int kThoroughEvery = 200;
+/// The costly invariants get about one part in this many of a campaign's work.
+constexpr int kThoroughShare = 8;
+constexpr std::int64_t kMaxAllocationsToFail = 150;
 constexpr double kProgressSeconds = 0.25;
 /// RapidCheck goes through its sizes once in a batch.
 constexpr int kBatch = 101;
@@ -42,8 +43,19 @@ Hunter::Hunter(Hunt hunt) : hunt_(std::move(hunt)), target_(engine_target(hunt_.
 Report Hunter::examine(const loop::Program& program, bool draw_heap) {
   if (!hunt_.pinned.empty()) return re_examine(program, hunt_.pinned);
   CheckOptions options{.budget = hunt_.budget(), .explain_growth = hunt_.growth, .draw_heap = draw_heap};
-  if (++loops_ % kThoroughEvery == 0 && !hunt_.growth) options.invariants = Invariants::all();
   Report report = check(program, *target_, options);
+  ++loops_;
+  // Counted in operations rather than seconds, so that a seed always samples the same loops.
+  const loop::Usage& usage = report.trace.last;
+  const std::int64_t iterations = report.trace.stopped_in + 2;
+  const std::int64_t to_fail = 2 * usage.allocations / iterations;
+  credit_ += usage.operations;
+  if (credit_ > 0 && to_fail <= kMaxAllocationsToFail && !hunt_.growth && !is_bug(report.verdict)) {
+    const std::int64_t one_run = 3 * (usage.operations + report.prediction.trace.last.elements / 100) / iterations;
+    credit_ -= kThoroughShare * (to_fail * one_run + usage.operations);
+    options.invariants = Invariants::all();
+    report = check(program, *target_, options);
+  }
   raised_ += static_cast<int>(report.expected == Verdict::Error);
   if (seconds() > last_sent_ + kProgressSeconds) send({});
   return report;

@@ -64,6 +64,7 @@ class Hunter {
   std::set<std::string> announced_;
   std::int64_t loops_ = 0;
   std::int64_t raised_ = 0;
+  std::int64_t credit_ = 0;  ///< work that the costly invariants may spend
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
   double last_sent_ = 0;
 };

@@ -52,7 +52,8 @@ Layout slice(Layout layout, const Range& range) {
     fail(ErrorKind::Index, "Slice: the range lies outside {}", to_string(layout));
   }
   if (range.count > 0) layout.offset += range.start * layout.strides[d];
-  if (range.count > 1) layout.strides[d] *= range.step;
+  // A step beyond the last element is never taken, so it need not be allowed to overflow.
+  if (range.count > 1 || (layout.strides[d] < kMaxElements && range.step < 1024)) layout.strides[d] *= range.step;
   layout.sizes[d] = range.count;
   if (range.drop) {
     layout.sizes = layout.sizes.without(d);

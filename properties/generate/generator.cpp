@@ -11,7 +11,7 @@ namespace {
 using loop::Stmt;
 
 constexpr int kRepairs = 8;
-constexpr int kPercentLeftRaising = 12;
+constexpr int kPercentLeftRaising = 40;
 /// Nearly every loop that raises at all does so this early.
 constexpr int kTrialIterations = 3;
 
@@ -93,7 +93,7 @@ loop::Program repair(loop::Loop loop, Random& random) {
 loop::Program generate(std::uint64_t seed, int size) {
   Random random(seed);
   Draft draft(random, {}, {}, "i");
-  for (int count = random.between(2, std::max(size, 2)); count > 0; --count) draft.statement();
+  for (int count = random.between(1, std::max(size, 1)); count > 0; --count) draft.statement();
   const Addition addition = draft.take();
   loop::Loop loop = loop::parse(addition.set_up + "for i in range(100): pass");
   if (!addition.body.empty()) loop.body() = loop::parse_block(addition.body);

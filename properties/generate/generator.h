@@ -5,8 +5,8 @@
 
 namespace leakloop::generate {
 
-/// A random loop of up to about `size` statements. It depends on the seed and the size alone.
-loop::Program generate(std::uint64_t seed, int size = 10);
+/// A random loop of up to `size` statement forms, each of a line or a few. It depends on the seed and the size alone.
+loop::Program generate(std::uint64_t seed, int size = 6);
 
 /// Most random statements are fine, but not in every company. This takes out, or catches, those that raise;
 /// it leaves a few in on purpose, to check the error paths. The result is in the loop language.

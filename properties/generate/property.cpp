@@ -33,7 +33,7 @@ Case without_statement(const Case& original, std::size_t index) {
 rc::Gen<Case> any_loop() {
   return [](const rc::Random& random, int size) {
     const auto make = [seed = rc::Random(random).next(), size] {
-      return Case{std::make_shared<loop::Program>(generate::generate(seed, 3 + size / 10))};
+      return Case{std::make_shared<loop::Program>(generate::generate(seed, 2 + size / 16))};
     };
     return rc::shrinkable::shrinkRecur(make(), [](const Case& value) {
       loop::Loop copy = value.program ? value.program->loop : loop::Loop{{loop::Stmt{}}};

@@ -1,5 +1,7 @@
 #include "properties/model/horizon.h"
 
+#include "properties/model/objects.h"
+
 namespace leakloop::model {
 namespace {
 
@@ -38,6 +40,17 @@ std::int64_t container_turnover(const loop::Heap& heap, int window_start, int la
   return total;
 }
 
+/// Whether a variable can pass a graph on from one iteration to the next. Constants, functions and
+/// parameters with plain gradients cannot.
+bool may_relay(const loop::Slot& slot) {
+  const auto has_changed = [](const Tensor& tensor) {
+    return tensor.source.node || tensor.storage->born().iteration >= 0 || (tensor.grad && tensor.grad->source.node);
+  };
+  if (slot.stored.iteration >= 0) return !slot.value.is_number();
+  if (slot.value.is_tensor()) return has_changed(slot.value.as<Tensor>());
+  return slot.value.is(loop::Type::Context);
+}
+
 }  // namespace
 
 std::optional<Course> Horizon::observe(const Figures& figures) {
@@ -66,7 +79,7 @@ void Horizon::propose(int cycle, int from, bool rising) {
   // A value can pass through each carried variable in turn, one cycle at a time, before anything levels off.
   int carried = 0;
   for (std::size_t i = 0; i < interpreter_.variables().fields.size(); ++i) {
-    carried += static_cast<int>(interpreter_.is_carried(i));
+    carried += static_cast<int>(interpreter_.is_carried(i) && may_relay(interpreter_.variables().fields[i].second));
   }
   const auto after = [&](std::int64_t cycles) { return static_cast<int>(std::min<std::int64_t>(count() + cycles * cycle, 1 << 30)); };
   const std::int64_t turnover = container_turnover(interpreter_.heap(), from, count() - cycle);

@@ -97,7 +97,7 @@ constexpr auto kRows = std::to_array<Row>({
     {Op::Sub, {}, [](C c) { return c.wrt == 0 ? c.g : -c.g; }},
     {Op::Mul, {"b", "a"}, [](C c) { return c.g * (c.wrt == 0 ? c.b : c.a); }},
     {Op::Div, {"b", "ab"}, [](C c) { return c.wrt == 0 ? c.g / c.b : -(c.g * (c.a / c.b / c.b)); }},
-    {Op::Pow, {"ab", "aby"}, power},
+    {Op::Pow, {"aby", "aby"}, power},
     {Op::Copy, {}, [](C c) { return c.wrt == 0 ? c.zeros() : c.g; }},
     {Op::ReluGrad, {"b", ""}, [](C c) { return c.wrt == 0 ? c.g(Op::ReluGrad, c.b) : c.zeros(); }},
     {Op::TanhGrad, {"b", "ab"}, [](C c) { return c.wrt == 0 ? c.g(Op::TanhGrad, c.b) : c.g * c.b * c.k() * c.a; }},

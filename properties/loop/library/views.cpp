@@ -104,6 +104,7 @@ void assign_to_tensor(Interpreter& in, const Value& tensor, const Value& index, 
   }
   Dims sizes = value.sizes();
   while (sizes.rank() > target.rank() && sizes[0] == 1) sizes = sizes.without(0);
+  while (sizes.rank() < target.rank() && !sizes.empty() && target.sizes()[target.rank() - sizes.rank() - 1] == 1) sizes = sizes.with(0, 1);
   run_in_place(in, Op::Copy, {target, sizes == value.sizes() ? value : view(in, value, sizes)});
 }
 

@@ -1,0 +1,54 @@
+// Prints generated loops as lines of JSON, each with the engine's figures and the time that generating and
+// checking it took. The scripts that run the same loops on PyTorch read this.
+//
+//     leakloop-sample FIRST_SEED COUNT
+
+#include <chrono>
+
+#include "properties/check/check.h"
+#include "properties/generate/generator.h"
+#include "properties/loop/printer.h"
+#include "properties/report/json.h"
+#include "properties/targets/engine_target.h"
+
+namespace leakloop {
+namespace {
+
+void sample(std::uint64_t seed, Target& target) {
+  const CheckOptions options{.budget = loop::Budget::for_campaigns(), .explain_growth = false};
+  const auto start = std::chrono::steady_clock::now();
+  const loop::Program program = generate::generate(seed);
+  const Report report = check(program, target, options);
+  const std::chrono::duration<double> seconds = std::chrono::steady_clock::now() - start;
+
+  Json bytes = Json::array();
+  for (const loop::Usage& usage : report.trace.iterations) bytes.push_back(usage.live.bytes);
+  const std::optional<Raised>& error = report.trace.error;
+  fmt::print("{}\n", dump({{"seed", seed},
+                           {"loop", loop::print(program.loop)},
+                           {"verdict", name_of(report.verdict)},
+                           {"bytes", bytes},
+                           {"error", error ? Json(error->type + ": " + error->message) : Json()},
+                           {"seconds", seconds.count()}}));
+}
+
+}  // namespace
+}  // namespace leakloop
+
+int main(int argc, char** argv) {
+  try {
+    if (argc != 3) throw std::invalid_argument("usage: leakloop-sample FIRST_SEED COUNT");
+    const std::unique_ptr<leakloop::Target> target = leakloop::engine_target({});
+    const std::uint64_t first = std::stoull(argv[1]);
+    for (std::uint64_t seed = first; seed < first + std::stoull(argv[2]); ++seed) {
+      try {
+        leakloop::sample(seed, *target);
+      } catch (const leakloop::loop::Refusal&) {  // NOLINT(bugprone-empty-catch): it reads a name too late
+      }
+    }
+    return 0;
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "%s\n", error.what());
+    return 2;
+  }
+}
