@@ -123,7 +123,7 @@ int demonstrate() {
   const engine::DefectInfo& defect = engine::defect_catalogue().front();
   step(fmt::format("\n2. Planting the defect {} ({}), and hunting it.", defect.name, defect.description));
   const fuzz::TemporaryFolder folder;
-  const Options hunt{.defects = {std::string(defect.name)}, .out = folder.path(), .seconds = 60, .max_findings = 1};
+  const Options hunt{.defects = {std::string(defect.name)}, .out = folder.path(), .seed = 1, .seconds = 60, .max_findings = 1};
   const Generator generator = fuzz::has_sibling_program("leakloop-fuzzer") ? Generator::LibFuzzer : Generator::RapidCheck;
   if (run(hunt, generator, "cpu", false).findings.empty()) return 1;
   step("\nNext: `leakloop check FILE` explains a loop of your own, and `leakloop --help` lists the commands.");

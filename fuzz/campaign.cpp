@@ -119,7 +119,7 @@ class Campaign {
   }
 
   bool is_new(const std::string& signature) const {
-    return !has_enough() && std::ranges::count(result_.findings, signature, &Finding::signature) == 0;
+    return !has_enough() && std::ranges::none_of(result_.findings, [&](const Finding& known) { return cause_of(known.signature) == cause_of(signature); });
   }
 
   void shrink_and_save(const Event& event, double found_after) {

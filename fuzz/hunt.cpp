@@ -12,8 +12,8 @@ namespace leakloop::fuzz {
 namespace {
 
 /// The costly invariants get about one part in this many of a campaign's work.
-constexpr int kThoroughShare = 8;
-constexpr std::int64_t kMaxAllocationsToFail = 150;
+constexpr int kThoroughShare = 5;
+constexpr std::int64_t kMaxAllocationsToFail = 48;
 constexpr double kProgressSeconds = 0.25;
 /// RapidCheck goes through its sizes once in a batch.
 constexpr int kBatch = 101;
@@ -67,11 +67,11 @@ Report Hunter::re_examine(const loop::Program& program, const std::string& signa
 
 bool Hunter::is_new_finding(const Report& report) const {
   if (!hunt_.pinned.empty()) return report.signature == hunt_.pinned;
-  return (hunt_.growth ? report.verdict == Verdict::Grows : is_bug(report.verdict)) && !announced_.contains(report.signature);
+  return (hunt_.growth ? report.verdict == Verdict::Grows : is_bug(report.verdict)) && !announced_.contains(cause_of(report.signature));
 }
 
 void Hunter::announce(const std::string& signature, const std::string& loop) {
-  announced_.insert(signature);
+  announced_.emplace(cause_of(signature));
   send({.signature = signature, .loop = loop});
 }
 

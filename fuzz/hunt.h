@@ -61,7 +61,7 @@ class Hunter {
 
   Hunt hunt_;
   std::unique_ptr<Target> target_;
-  std::set<std::string> announced_;
+  std::set<std::string, std::less<>> announced_;  ///< causes
   std::int64_t loops_ = 0;
   std::int64_t raised_ = 0;
   std::int64_t credit_ = 0;  ///< work that the costly invariants may spend

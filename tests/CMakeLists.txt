@@ -1,0 +1,37 @@
+find_package(GTest REQUIRED)
+find_package(Python3 REQUIRED COMPONENTS Interpreter)
+include(GoogleTest)
+
+# The tests are compiled once, and linked against each flavour of the libraries.
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_library(test_objects OBJECT ${sources})
+target_link_libraries(test_objects PRIVATE fuzz_release GTest::gtest)
+target_compile_options(test_objects PRIVATE -O0)
+target_compile_definitions(test_objects PRIVATE LEAKLOOP_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+target_precompile_headers(test_objects PRIVATE ${LEAKLOOP_COMMON_HEADERS} <gtest/gtest.h>)
+
+foreach(flavour IN LISTS LEAKLOOP_FLAVOURS)
+  add_executable(leakloop-tests-${flavour} $<TARGET_OBJECTS:test_objects>)
+  target_link_libraries(leakloop-tests-${flavour} PRIVATE fuzz_${flavour} GTest::gtest_main)
+  gtest_discover_tests(leakloop-tests-${flavour} TEST_PREFIX ${flavour}. NO_PRETTY_VALUES DISCOVERY_TIMEOUT 60
+    PROPERTIES LABELS ${flavour} ENVIRONMENT OPENBLAS_NUM_THREADS=1)
+endforeach()
+
+file(GLOB regressions CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/corpus/regressions/*.py)
+foreach(regression IN LISTS regressions)
+  get_filename_component(name ${regression} NAME_WE)
+  add_test(NAME regression.${name} COMMAND leakloop replay ${regression})
+endforeach()
+
+set(command_line_suites FileCommands PropCommand)
+if(TARGET leakloop-fuzzer)
+  list(APPEND command_line_suites FuzzCommand)
+  add_test(NAME sanitized.parser_fuzzer COMMAND leakloop-parser-fuzzer -seed=1 -runs=20000 -max_len=600
+    ${CMAKE_CURRENT_BINARY_DIR}/parser_corpus ${PROJECT_SOURCE_DIR}/corpus/regressions)
+  file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/parser_corpus)
+  set_tests_properties(sanitized.parser_fuzzer PROPERTIES LABELS sanitized)
+endif()
+foreach(suite IN LISTS command_line_suites)
+  add_test(NAME cli.${suite} COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/cli_test.py ${suite})
+  set_tests_properties(cli.${suite} PROPERTIES ENVIRONMENT LEAKLOOP=$<TARGET_FILE:leakloop>)
+endforeach()

@@ -39,6 +39,8 @@ class Node : public Object {
   /// Of the nodes that are ready, the highest runs first: the one made last.
   virtual std::uint64_t priority() const { return serial(); }
 
+  std::int64_t number() const { return counted_.number(); }
+
   std::vector<Input> inputs;
   std::vector<Output> outputs;
   std::vector<Ref<Saved>> saved;  ///< entries may be null

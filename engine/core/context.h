@@ -22,16 +22,17 @@ struct Tally {
 /// A member that counts its owner in a tally.
 class Counted {
  public:
-  explicit Counted(Tally& tally) : tally_(tally) {
-    ++tally.live;
-    ++tally.made;
-  }
+  explicit Counted(Tally& tally) : tally_(tally), number_(++tally.made) { ++tally.live; }
   Counted(const Counted&) = delete;
   Counted& operator=(const Counted&) = delete;
   ~Counted() { --tally_.live; }
 
+  /// Counts from 1 in the order of making.
+  std::int64_t number() const { return number_; }
+
  private:
   Tally& tally_;
+  std::int64_t number_;
 };
 
 /// What PyTorch keeps in thread-local and global variables.

@@ -14,7 +14,7 @@ constexpr unsigned kBoth = kFirst | kSecond;
 constexpr unsigned kAllThree = kBoth | kThird;
 
 Tensor convolve(B b, const Tensor& image, const Tensor& weight) {
-  if (b.grad.context().planted(Defect::DoubleBackwardBuffer)) clone(image)->storage.lose();
+  if (b.grad.context().planted(Defect::DoubleBackwardBuffer)) make<Storage>(b.grad.context(), image->storage->bytes()).lose();
   return apply(Op::Conv, {image, weight}, b.attrs);
 }
 

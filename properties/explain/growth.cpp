@@ -59,7 +59,7 @@ std::vector<Kept> list_kept(const HeapGraph& heap, const Vertices& grown) {
   }
   std::vector<Kept> all;
   for (auto& [storage, kept] : by_storage) all.push_back(std::move(kept));
-  std::ranges::stable_sort(all, std::greater(), &Kept::bytes);
+  std::ranges::sort(all, {}, [](const Kept& kept) { return std::tuple(-kept.bytes, kept.line, kept.what); });
   return all;
 }
 

@@ -73,7 +73,14 @@ class Comparison {
  private:
   void match(const HeapGraph& reference) {
     std::vector<std::pair<std::uint32_t, std::uint32_t>> pairs{{0, 0}};
-    shared_[0] = true;
+    // Nodes are matched by number too, since no variable leads to those in cycles and temporaries.
+    std::unordered_map<std::int64_t, std::uint32_t> nodes;
+    for (std::uint32_t i = 0; i < reference.size(); ++i) nodes.emplace(reference[i].number, i);
+    for (std::uint32_t i = 0; i < heap_.size(); ++i) {
+      const auto twin = heap_[i].number == 0 ? nodes.end() : nodes.find(heap_[i].number);
+      shared_[i] = i == 0 || (twin != nodes.end() && reference[twin->second].label == heap_[i].label);
+      if (i > 0 && shared_[i]) pairs.emplace_back(i, twin->second);
+    }
     for (std::size_t next = 0; next < pairs.size(); ++next) {  // NOLINT(modernize-loop-convert): it grows
       const auto [mine, theirs] = pairs[next];
       std::unordered_map<std::string_view, std::vector<std::uint32_t>> counterparts;  // by role, the first last
@@ -112,9 +119,10 @@ class Comparison {
 
   std::string cause_of(const Hop& hop) const {
     const std::string_view kind = heap_[hop.holder].kind;
-    // The interpreter's objects name their links after the loop's variables.
-    const bool is_named = is_lawful(kind, "any name at all");
-    return std::string(kind) + " -> " + (is_named ? std::string(heap_[hop.link->target].kind) : hop.link->role);
+    const std::string held(heap_[hop.link->target].kind);
+    if (!is_lawful(kind, hop.link->role)) return std::string(kind) + " -> " + hop.link->role;
+    // A graph that should not be there shows at whichever of its edges the comparison meets first.
+    return held == "node" ? "a graph" : std::string(kind) + " -> " + held;
   }
 
   /// By cause rather than by position, so that the choice survives shrinking.
@@ -132,7 +140,8 @@ class Comparison {
     } else if (onward.reached(hop.holder)) {
       blame.chain = word_cycle(heap_, onward.path_to(hop.holder));
     } else {
-      blame.chain = {std::string(heap_[hop.holder].kind), hop.link->role};
+      const Vertex& holder = heap_[hop.holder];
+      blame.chain = {holder.label.empty() ? std::string(holder.kind) : holder.label, hop.link->role};
     }
     return blame;
   }

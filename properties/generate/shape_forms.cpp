@@ -50,7 +50,7 @@ Text part_of_larger(Draft& d, S shape) {
 }
 
 Text copied(Draft& d, S shape) {
-  return d.tensor(shape) + d.random.of({".clone()", ".clone()", ".contiguous()", ".contiguous()", ".float()", ".to(\"cpu\")"});
+  return d.tensor(shape) + d.random.of({".clone()", ".clone()", ".contiguous()", ".contiguous()", ".float()", ".to(\"cpu\")", ".cuda()"});
 }
 
 Text joined(Draft& d, S shape) {

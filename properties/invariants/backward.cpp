@@ -10,6 +10,7 @@ Breach check_backward(const Evidence& evidence) {
   for (std::size_t i = 0; i < common; ++i) {
     const Sample& expected = evidence.model.samples[i];
     const Sample& actual = evidence.target.samples[i];
+    if (expected.live.exceeds(actual.live)) break;  // what follows a loss is no evidence
     const std::int64_t excess = actual.live.saved - expected.live.saved;
     // Where nodes are in excess as well, more has gone wrong than this.
     if (actual.ran_backward && excess > excess_before && actual.live.nodes == expected.live.nodes) {

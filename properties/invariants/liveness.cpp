@@ -12,24 +12,25 @@ Breach compare_errors(const Evidence& evidence, std::size_t common) {
   const auto fault = [&](const std::string& cause, const std::string& message) {
     return Violation{Invariant::Liveness, false, common == 0 ? 0 : common - 1, message, cause};
   };
+  const auto differs = [&](const std::string& message) { return fault("raises differently", message); };
   if (target.crash) return fault("internal error", "the target broke an assumption of its own: " + *target.crash);
 
   const bool model_stopped = common == model.samples.size();
   const bool target_stopped = common == target.samples.size();
   if (!model_stopped && !target_stopped && !(model.error && common + 1 == model.samples.size()) &&
       !(target.error && common + 1 == target.samples.size())) {
-    return fault("takes another path", fmt::format("the target goes on at line {}, the model at line {}",
+    return differs(fmt::format("the target goes on at line {}, the model at line {}",
                                                    target.samples[common].stamp.line, model.samples[common].stamp.line));
   }
   const auto raises_here = [&](const Trace& trace) { return trace.error && trace.samples.size() <= common + 1; };
   if (target.error && raises_here(target) && !(raises_here(model) && evidence.ran_alike()) && !(model_stopped && model.exhausted)) {
-    return fault("raises wrongly", fmt::format("the target raises at line {}, and the model does not: {}", target.error->line, target.error->message));
+    return differs(fmt::format("the target raises at line {}, and the model does not: {}", target.error->line, target.error->message));
   }
   if (model.error && raises_here(model) && !evidence.ran_alike() && !(target_stopped && target.exhausted)) {
-    return fault("fails to raise", fmt::format("the model raises at line {}, and the target does not: {}", model.error->line, model.error->message));
+    return differs(fmt::format("the model raises at line {}, and the target does not: {}", model.error->line, model.error->message));
   }
   if (model.error && target.error && model.error->type != target.error->type) {
-    return fault("raises wrongly", fmt::format("the target raises {}, the model {}", target.error->type, model.error->type));
+    return differs(fmt::format("the target raises {}, the model {}", target.error->type, model.error->type));
   }
   return std::nullopt;
 }

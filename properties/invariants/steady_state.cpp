@@ -7,7 +7,7 @@ namespace leakloop {
 Breach check_steady_state(const Evidence& evidence) {
   const std::optional<model::Course>& course = evidence.prediction.course;
   const std::vector<loop::Usage>& iterations = evidence.target.iterations;
-  if (!course || course->growth != model::Course::Growth::None || iterations.size() != evidence.model.iterations.size()) {
+  if (!course || course->growth != model::Course::Growth::None || !evidence.ran_alike()) {
     return std::nullopt;
   }
   const Figures& now = iterations.back().live;

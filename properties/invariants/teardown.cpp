@@ -5,8 +5,9 @@
 namespace leakloop {
 
 Breach check_teardown(const Evidence& evidence) {
-  // Once the runs have parted, the model's cycles say nothing about the target's.
-  if (!evidence.ran_alike()) return std::nullopt;
+  // Once the runs have parted, the model's cycles say nothing about the target's, unless there are none.
+  const bool leaves_nothing = evidence.model.teardown == Figures{} && !evidence.model.exhausted && !evidence.target.exhausted && !evidence.target.error;
+  if (!evidence.ran_alike() && !leaves_nothing) return std::nullopt;
   const Figures& expected = evidence.model.teardown;
   const Figures& actual = evidence.target.teardown;
   if (actual == expected) return std::nullopt;

@@ -68,8 +68,13 @@ void remove_dependents(Loop& loop) {
 
 void remove_unused_imports(Loop& loop) {
   Names used;
-  for_each_expression(loop.statements, [&](const Expr& expr) {
-    if (expr.kind == Expr::Kind::Name) used.insert(expr.text);
+  for_each_statement(loop.statements, [&](const Stmt& stmt) {
+    if (stmt.is_import()) return;
+    for (const Expr& expr : stmt.exprs) {
+      for_each_part(expr, [&](const Expr& part) {
+        if (part.kind == Expr::Kind::Name) used.insert(part.text);
+      });
+    }
   });
   std::erase_if(loop.statements, [&](const Stmt& stmt) { return stmt.is_import() && !used.contains(imported_name(stmt)); });
 }

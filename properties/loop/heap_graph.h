@@ -20,6 +20,7 @@ struct Vertex {
   std::string_view kind;
   std::string label;       ///< an op's name, or a tensor's type
   std::int64_t bytes = 0;  ///< of a storage; or, of a tensor, those that its elements need
+  std::int64_t number = 0;  ///< of a node, in the order of making: the same on every machine
   Stamp born;
   Visit visit = Visit::Never;
   std::vector<Link> links;

@@ -57,8 +57,8 @@ Ref<Tensor> Model::view_of(Tensor& tensor, const Layout& layout) const {
 }
 
 Ref<Node> Model::new_node(Node::Role role) {
-  const std::int64_t head_start = role == Node::Role::Accumulate ? std::int64_t{1} << 62 : 0;
-  return heap_.make<Node>(usage_.live, role, head_start + ++usage_.recorded);
+  ++usage_.recorded;
+  return heap_.make<Node>(usage_.live, role, ++nodes_made_);
 }
 
 bool Model::tracks(std::span<const Ref<Tensor>> inputs) const {

@@ -80,6 +80,7 @@ class Model final : public loop::Machine {
 
   Heap& heap_;
   loop::Usage usage_;
+  std::int64_t nodes_made_ = 0;
   bool grad_enabled_ = true;
 };
 

@@ -47,6 +47,7 @@ void Node::visit(HoldVisitor& visitor) {
 
 void Node::describe(loop::Vertex& vertex) const {
   vertex.label = name();
+  vertex.number = number;
   vertex.visit = visited;
 }
 

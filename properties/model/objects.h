@@ -148,16 +148,18 @@ struct Node final : loop::Object {
     Weak<Tensor> retainer;
   };
 
-  Node(Heap& heap, loop::Figures& live, Role what, std::int64_t number)
-      : Object(heap), role(what), order(number), entry(live.nodes, 1) {}
+  Node(Heap& heap, loop::Figures& live, Role what, std::int64_t count)
+      : Object(heap), role(what), number(count), entry(live.nodes, 1) {}
   std::string_view kind() const override { return "node"; }
   void visit(HoldVisitor& visitor) override;
   void describe(loop::Vertex& vertex) const override;
   std::uint64_t fingerprint() const override;
   std::string_view name() const;
+  /// Of the nodes that are ready, the highest runs first.
+  std::int64_t priority() const { return number + (role == Role::Accumulate ? std::int64_t{1} << 62 : 0); }
 
   Role role;
-  std::int64_t order;  ///< of the nodes that are ready, the highest runs first
+  std::int64_t number;
   Op op = Op::Clone;
   Attrs attrs;
   std::vector<Input> inputs;

@@ -73,7 +73,7 @@ void Pass::survey(const std::vector<Port>& roots, const std::vector<Port>& wante
   std::vector<State*> all;
   const auto meet = [&](const Port& port) {
     if (!port.node) return;
-    State& state = states_[port.node->order];
+    State& state = states_[port.node->number];
     if (state.pending++ > 0) return;
     state.node = port.node.get();
     state.runs = wanted.empty();
@@ -89,19 +89,19 @@ void Pass::survey(const std::vector<Port>& roots, const std::vector<Port>& wante
   std::unordered_multimap<std::int64_t, State*> consumers;
   for (State* state : all) {
     for (const Node::Input& input : state->node->inputs) {
-      if (input.port.node) consumers.emplace(input.port.node->order, state);
+      if (input.port.node) consumers.emplace(input.port.node->number, state);
     }
   }
   std::vector<std::int64_t> frontier;
   for (const Port& port : wanted) {
-    if (!port.node || !states_.contains(port.node->order)) continue;
+    if (!port.node || !states_.contains(port.node->number)) continue;
     state_of(port).wanted = true;
-    frontier.push_back(port.node->order);
+    frontier.push_back(port.node->number);
   }
   while (!frontier.empty()) {
     auto [consumer, end] = consumers.equal_range(frontier.back());
     for (frontier.pop_back(); consumer != end; ++consumer) {
-      if (!std::exchange(consumer->second->runs, true)) frontier.push_back(consumer->second->node->order);
+      if (!std::exchange(consumer->second->runs, true)) frontier.push_back(consumer->second->node->number);
     }
   }
 }
@@ -112,7 +112,7 @@ void Pass::send(const Port& port, const Ref<Tensor>& grad) {
   state.grads.resize(port.node->outputs.size());
   Ref<Tensor>& total = state.grads[port.output];
   if (grad) total = total && create_graph_ ? model_.run(Op::Add, std::array{total, grad}) : grad;
-  if (--state.pending == 0) ready_.emplace(port.node->order, &state);
+  if (--state.pending == 0) ready_.emplace(port.node->priority(), &state);
 }
 
 /// Shows the gradient of one output to its hooks, then to the tensor that retains it.

@@ -32,7 +32,7 @@ class Pass {
     Tensors grads;
   };
 
-  State& state_of(const Port& port) { return states_.at(port.node->order); }
+  State& state_of(const Port& port) { return states_.at(port.node->number); }
   bool is_reached(const Port& port) { return port.node && (state_of(port).runs || state_of(port).wanted); }
   void survey(const std::vector<Port>& roots, const std::vector<Port>& wanted);
   void send(const Port& port, const Ref<Tensor>& grad);

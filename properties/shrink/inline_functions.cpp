@@ -51,10 +51,31 @@ bool inline_call(const Stmt& def, const loop::Place& place) {
   return true;
 }
 
+/// Turns a custom Function into a plain one that does its forward, with a variable for each attribute of ctx.
+bool flatten_class(loop::Loop& loop, Stmt& type) {
+  const Expr name = type.exprs[0];
+  Stmt def = type.body[0];
+  if (!def.exprs[0].is_name("forward") || def.exprs.size() < 2) return false;
+  const std::string context = def.exprs[1].text;
+  def.exprs.erase(def.exprs.begin());
+  def.exprs[0] = name;
+  type = std::move(def);
+  loop::for_each_expression(loop.statements, [&](Expr& expr) {
+    if (expr.kind != Expr::Kind::Attribute) return;
+    if (expr.parts[0].is_name(context)) {
+      expr = {.kind = Expr::Kind::Name, .text = context + "_" + expr.text};
+    } else if (expr.parts[0].is_name(name.text)) {
+      expr = name;
+    }
+  });
+  return true;
+}
+
 }  // namespace
 
 void inline_functions(Shrinking& shrinking) {
   shrinking.edit_statements([](loop::Loop& loop, const loop::Place& definition) {
+    if (definition->kind == Stmt::Kind::Class && !flatten_class(loop, *definition)) return false;
     if (definition->kind != Stmt::Kind::Def) return false;
     const Stmt def = *definition;
     definition.replace({});

@@ -26,6 +26,16 @@ void inline_variables(Shrinking& shrinking) {
     for (loop::Expr* read : reads) *read = exprs[1];
     return true;
   });
+  // What is only passed along can be any value.
+  shrinking.edit_statements([](loop::Loop& loop, const loop::Place& place) {
+    if (!binds_one_name(*place) && place->kind != loop::Stmt::Kind::Def) return false;
+    const std::string name = place->exprs[0].text;
+    place.replace({});
+    for (loop::Expr* read : loop::operands(loop)) {
+      if (read->is_name(name)) *read = {.kind = loop::Expr::Kind::Int, .integer = 1};
+    }
+    return true;
+  });
   for (const std::string& other : loop::bound_names(shrinking.loop())) {
     shrinking.edit_statements([&](loop::Loop& loop, const loop::Place& place) {
       if (!binds_one_name(*place) || place->exprs[0].is_name(other)) return false;

@@ -18,7 +18,7 @@ void run_passes(Shrinking& shrinking) {
 
 /// A repro should run to its end under `python`, so an error that the finding needs is caught.
 bool catch_error(Shrinking& shrinking) {
-  if (!shrinking.raising_line()) return false;
+  if (!shrinking.raises()) return false;
   loop::Loop candidate = shrinking.loop();
   loop::Stmt guard{.kind = loop::Stmt::Kind::Try, .body = std::move(candidate.body()), .orelse = {loop::Stmt{}}};
   candidate.body() = {std::move(guard)};

@@ -4,6 +4,12 @@
 #include "properties/loop/printer.h"
 
 namespace leakloop::shrinker {
+namespace {
+
+/// Whether a loop runs to its end under `python`. Once it does, shrinking keeps it that way.
+bool is_plain(Verdict expected) { return expected == Verdict::Steady || expected == Verdict::Grows; }
+
+}  // namespace
 
 Shrinking::Shrinking(loop::Loop loop, std::string signature, Target& target, const CheckOptions& options)
     : loop_(std::move(loop)), signature_(std::move(signature)), target_(target), options_(options) {
@@ -39,12 +45,10 @@ bool Shrinking::judge(loop::Loop candidate, bool must_shrink) {
   try {
     loop::Program program = loop::compile(loop::parse(text));
     const Report report = check(program, target_, options_);
-    const std::optional<Raised>& error = report.prediction.trace.error;
-    if (report.signature == signature_ && (!error || raising_line_) && (report.expected != Verdict::Undecided || !must_shrink || undecided_)) {
+    if (report.signature == signature_ && (is_plain(report.expected) || !is_plain(expected_))) {
       loop_ = std::move(program.loop);
       size_ = size;
-      raising_line_ = error ? std::optional(error->line) : std::nullopt;
-      undecided_ = report.expected == Verdict::Undecided;
+      expected_ = report.expected;
       ++improvements_;
       return true;
     }

@@ -21,8 +21,7 @@ class Shrinking {
   bool attempt(loop::Loop candidate);
   /// Keeps a candidate that has the signature, even if it is no smaller.
   bool accept_any(loop::Loop candidate) { return judge(std::move(candidate), false); }
-  /// The line at which the present loop raises.
-  std::optional<int> raising_line() const { return raising_line_; }
+  bool raises() const { return expected_ == Verdict::Error; }
 
   /// Tries `edit` at every statement, last first. It works on a copy, and says whether it changed anything.
   void edit_statements(const std::function<bool(loop::Loop&, const loop::Place&)>& edit);
@@ -40,8 +39,7 @@ class Shrinking {
   Target& target_;
   CheckOptions options_;
   Size size_{};
-  std::optional<int> raising_line_ = 0;
-  bool undecided_ = false;
+  Verdict expected_ = Verdict::Undecided;
   std::unordered_set<std::string> rejected_;
   int improvements_ = 0;
 };

@@ -7,7 +7,10 @@ namespace {
 
 loop::Vertex describe(const engine::Object& object) {
   loop::Vertex vertex{.kind = object.kind()};
-  if (const auto* node = dynamic_cast<const engine::Node*>(&object)) vertex.label = node->name();
+  if (const auto* node = dynamic_cast<const engine::Node*>(&object)) {
+    vertex.label = node->name();
+    vertex.number = node->number();
+  }
   if (const auto* tensor = dynamic_cast<const engine::TensorImpl*>(&object)) vertex.label = to_string(tensor->layout);
   if (const auto* storage = dynamic_cast<const engine::Storage*>(&object)) vertex.bytes = storage->bytes();
   if (const auto* saved = dynamic_cast<const engine::Saved*>(&object)) {

@@ -1,0 +1,99 @@
+# shellcheck shell=bash
+# Installing and building, for the launcher and the scripts in ci/. They set `root` first.
+: "${root:?}"
+
+say() { printf 'leakloop: %s\n' "$*" >&2; }
+
+is_installed() { [[ $(dpkg-query -W -f '${db:Status-Status}' "$1" 2>/dev/null) == installed ]]; }
+
+as_root() {
+  if ((EUID == 0)); then
+    "$@"
+  elif command -v sudo >/dev/null; then
+    sudo "$@"
+  else
+    return 1
+  fi
+}
+
+refresh_package_lists() {
+  [[ -n ${lists_are_fresh:-} ]] && return
+  lists_are_fresh=1
+  say "updating the package lists with apt-get"
+  as_root apt-get update -qq
+}
+
+# Installs those of the given Debian packages that are missing.
+install_packages() {
+  if ! command -v apt-get >/dev/null; then
+    say "there is no apt-get here; if the build fails, install your system's equivalents of: $*"
+    return
+  fi
+  local package missing=()
+  for package in "$@"; do is_installed "$package" || missing+=("$package"); done
+  ((${#missing[@]} == 0)) && return
+  say "installing with apt-get: ${missing[*]}"
+  refresh_package_lists || true
+  as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" && return
+  say "could not install them. As root, run: apt-get install ${missing[*]}"
+  return 1
+}
+
+# Clang 19 where the system has it, which is the one that CI uses; otherwise the nearest that will do.
+clang_version() {
+  local version
+  for version in 19 20 18 17 16 15; do
+    is_installed "clang-$version" && echo "$version" && return
+  done
+  if command -v apt-get >/dev/null; then
+    refresh_package_lists >&2 || true
+    for version in 19 20 18 17 16 15; do
+      apt-cache show "clang-$version" >/dev/null 2>&1 && echo "$version" && return
+    done
+  fi
+  echo 19
+}
+
+configure() {
+  local version compiler runtime
+  version=$(clang_version)
+  # Before Clang 16, some distributions ship the sanitizers' libraries with the compiler.
+  runtime=libclang-rt-$version-dev
+  ((version < 16)) && ! apt-cache show "$runtime" >/dev/null 2>&1 && runtime=libclang-common-$version-dev
+  install_packages cmake ninja-build g++ "clang-$version" "$runtime" "llvm-$version" libopenblas-dev libfmt-dev \
+    nlohmann-json3-dev libcli11-dev librapidcheck-dev libgtest-dev python3 || return
+  compiler=$(command -v "clang++-$version" || command -v clang++ || command -v c++)
+  rm -rf "$root/build/CMakeCache.txt" "$root/build/CMakeFiles"
+  (cd "$root" && CXX=$compiler cmake --preset default --log-level=STATUS | grep '^-- leakloop' || true)
+  [[ -f $root/build/build.ninja ]]
+}
+
+# Whether build/ was configured, and for this very folder rather than copied from another.
+is_configured() {
+  [[ -f $root/build/build.ninja ]] && grep -qxF "CMAKE_HOME_DIRECTORY:INTERNAL=$root" "$root/build/CMakeCache.txt"
+}
+
+# Builds the given targets. It is silent if they are up to date, and safe to call from several shells at once.
+build() {
+  mkdir -p "$root/build" || return
+  (
+    flock 9
+    if ! is_configured; then
+      rm -f "$root/build/build.ninja"
+      configure || exit
+      say "building, which takes a few minutes the first time"
+    fi
+    ninja -C "$root/build" "$@" | grep --line-buffered -Ev '^ninja: (Entering|no work)|Re-checking globbed'
+    exit "${PIPESTATUS[0]}"
+  ) 9>"$root/build/.lock"
+}
+
+# Installs Python packages into a virtual environment under build/, and puts it first on the path.
+use_python_tools() {
+  local folder=$root/build/python
+  install_packages python3-venv
+  [[ -x $folder/bin/pip ]] || python3 -m venv "$folder"
+  say "installing with pip, into build/python: $*"
+  "$folder/bin/pip" install --quiet --disable-pip-version-check "$@"
+  PATH=$folder/bin:$PATH
+}

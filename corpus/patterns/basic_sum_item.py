@@ -1,0 +1,12 @@
+# leakloop: 1
+# verdict: steady
+# A running loss kept as a number.
+import torch
+
+w = torch.rand(32, 16, requires_grad=True)
+total = 0.0
+for i in range(1000):
+    x = torch.rand(8, 32)
+    loss = torch.tanh(x @ w).sum()
+    loss.backward()
+    total += loss.item()

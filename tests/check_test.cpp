@@ -1,0 +1,142 @@
+#include "properties/explain/exhaustion.h"
+#include "tests/support.h"
+
+namespace leakloop::tests {
+namespace {
+
+struct Case {
+  std::string set_up, body;
+  std::string_view verdict;
+  double bytes_per_iteration = 0;
+  int period = 1;
+};
+
+void expect_cases(const std::vector<Case>& cases) {
+  for (const Case& each : cases) {
+    SCOPED_TRACE(each.set_up + "\n--\n" + each.body);
+    const Report report = check_text(loop_with(each.set_up, each.body));
+    EXPECT_EQ(name_of(report.verdict), each.verdict) << report.message;
+    if (report.verdict != Verdict::Steady && report.verdict != Verdict::Grows) continue;
+    EXPECT_DOUBLE_EQ(report.bytes_per_iteration, each.bytes_per_iteration);
+    EXPECT_EQ(report.period, each.period);
+  }
+}
+
+TEST(Horizon, ALateStartIsNotSteady) {
+  expect_cases({
+      {"xs = []", "if i > 700: xs.append(w + 1)", "grows", 16},
+      {"xs = []; n = 0; warm_up = 300", "n += 3\nif n >= warm_up * 2: xs.append(w + 1)", "grows", 16},
+      {"xs = []; log = []", "log.append(1.0)\nif len(log) > 200: xs.append(w + 1)", "grows", 16},
+      {"xs = []", "if (i + 1) % 250 == 0: xs.append(w + 1)", "grows", 16.0 / 250, 250},
+      {"xs = []", "if i % 4 == 1 and i % 5 == 2: xs.append(w + 1)", "grows", 16.0 / 20, 20},
+      {"xs = []", "if i // 100 > 2: xs.append(w + 1)", "grows", 16},
+      {"xs = []; a = b = c = d = e = 0", "a = b; b = c; c = d; d = e; e = i\nif a > 0: xs.append(w + 1)", "grows", 16},
+      {"xs = []\ndef late(n): return n > 5", "if late(3) or late(i - 90): xs.append(w + 1)", "grows", 16},
+      {"xs = [w] * 300", "xs.pop()", "error"},
+      {"data = torch.rand(400, 2)", "x = data[i]", "error"},
+      {"y = w.exp().sum()", "if i % 70 == 0: y.backward()", "error"},
+  });
+}
+
+TEST(Horizon, ABoundedRiseIsNotGrowth) {
+  expect_cases({
+      {"xs = []", "if i < 500: xs.append(w + 1)", "steady"},
+      {"q = deque(maxlen=500)", "q.append(w.exp())", "steady"},
+      {"xs = []", "xs.append(w.exp())\nxs = xs[-200:]", "steady"},
+      {"xs = []", "xs.append(w.exp())\nif len(xs) == 60: xs.clear()", "steady", 0, 60},
+      {"xs = [None] * 150", "xs.pop(0)\nxs.append(w.exp())", "steady"},
+      {"xs = [None] * 150", "xs = xs[1:] + [w.exp()]", "steady"},
+      {"xs = [None] * 40", "xs[i % 40] = w.exp()", "steady"},
+      {"a = b = c = d = e = f = g = w", "g = f.exp(); f = e.exp(); e = d.exp(); d = c.exp(); c = b.exp(); b = a.exp()", "steady"},
+      {"x = torch.zeros(0)", "x = torch.cat([x, torch.rand(1)])[-90:].clone()", "steady"},
+      {"log = []", "log.append((i, w.sum().item()))", "steady"},
+      {"xs = []", "xs.append(w)", "steady"},
+      {"", "if i % 100 == 0: print(w)", "steady"},
+      {"xs = []; q = deque(maxlen=80)", "q.append(w.exp())\nxs.append(w.sum().detach())", "grows", 4},
+  });
+}
+
+TEST(Horizon, SeesEveryKindOfGrowth) {
+  expect_cases({
+      {"", "w.register_hook(lambda g: g)", "grows"},
+      {"x = torch.zeros(0)", "x = torch.cat([x, torch.rand(3)])", "grows", 12},
+      {"", "xs = [w + 1]\nxs.append(xs)", "grows", 16},
+      {"", "y = w + 1\ny.register_hook(lambda g, me=y: g)", "grows", 16},
+      {"", "with torch.autograd.graph.saved_tensors_hooks(lambda t: t, lambda t: t): w.exp()", "grows", 16},
+  });
+  const Report report = check_text(loop_with("xs = []", "xs.append(torch.rand(i))"));
+  EXPECT_EQ(report.prediction.course.value().growth, model::Course::Growth::Faster);
+}
+
+TEST(Check, BlamesTheVariableThatCarries) {
+  const Report chain = check_text(loop_with("state = torch.zeros(2, 2)", "out = (state @ w).tanh()\nstate = out\nloss = out.sum()"));
+  EXPECT_EQ(chain.holder, "state");
+  EXPECT_EQ(chain.line, 8);
+  EXPECT_EQ(chain.chain, (std::vector<std::string>{"state", "Tanh (more each iteration)", "MatMul (more each iteration)", "saved output float32[2, 2]"}));
+
+  const Report rebuilt = check_text(loop_with("all = torch.zeros(0)", "big = torch.rand(9999)\nall = torch.cat([all, big[:1]])"));
+  EXPECT_EQ(rebuilt.holder, "all");
+  EXPECT_EQ(rebuilt.line, 8);
+}
+
+TEST(Check, RaisesWherePyTorchDoes) {
+  const std::vector<std::pair<std::string, std::string>> table{
+      {"w @ torch.rand(3, 4)", "[2, 2] and [3, 4]"},
+      {"w + torch.rand(3)", "[2, 2] and [3]"},
+      {"torch.rand(2).add_(w)", "[2, 2] does not fit in place into shape [2]"},
+      {"w -= w.grad", "tensor and None"},
+      {"w += 1", "leaf"},
+      {"w[0].zero_()", "view of a leaf"},
+      {"w.exp().backward()", "explicit gradient"},
+      {"w.detach().sum().backward()", "does not require grad"},
+      {"y = w.exp(); y += 1; y.sum().backward()", "in-place"},
+      {"y = w.exp(); y.detach().zero_(); y.sum().backward()", "in-place"},
+      {"(w + 1).chunk(2)[0].relu_()", "several views"},
+      {"w.t().view(4)", "use reshape"},
+      {"torch.rand(2).expand(2, 2).add_(1)", "share one address"},
+      {"torch.arange(3).div_(2)", "cannot be written in place"},
+  };
+  for (const auto& [body, message] : table) {
+    const Report report = check_text(loop_with("", body));
+    EXPECT_EQ(report.verdict, Verdict::Error) << body;
+    EXPECT_EQ(report.line, 7) << body;
+    EXPECT_NE(report.message.find(message), std::string::npos) << report.message;
+  }
+  expect_cases({{"y = (w + w).sum()", "y.backward()", "steady"}, {"", "y = w.exp(); y.data.zero_(); y.sum().backward()", "steady"}});
+}
+
+TEST(Check, LimitsGiveUndecided) {
+  expect_cases({
+      {"xs = []", "if i > 10 ** 12: xs.append(w + 1)", "undecided"},
+      {"", "for j in range(10 ** 15): pass", "undecided"},
+      {"", "xs = [0] * 10 ** 15", "undecided"},
+      {"", "torch.rand(10 ** 9, 10 ** 9, 10 ** 9)", "undecided"},
+      {"def f(): return f()", "f()", "undecided"},
+      {"w.register_hook(lambda g: w.backward(g))", "w.sum().backward()", "undecided"},
+  });
+  EXPECT_EQ(check_text(loop_with("", "torch.rand(10 ** 12)"), {.device = "cpu"}).verdict, Verdict::Undecided);
+}
+
+TEST(Check, ReportsOnAChainTooLongForRecursion) {
+  const Report report = check_text(loop_with("h = w + 1", "for j in range(10000): h = h + w"));
+  EXPECT_EQ(report.nodes_per_iteration, 10'000);
+  EXPECT_EQ(report.chain, (std::vector<std::string>{"h", "Add (more each iteration)"}));
+}
+
+TEST(Check, SaysWhenMemoryRunsOut) {
+  const auto exhaustion = [](const std::string& body, std::int64_t memory) {
+    const loop::Program program = program_of(loop_with("xs = []", body));
+    const auto target = engine_target({});
+    return find_exhaustion(program, check(program, *target), *target, memory);
+  };
+  // 2 MiB go to `w`, and each iteration takes a segment of 16 MiB.
+  EXPECT_EQ(exhaustion("xs.append(torch.rand(4, 1024, 1024))", 100 << 20).iteration, 6);
+  EXPECT_EQ(exhaustion("x = torch.rand(4, 1024, 1024)", 100 << 20).iteration, std::nullopt);
+  EXPECT_EQ(exhaustion("x = torch.rand(4, 1024, 1024)", 20 << 20).iteration, 1);
+  const Exhaustion far = exhaustion("xs.append(torch.rand(1))", 1 << 30);
+  EXPECT_TRUE(far.extrapolated);
+  EXPECT_NEAR(static_cast<double>(far.iteration.value()), (1 << 30) / 512.0, 4096);
+}
+
+}  // namespace
+}  // namespace leakloop::tests

@@ -1,0 +1,47 @@
+#include "properties/shrink/shrink.h"
+
+#include "properties/loop/printer.h"
+#include "properties/shrink/shrinking.h"
+#include "tests/support.h"
+
+namespace leakloop::tests {
+namespace {
+
+TEST(Shrink, EachPassMakesItsOwnStep) {
+  using namespace shrinker;
+  const std::vector<std::tuple<void (*)(Shrinking&), std::string, std::string>> table{
+      {drop_statements, "x = w.sin()\nx.sum()\ny = w.exp()", "w.exp()"},
+      {unwrap_blocks, "if i % 2 == 0:\n w.exp()", "w.exp()"},
+      {bypass_ops, "(w @ w + 1).exp().sum(dim=0)", "w.exp()"},
+      {inline_variables, "x = w.sin()\nx.exp()", "w.sin().exp()"},
+      {inline_functions, "def f(x): return x.exp()\ny = f(w)", "y = w.exp()"},
+      {simplify_ops, "torch.sigmoid(w @ w)", "(w + w).exp()"},
+      {shrink_numbers, "(w.sum() * torch.rand(64, 8)).exp()", "(w.sum() * torch.rand(1, 1)).exp()"},
+      {rename_in_order, "first = w.exp()", "b = a.exp()"},
+  };
+  const auto target = engine_target({.defects = {"saved-output-cycle"}});
+  for (const auto& [pass, before, after] : table) {
+    const std::string text = loop_with("", before);
+    Shrinking shrinking(loop::parse(text), check(program_of(text), *target).signature, *target, {});
+    pass(shrinking);
+    EXPECT_EQ(shrinking.loop().body(), loop::parse_block(after)) << loop::print(shrinking.loop());
+  }
+}
+
+TEST(Shrink, KeepsToOneOfTwoBugs) {
+  const EngineOptions engine{.defects = {"saved-output-cycle", "hook-remove-keeps"}};
+  const std::string hook = "handle = w.register_hook(lambda g: g)\nhandle.remove()\n";
+  std::set<std::string> signatures;
+  for (const std::string& body : {hook + "w.exp()", "w.exp()\n" + hook}) {
+    const std::string text = loop_with("", body);
+    const std::string signature = check_text(text, engine).signature;
+    const std::string small = loop::print(shrink(loop::parse(text), signature, *engine_target(engine), {}));
+    EXPECT_EQ(check_text(small, engine).signature, signature);
+    EXPECT_EQ(small.find("register_hook") != std::string::npos, body.starts_with(hook)) << small;
+    signatures.insert(signature);
+  }
+  EXPECT_EQ(signatures.size(), 2);
+}
+
+}  // namespace
+}  // namespace leakloop::tests
