@@ -64,7 +64,7 @@ configure() {
     nlohmann-json3-dev libcli11-dev librapidcheck-dev libgtest-dev python3 || return
   compiler=$(command -v "clang++-$version" || command -v clang++ || command -v c++)
   rm -rf "$root/build/CMakeCache.txt" "$root/build/CMakeFiles"
-  (cd "$root" && CXX=$compiler cmake --preset default --log-level=STATUS | grep '^-- leakloop' || true)
+  CXX=$compiler cmake -S "$root" --preset default | sed -n 's/^-- leakloop/leakloop/p'
   [[ -f $root/build/build.ninja ]]
 }
 

@@ -8,8 +8,8 @@ source "$root/ci/common.sh"
 cd "$root"
 
 # Each version formats a little differently, so this one is fixed.
-install_packages clang-format-19 clang-tidy-19 shellcheck python3-venv git
-use_python_tools ruff==0.14.0 mypy==1.18.2
+install_packages clang-format-19 clang-tidy-19 shellcheck git
+use_python_tools ruff==0.17.8 mypy==2.5.0
 
 files() { git ls-files --cached --others --exclude-standard -z -- "$@"; }
 

@@ -21,9 +21,10 @@ constexpr std::int64_t kDefaultPropertyRuns = 20'000;
 
 std::string summary(const CampaignResult& result) {
   const auto loops = static_cast<double>(result.loops);
-  return fmt::format("{} loops in {:.1f} s ({:.0f} a second, {:.1f}% raise), {} finding{}", result.loops, result.seconds,
-                     loops / std::max(result.seconds, 1e-3), 100 * static_cast<double>(result.raised) / std::max(loops, 1.0),
-                     result.findings.size(), result.findings.size() == 1 ? "" : "s");
+  return fmt::format("{} loops in {:.1f} s ({:.0f} a second, {:.1f}% raise), {} finding{}", result.loops,
+                     result.seconds, loops / std::max(result.seconds, 1e-3),
+                     100 * static_cast<double>(result.raised) / std::max(loops, 1.0), result.findings.size(),
+                     result.findings.size() == 1 ? "" : "s");
 }
 
 /// Rewritten in place on a terminal; elsewhere, a new line now and then.
@@ -57,31 +58,40 @@ void print_json(const CampaignOptions& campaign, const CampaignResult& result) {
                         {"found_after_loops", finding.found_after_loops},
                         {"shrink_seconds", finding.shrink_seconds}});
   }
-  fmt::print("{}\n", dump({{"loops", result.loops}, {"raised", result.raised}, {"seconds", result.seconds}, {"seed", campaign.seed},
-                           {"device", campaign.hunt.engine.device}, {"findings", findings}}));
+  fmt::print("{}\n", dump({{"loops", result.loops},
+                           {"raised", result.raised},
+                           {"seconds", result.seconds},
+                           {"seed", campaign.seed},
+                           {"device", campaign.hunt.engine.device},
+                           {"findings", findings}}));
 }
 
-CampaignResult run(const Options& options, Generator generator, const std::string& automatic_device, bool name_files = true) {
-  const CampaignOptions campaign{.generator = generator,
-                                 .hunt = {.engine = options.engine(automatic_device), .growth = options.hunt == "growth"},
-                                 .seed = options.seed.value_or(std::random_device()()),
-                                 .runs = options.runs,
-                                 .seconds = options.seconds,
-                                 .max_findings = options.max_findings,
-                                 .jobs = options.jobs,
-                                 .corpus = options.corpus,
-                                 .out = options.out.empty() ? "findings" : options.out};
-  fmt::print(stderr, "{} on {}{}, seed {}{}\n", generator == Generator::LibFuzzer ? "libFuzzer" : "RapidCheck",
-             engine_target(campaign.hunt.engine)->name(), options.device == "auto" ? " (chosen by auto)" : "", campaign.seed,
-             options.runs == 0 && options.seconds == 0 ? "; Ctrl-C stops it" : "");
+CampaignResult run(const Options& options, Generator generator, const std::string& automatic_device,
+                   bool name_files = true) {
+  const CampaignOptions campaign{
+      .generator = generator,
+      .hunt = {.engine = options.engine(automatic_device), .growth = options.hunt == "growth"},
+      .seed = options.seed.value_or(std::random_device()()),
+      .runs = options.runs,
+      .seconds = options.seconds,
+      .max_findings = options.max_findings,
+      .jobs = options.jobs,
+      .corpus = options.corpus,
+      .out = options.out.empty() ? "findings" : options.out};
+  fmt::print(stderr, "{} on {}{}, seed {}{}\n",
+             generator == Generator::LibFuzzer ? "libFuzzer" : "RapidCheck",
+             engine_target(campaign.hunt.engine)->name(), options.device == "auto" ? " (chosen by auto)" : "",
+             campaign.seed, options.runs == 0 && options.seconds == 0 ? "; Ctrl-C stops it" : "");
   StatusLine status;
   const auto announce = [&](const fuzz::Finding& finding) {
     status.clear();
-    fmt::print(options.json ? stderr : stdout, "\n{} after {:.1f} s, shrunk to {} statements{}\n\n{}\n", name_of(finding.repro.verdict),
-               finding.found_after_seconds, finding.repro.statements, name_files ? ": " + finding.file.string() : ":", finding.repro.text);
+    fmt::print(options.json ? stderr : stdout, "\n{} after {:.1f} s, shrunk to {} statements{}\n\n{}\n",
+               name_of(finding.repro.verdict), finding.found_after_seconds, finding.repro.statements,
+               name_files ? ": " + finding.file.string() : ":", finding.repro.text);
     std::fflush(stdout);
   };
-  CampaignResult result = fuzz::run_campaign(campaign, {[&](const CampaignResult& so_far) { status.show(so_far); }, announce});
+  CampaignResult result =
+      fuzz::run_campaign(campaign, {[&](const CampaignResult& so_far) { status.show(so_far); }, announce});
   status.clear();
   if (options.json) {
     print_json(campaign, result);
@@ -107,10 +117,14 @@ std::string best_device() {
 int run_properties(const Options& options) {
   Options bounded = options;
   if (options.runs == 0 && options.seconds == 0) bounded.runs = kDefaultPropertyRuns;
-  return run(bounded, Generator::RapidCheck, options.device == "auto" ? best_device() : "").findings.empty() ? 0 : 1;
+  return run(bounded, Generator::RapidCheck, options.device == "auto" ? best_device() : "").findings.empty()
+             ? 0
+             : 1;
 }
 
-int run_fuzzer(const Options& options) { return run(options, Generator::LibFuzzer, "cpu").findings.empty() ? 0 : 1; }
+int run_fuzzer(const Options& options) {
+  return run(options, Generator::LibFuzzer, "cpu").findings.empty() ? 0 : 1;
+}
 
 int demonstrate() {
   const auto step = [](const std::string& text) {
@@ -123,10 +137,16 @@ int demonstrate() {
   const engine::DefectInfo& defect = engine::defect_catalogue().front();
   step(fmt::format("\n2. Planting the defect {} ({}), and hunting it.", defect.name, defect.description));
   const fuzz::TemporaryFolder folder;
-  const Options hunt{.defects = {std::string(defect.name)}, .out = folder.path(), .seed = 1, .seconds = 60, .max_findings = 1};
-  const Generator generator = fuzz::has_sibling_program("leakloop-fuzzer") ? Generator::LibFuzzer : Generator::RapidCheck;
+  const Options hunt{.defects = {std::string(defect.name)},
+                     .out = folder.path(),
+                     .seed = 1,
+                     .seconds = 60,
+                     .max_findings = 1};
+  const Generator generator =
+      fuzz::has_sibling_program("leakloop-fuzzer") ? Generator::LibFuzzer : Generator::RapidCheck;
   if (run(hunt, generator, "cpu", false).findings.empty()) return 1;
-  step("\nNext: `leakloop check FILE` explains a loop of your own, and `leakloop --help` lists the commands.");
+  step(
+      "\nNext: `leakloop check FILE` explains a loop of your own, and `leakloop --help` lists the commands.");
   return 0;
 }
 

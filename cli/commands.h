@@ -26,7 +26,9 @@ struct Options {
   std::string corpus;
 
   /// `automatic` is the device that "auto" means.
-  EngineOptions engine(const std::string& automatic) const { return {device == "auto" ? automatic : device, defects}; }
+  EngineOptions engine(const std::string& automatic) const {
+    return {device == "auto" ? automatic : device, defects};
+  }
 };
 
 int check_files(const Options& options);

@@ -33,7 +33,8 @@ CheckedFile check_file(const std::string& path, Target& target, const Options& o
 
 fs::path default_corpus() {
   const fs::path beside_build = fs::read_symlink("/proc/self/exe").parent_path() / "../../corpus";
-  return fs::is_directory("corpus") || !fs::is_directory(beside_build) ? "corpus" : beside_build.lexically_normal();
+  return fs::is_directory("corpus") || !fs::is_directory(beside_build) ? "corpus"
+                                                                       : beside_build.lexically_normal();
 }
 
 }  // namespace
@@ -53,7 +54,8 @@ int check_files(const Options& options) {
     }
   }
   const bool any_ran = std::ranges::any_of(codes, [](int code) { return code != kExitUsage; });
-  if (options.device == "auto" && !options.json && any_ran) fmt::print(stderr, "\n(device: {}, chosen by auto)\n", target->name());
+  if (options.device == "auto" && !options.json && any_ran)
+    fmt::print(stderr, "\n(device: {}, chosen by auto)\n", target->name());
   return combined_exit_code(codes);
 }
 
@@ -62,24 +64,32 @@ int shrink_file(const Options& options) {
   try {
     const std::string text = read_source(path);
     fuzz::Hunt hunt{.engine = options.engine(options.thorough ? "cpu" : "meta"), .full_budget = true};
-    const Report report = check(loop::compile(loop::parse(text)), *engine_target(hunt.engine),
-                                {.invariants = options.thorough ? Invariants::all() : Invariants::standard()});
+    const Report report =
+        check(loop::compile(loop::parse(text)), *engine_target(hunt.engine),
+              {.invariants = options.thorough ? Invariants::all() : Invariants::standard()});
     if (report.signature.empty()) {
-      fmt::print(stderr, "{}: there is nothing to shrink: the verdict is {}. A finding of a planted defect needs its --defect.\n", path, name_of(report.verdict));
+      fmt::print(stderr,
+                 "{}: there is nothing to shrink: the verdict is {}. A finding of a planted defect needs its "
+                 "--defect.\n",
+                 path, name_of(report.verdict));
       return kExitUsage;
     }
     hunt.pinned = report.signature;
     fuzz::ShrinkOptions shrinking{.passes = !options.no_passes};
     if (options.no_passes) {
       shrinking.minimiser_runs = kMinimiserRunsAlone;
-    } else if (!options.no_minimiser && fuzz::has_sibling_program("leakloop-fuzzer") && report.trace.last.operations < kMaxOperationsToMinimise) {
+    } else if (!options.no_minimiser && fuzz::has_sibling_program("leakloop-fuzzer") &&
+               report.trace.last.operations < kMaxOperationsToMinimise) {
       shrinking.minimiser_runs = kMinimiserRunsBeforePasses;
     }
     const fuzz::Repro repro = fuzz::make_repro(text, hunt, shrinking);
     if (!options.out.empty()) write_atomically(options.out, repro.text);
     if (options.json) {
-      fmt::print("{}\n", dump({{"signature", hunt.pinned}, {"verdict", name_of(repro.verdict)}, {"statements", repro.statements},
-                               {"file", options.out.empty() ? Json() : Json(options.out)}, {"loop", repro.text}}));
+      fmt::print("{}\n", dump({{"signature", hunt.pinned},
+                               {"verdict", name_of(repro.verdict)},
+                               {"statements", repro.statements},
+                               {"file", options.out.empty() ? Json() : Json(options.out)},
+                               {"loop", repro.text}}));
     } else if (options.out.empty()) {
       fmt::print("{}", repro.text);
     }
@@ -92,7 +102,8 @@ int shrink_file(const Options& options) {
 }
 
 int replay_files(const Options& options) {
-  const std::vector<std::string> paths = options.paths.empty() ? std::vector{default_corpus().string()} : options.paths;
+  const std::vector<std::string> paths =
+      options.paths.empty() ? std::vector{default_corpus().string()} : options.paths;
   for (const std::string& path : paths) {
     if (!fs::exists(path)) throw std::runtime_error(path + ": there is no such file or folder");
   }
@@ -109,7 +120,10 @@ int replay_files(const Options& options) {
   }
   const std::string device = options.engine("meta").device;
   if (options.json) {
-    fmt::print("{}\n", dump({{"files", files.size()}, {"passed", files.size() - failures.size()}, {"failures", failures}, {"device", device}}));
+    fmt::print("{}\n", dump({{"files", files.size()},
+                             {"passed", files.size() - failures.size()},
+                             {"failures", failures},
+                             {"device", device}}));
   } else {
     fmt::print("{}: {} passed, {} failed\n", device, files.size() - failures.size(), failures.size());
   }
@@ -117,7 +131,8 @@ int replay_files(const Options& options) {
 }
 
 int list_defects() {
-  for (const engine::DefectInfo& info : engine::defect_catalogue()) fmt::print("{:<24}{}\n", info.name, info.description);
+  for (const engine::DefectInfo& info : engine::defect_catalogue())
+    fmt::print("{:<24}{}\n", info.name, info.description);
   return 0;
 }
 

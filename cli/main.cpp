@@ -12,11 +12,16 @@ class CommandLine {
     app_.require_subcommand(0, 1);
     app_.footer("With no command, it checks random loops, plants a leak, and finds and shrinks it.");
     add_check();
-    add_campaign("prop", "Check the invariants on loops from RapidCheck", "--runs 100000 --seed 1", run_properties);
-    add_campaign("fuzz", "Run a libFuzzer campaign; findings are shrunk and saved", "--defect saved-output-cycle --time 30", run_fuzzer)
-        ->add_option("--corpus", options_.corpus, "Working corpus, which is read and added to (default: none)")->type_name("DIR");
+    add_campaign("prop", "Check the invariants on loops from RapidCheck", "--runs 100000 --seed 1",
+                 run_properties);
+    add_campaign("fuzz", "Run a libFuzzer campaign; findings are shrunk and saved",
+                 "--defect saved-output-cycle --time 30", run_fuzzer)
+        ->add_option("--corpus", options_.corpus,
+                     "Working corpus, which is read and added to (default: none)")
+        ->type_name("DIR");
     add_shrink();
-    add_command("replay", "Check saved loops against their recorded verdicts", "corpus/regressions", replay_files)
+    add_command("replay", "Check saved loops against their recorded verdicts", "corpus/regressions",
+                replay_files)
         ->add_option("paths", options_.paths, "Files and folders (default: the project's corpus)");
     app_.add_subcommand("defects", "List the defects that can be planted")
         ->footer("Example: leakloop defects")
@@ -36,18 +41,25 @@ class CommandLine {
  private:
   using Command = std::function<int(const Options&)>;
 
-  CLI::App* add_command(const std::string& name, const std::string& summary, const std::string& example, const Command& command) {
-    CLI::App* app = app_.add_subcommand(name, summary)->footer(fmt::format("Example: leakloop {} {}", name, example));
+  CLI::App* add_command(const std::string& name, const std::string& summary, const std::string& example,
+                        const Command& command) {
+    CLI::App* app =
+        app_.add_subcommand(name, summary)->footer(fmt::format("Example: leakloop {} {}", name, example));
     app->callback([this, command] { command_ = command; });
-    app->add_option("--device", options_.device, "Where the engine runs (default: auto)")->check(CLI::IsMember({"auto", "cpu", "cuda", "meta"}));
+    app->add_option("--device", options_.device, "Where the engine runs (default: auto)")
+        ->check(CLI::IsMember({"auto", "cpu", "cuda", "meta"}));
     app->add_option("--target", target_, "What is under test")->check(CLI::IsMember({"engine"}));
-    app->add_option("--defect", options_.defects, "Switch on a planted defect; may be repeated")->type_name("NAME")->allow_extra_args(false);
+    app->add_option("--defect", options_.defects, "Switch on a planted defect; may be repeated")
+        ->type_name("NAME")
+        ->allow_extra_args(false);
     app->add_flag("--json", options_.json, "Write JSON to standard output");
     return app;
   }
 
   void add_check() {
-    CLI::App* app = add_command("check", "Give one verdict a loop, with who holds the memory and the line to change", "train.py --memory 16GiB", check_files);
+    CLI::App* app =
+        add_command("check", "Give one verdict a loop, with who holds the memory and the line to change",
+                    "train.py --memory 16GiB", check_files);
     app->add_option("files", options_.paths, "Loops")->required();
     app->add_flag("--thorough", options_.thorough, "Check the costly invariants too");
     app->add_option("--memory", options_.memory, "Say when this much device memory runs out")
@@ -57,23 +69,38 @@ class CommandLine {
   }
 
   void add_shrink() {
-    CLI::App* app = add_command("shrink", "Print the smallest loop with the same signature", "finding.py --defect accumulator-cycle", shrink_file);
+    CLI::App* app = add_command("shrink", "Print the smallest loop with the same signature",
+                                "finding.py --defect accumulator-cycle", shrink_file);
     app->add_option("file", options_.paths, "A loop that leaks, faults or grows")->required()->expected(1);
     app->add_flag("--thorough", options_.thorough, "Check the costly invariants too");
     app->add_option("--out", options_.out, "Write it to a file instead")->type_name("FILE");
-    CLI::Option* no_passes = app->add_flag("--no-passes", options_.no_passes, "Use libFuzzer's minimiser alone");
-    app->add_flag("--no-minimiser,--no-minimizer", options_.no_minimiser, "Use leakloop's own passes alone")->excludes(no_passes);
+    CLI::Option* no_passes =
+        app->add_flag("--no-passes", options_.no_passes, "Use libFuzzer's minimiser alone");
+    app->add_flag("--no-minimiser,--no-minimizer", options_.no_minimiser, "Use leakloop's own passes alone")
+        ->excludes(no_passes);
   }
 
-  CLI::App* add_campaign(const std::string& name, const std::string& summary, const std::string& example, const Command& command) {
-    const CLI::Validator positive([](const std::string& text) { return std::strtod(text.c_str(), nullptr) > 0 ? "" : "must be a positive number"; }, "");
+  CLI::App* add_campaign(const std::string& name, const std::string& summary, const std::string& example,
+                         const Command& command) {
+    const CLI::Validator positive(
+        [](const std::string& text) {
+          return std::strtod(text.c_str(), nullptr) > 0 ? "" : "must be a positive number";
+        },
+        "");
     CLI::App* app = add_command(name, summary, example, command);
-    app->add_option("--hunt", options_.hunt, "Bugs of the target, or loops that grow by their own fault (default: leaks)")->check(CLI::IsMember({"leaks", "growth"}));
-    app->add_option_function<std::uint64_t>("--seed", [this](std::uint64_t seed) { options_.seed = seed; }, "The same seed gives the same loops (default: random)");
+    app->add_option("--hunt", options_.hunt,
+                    "Bugs of the target, or loops that grow by their own fault (default: leaks)")
+        ->check(CLI::IsMember({"leaks", "growth"}));
+    app->add_option_function<std::uint64_t>(
+        "--seed", [this](std::uint64_t seed) { options_.seed = seed; },
+        "The same seed gives the same loops (default: random)");
     app->add_option("--runs", options_.runs, "Stop after this many loops")->check(positive);
-    app->add_option("--time", options_.seconds, "Stop after this long")->check(positive)->type_name("SECONDS");
+    app->add_option("--time", options_.seconds, "Stop after this long")
+        ->check(positive)
+        ->type_name("SECONDS");
     app->add_option("--jobs", options_.jobs, "Worker processes (default: 1)")->check(CLI::Range(1, 1024));
-    app->add_option("--max-findings", options_.max_findings, "Stop after this many findings")->check(positive);
+    app->add_option("--max-findings", options_.max_findings, "Stop after this many findings")
+        ->check(positive);
     app->add_option("--out", options_.out, "Where findings go (default: findings)")->type_name("DIR");
     return app;
   }

@@ -10,7 +10,8 @@ using generate::Variable;
 using loop::Loop;
 
 /// New names for the donor's variables: one of the host's where that fits, else one that is free.
-std::map<std::string, std::string> join_names(Loop& host, const loop::Place& place, Loop& donor, generate::Random& random) {
+std::map<std::string, std::string> join_names(Loop& host, const loop::Place& place, Loop& donor,
+                                              generate::Random& random) {
   const std::vector<std::string> taken = loop::bound_names(host);
   std::map<std::string, std::string> names;
   int next = 0;
@@ -23,7 +24,8 @@ std::map<std::string, std::string> join_names(Loop& host, const loop::Place& pla
   const std::vector<Variable> offered = generate::scope_at(host, place);
   for (const Variable& wanted : generate::scope_at(donor, {&donor.body(), donor.body().size()})) {
     for (const Variable& variable : offered) {
-      if (variable.kind == wanted.kind && variable.shape == wanted.shape && random.percent(50)) names[wanted.name] = variable.name;
+      if (variable.kind == wanted.kind && variable.shape == wanted.shape && random.percent(50))
+        names[wanted.name] = variable.name;
     }
   }
   return names;
@@ -31,7 +33,8 @@ std::map<std::string, std::string> join_names(Loop& host, const loop::Place& pla
 
 }  // namespace
 
-std::string cross_over(std::string_view text, std::string_view donor_text, std::size_t max_size, std::uint64_t seed) {
+std::string cross_over(std::string_view text, std::string_view donor_text, std::size_t max_size,
+                       std::uint64_t seed) {
   generate::Random random(seed);
   try {
     Loop host = loop::parse(text);
@@ -41,7 +44,8 @@ std::string cross_over(std::string_view text, std::string_view donor_text, std::
     loop::rename(donor.statements, join_names(host, place, donor, random));
 
     const loop::Block& body = donor.body();
-    const auto first = body.begin() + static_cast<std::ptrdiff_t>(random.percent(50) ? 0 : random.below(body.size()));
+    const auto first =
+        body.begin() + static_cast<std::ptrdiff_t>(random.percent(50) ? 0 : random.below(body.size()));
     loop::Block spliced(first, first + std::min<std::ptrdiff_t>(random.between(1, 5), body.end() - first));
     place.block->insert(place.iterator(), spliced.begin(), spliced.end());
 
@@ -52,7 +56,8 @@ std::string cross_over(std::string_view text, std::string_view donor_text, std::
       loop::add_bound_names(*stmt, bound);
       const bool needed = std::ranges::any_of(bound, [&](const std::string& name) {
         return std::ranges::count(host_names, name) == 0 &&
-               std::ranges::any_of(spliced, [&](const loop::Stmt& user) { return loop::mentions(user, name); });
+               std::ranges::any_of(spliced,
+                                   [&](const loop::Stmt& user) { return loop::mentions(user, name); });
       });
       if (!needed) continue;
       set_up.insert(set_up.begin(), *stmt);

@@ -21,14 +21,22 @@ constexpr int kBatch = 101;
 }  // namespace
 
 std::string Hunt::encode() const {
-  return dump({{"device", engine.device}, {"defects", engine.defects}, {"growth", growth}, {"pinned", pinned}, {"supervised", supervised}, {"full_budget", full_budget}});
+  return dump({{"device", engine.device},
+               {"defects", engine.defects},
+               {"growth", growth},
+               {"pinned", pinned},
+               {"supervised", supervised},
+               {"full_budget", full_budget}});
 }
 
 Hunt Hunt::from_environment() {
   const char* text = std::getenv(kHuntVariable);
   const Json json = text == nullptr ? Json::object() : Json::parse(text);
   return {{json.value("device", "cpu"), json.value("defects", std::vector<std::string>())},
-          json.value("growth", false), json.value("pinned", ""), json.value("supervised", false), json.value("full_budget", false)};
+          json.value("growth", false),
+          json.value("pinned", ""),
+          json.value("supervised", false),
+          json.value("full_budget", false)};
 }
 
 std::string Event::encode() const { return dump({loops, raised, seconds, signature, loop}); }
@@ -51,7 +59,8 @@ Report Hunter::examine(const loop::Program& program, bool draw_heap) {
   const std::int64_t to_fail = 2 * usage.allocations / iterations;
   credit_ += usage.operations;
   if (credit_ > 0 && to_fail <= kMaxAllocationsToFail && !hunt_.growth && !is_bug(report.verdict)) {
-    const std::int64_t one_run = 3 * (usage.operations + report.prediction.trace.last.elements / 100) / iterations;
+    const std::int64_t one_run =
+        3 * (usage.operations + report.prediction.trace.last.elements / 100) / iterations;
     credit_ -= kThoroughShare * (to_fail * one_run + usage.operations);
     options.invariants = Invariants::all();
     report = check(program, *target_, options);
@@ -62,12 +71,15 @@ Report Hunter::examine(const loop::Program& program, bool draw_heap) {
 }
 
 Report Hunter::re_examine(const loop::Program& program, const std::string& signature) {
-  return check(program, *target_, options_for(signature, {.budget = hunt_.budget(), .explain_growth = signature.starts_with("growth")}));
+  return check(
+      program, *target_,
+      options_for(signature, {.budget = hunt_.budget(), .explain_growth = signature.starts_with("growth")}));
 }
 
 bool Hunter::is_new_finding(const Report& report) const {
   if (!hunt_.pinned.empty()) return report.signature == hunt_.pinned;
-  return (hunt_.growth ? report.verdict == Verdict::Grows : is_bug(report.verdict)) && !announced_.contains(cause_of(report.signature));
+  return (hunt_.growth ? report.verdict == Verdict::Grows : is_bug(report.verdict)) &&
+         !announced_.contains(cause_of(report.signature));
 }
 
 void Hunter::announce(const std::string& signature, const std::string& loop) {
@@ -102,9 +114,11 @@ void hunt_with_rapidcheck(Hunter& hunter, std::uint64_t seed, std::int64_t runs,
       return std::nullopt;
     }
   };
-  for (generate::Random seeds(seed); (runs <= 0 || done < runs) && (seconds <= 0 || hunter.seconds() < seconds); found.clear()) {
+  for (generate::Random seeds(seed);
+       (runs <= 0 || done < runs) && (seconds <= 0 || hunter.seconds() < seconds); found.clear()) {
     const int batch = static_cast<int>(runs <= 0 ? kBatch : std::min<std::int64_t>(kBatch, runs - done));
-    if (const auto failure = falsify(property, seeds.next(), batch)) hunter.announce(failure->signature, loop::print(failure->loop));
+    if (const auto failure = falsify(property, seeds.next(), batch))
+      hunter.announce(failure->signature, loop::print(failure->loop));
   }
 }
 

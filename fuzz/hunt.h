@@ -54,7 +54,9 @@ class Hunter {
   void announce(const std::string& signature, const std::string& loop);
 
   const Hunt& hunt() const { return hunt_; }
-  double seconds() const { return std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count(); }
+  double seconds() const {
+    return std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count();
+  }
 
  private:
   void send(Event event);

@@ -11,8 +11,12 @@
 namespace leakloop::fuzz {
 namespace {
 
+constexpr std::int64_t kMaxOperationsToKeep = 300;
+constexpr std::int64_t kElementsPerOperation = 10'000;
+
 /// libFuzzer treats these like edge counters.
-__attribute__((used, section("__libfuzzer_extra_counters"))) std::array<std::uint8_t, 1 << 13> ownership_counters;
+__attribute__((used, section("__libfuzzer_extra_counters"))) std::array<std::uint8_t, 1 << 13>
+    ownership_counters;
 
 /// Rewards each new way in which one kind of object holds another, within an iteration or across them.
 void reward_ownership(const loop::HeapGraph& heap) {
@@ -21,7 +25,8 @@ void reward_ownership(const loop::HeapGraph& heap) {
     const bool has_own_roles = holder.kind == "tensor" || holder.kind == "node" || holder.kind == "saved";
     for (const loop::Link& link : holder.links) {
       const loop::Vertex& held = heap[link.target];
-      const int age = held.born.iteration < 0 ? 3 : std::clamp(holder.born.iteration - held.born.iteration, -1, 2);
+      const int age =
+          held.born.iteration < 0 ? 3 : std::clamp(holder.born.iteration - held.born.iteration, -1, 2);
       std::uint64_t feature = loop::mix(hash(holder.kind), hash(held.kind));
       feature = loop::mix(feature, has_own_roles ? hash(link.role) : 0);
       feature = loop::mix(loop::mix(feature, age), static_cast<std::uint64_t>(held.visit));
@@ -55,13 +60,18 @@ int test_one(std::string_view text) {
     if (report.prediction.trace.heap) reward_ownership(*report.prediction.trace.heap);
     if (hunter().is_new_finding(report)) {
       if (!hunter().hunt().supervised) {
-        fmt::print(stderr, "leakloop: {}: {}\nDEDUP_TOKEN: {}\n", name_of(report.verdict), report.message, report.signature);
+        fmt::print(stderr, "leakloop: {}: {}\nDEDUP_TOKEN: {}\n", name_of(report.verdict), report.message,
+                   report.signature);
         std::abort();
       }
       hunter().announce(report.signature, std::string(text));
     }
-    // Loops that use up the budget are slow, and would breed more like them.
-    return report.expected == Verdict::Undecided ? kRejected : 0;
+    // A slow loop is checked like any other, but in the corpus it would breed more like it.
+    const loop::Usage& cost = report.prediction.trace.last;
+    return report.expected == Verdict::Undecided ||
+                   cost.operations + cost.elements / kElementsPerOperation > kMaxOperationsToKeep
+               ? kRejected
+               : 0;
   } catch (const loop::Refusal&) {
     return kRejected;
   }
@@ -70,21 +80,24 @@ int test_one(std::string_view text) {
 }  // namespace
 }  // namespace leakloop::fuzz
 
-// NOLINTBEGIN(readability-identifier-naming): libFuzzer's names
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   return leakloop::fuzz::test_one(leakloop::fuzz::text_of(data, size));
 }
 
-extern "C" std::size_t LLVMFuzzerCustomMutator(std::uint8_t* data, std::size_t size, std::size_t max_size, unsigned seed) {
+extern "C" std::size_t LLVMFuzzerCustomMutator(std::uint8_t* data, std::size_t size, std::size_t max_size,
+                                               unsigned seed) {
   using namespace leakloop::fuzz;
   const std::string_view text = text_of(data, size);
   const bool minimising = size > max_size;
-  return deliver(mutate(text, minimising && !text.empty() ? std::min(max_size, text.size() - 1) : max_size, seed), data, size);
+  return deliver(
+      mutate(text, minimising && !text.empty() ? std::min(max_size, text.size() - 1) : max_size, seed), data,
+      size);
 }
 
-extern "C" std::size_t LLVMFuzzerCustomCrossOver(const std::uint8_t* first, std::size_t first_size, const std::uint8_t* second,
-                                                 std::size_t second_size, std::uint8_t* out, std::size_t max_size, unsigned seed) {
+extern "C" std::size_t LLVMFuzzerCustomCrossOver(const std::uint8_t* first, std::size_t first_size,
+                                                 const std::uint8_t* second, std::size_t second_size,
+                                                 std::uint8_t* out, std::size_t max_size, unsigned seed) {
   using namespace leakloop::fuzz;
-  return deliver(cross_over(text_of(first, first_size), text_of(second, second_size), max_size, seed), out, 0);
+  return deliver(cross_over(text_of(first, first_size), text_of(second, second_size), max_size, seed), out,
+                 0);
 }
-// NOLINTEND(readability-identifier-naming)

@@ -14,7 +14,7 @@ using loop::Loop;
 using loop::Place;
 using loop::Stmt;
 
-constexpr int kMaxStatements = 40;
+constexpr int kMaxStatements = 24;
 constexpr int kAttempts = 20;
 
 /// Mostly in the loop's own body; a place may be the end of its block.
@@ -37,7 +37,10 @@ Expr* some_operand(Loop& loop, Random& random, bool (*wanted)(const Expr&)) {
 
 generate::Draft draft_at(Loop& loop, const Place& place, Random& random) {
   const std::vector<std::string> names = loop::bound_names(loop);
-  return {random, generate::scope_at(loop, place), {names.begin(), names.end()}, loop.statements.back().exprs[0].text};
+  return {random,
+          generate::scope_at(loop, place),
+          {names.begin(), names.end()},
+          loop.statements.back().exprs[0].text};
 }
 
 void add_set_up(Loop& loop, const std::string& text) {
@@ -48,7 +51,7 @@ void add_set_up(Loop& loop, const std::string& text) {
 void insert_statements(Loop& loop, Random& random) {
   const Place place = somewhere(loop, random);
   generate::Draft draft = draft_at(loop, place, random);
-  for (int count = random.of({1, 1, 2, 3}); count > 0; --count) draft.statement();
+  for (int count = random.of({1, 1, 1, 2}); count > 0; --count) draft.statement();
   const generate::Addition addition = draft.take();
   const loop::Block added = loop::parse_block(addition.body);
   place.block->insert(place.iterator(), added.begin(), added.end());
@@ -60,7 +63,8 @@ void replace_variable(Loop& loop, Random& random) {
   Expr* read = some_operand(loop, random, [](const Expr& expr) { return expr.kind == Expr::Kind::Name; });
   if (read == nullptr) return;
   generate::Draft draft = draft_at(loop, {&loop.body(), random.below(loop.body().size() + 1)}, random);
-  const generate::Variable* variable = draft.find([&](const auto& v) { return v.name == read->text && v.kind == generate::Variable::Kind::Tensor; });
+  const generate::Variable* variable = draft.find(
+      [&](const auto& v) { return v.name == read->text && v.kind == generate::Variable::Kind::Tensor; });
   if (variable == nullptr) return;
   draft.depth = random.between(0, 2);
   *read = loop::parse_expression(draft.tensor(Dims(variable->shape)));
@@ -69,27 +73,31 @@ void replace_variable(Loop& loop, Random& random) {
 
 void move_statement(Loop& loop, Random& random) {
   const Place from = some_statement(loop, random);
-  const Stmt stmt = *from;
+  Stmt stmt = *from;
   if (random.percent(60) && from.block->size() > 1) from.replace({});
   const Place to = somewhere(loop, random);
-  to.block->insert(to.iterator(), stmt);
+  to.block->insert(to.iterator(), std::move(stmt));
 }
 
 void wrap_statements(Loop& loop, Random& random) {
   const Place place = somewhere(loop, random);
   const std::string& counter = loop.statements.back().exprs[0].text;
-  Stmt wrapper = loop::parse_block(generate::fill(
-      random.of({"if $ % 2 == 0: pass", "if $ % 3 == 1: pass", "if $ > 1: pass", "with torch.no_grad(): pass # $",
-                 "for _ in range(2): pass # $", "try: pass # $\nexcept RuntimeError: pass"}),
-      {counter}))[0];
+  Stmt wrapper = loop::parse_block(
+      generate::fill(random.of({"if $ % 2 == 0: pass", "if $ % 3 == 1: pass", "if $ > 1: pass",
+                                "with torch.no_grad(): pass # $", "for _ in range(2): pass # $",
+                                "try: pass # $\nexcept RuntimeError: pass"}),
+                     {counter}))[0];
   const auto first = place.iterator();
-  const auto last = first + std::min<std::ptrdiff_t>(random.between(1, 3), place.block->end() - first);
+  const auto end = place.block->end() - (place.block == &loop.statements ? 1 : 0);  // never the loop itself
+  const auto last = first + std::min<std::ptrdiff_t>(random.between(1, 3), end - first);
   wrapper.body.assign(first, last);
   place.block->insert(place.block->erase(first, last), std::move(wrapper));
 }
 
 void change_literal(Loop& loop, Random& random) {
-  Expr* literal = some_operand(loop, random, [](const Expr& expr) { return expr.kind == Expr::Kind::Bool || expr.kind == Expr::Kind::Int; });
+  Expr* literal = some_operand(loop, random, [](const Expr& expr) {
+    return expr.kind == Expr::Kind::Bool || expr.kind == Expr::Kind::Int;
+  });
   if (literal == nullptr) return;
   if (literal->kind == Expr::Kind::Bool) {
     literal->integer ^= 1;
@@ -121,7 +129,8 @@ void delete_unread(Loop& loop, Random& random) {
   const int chance = random.of({60, 90, 100});
   for (std::size_t i = places.size(); i-- > 0;) {
     const Stmt& stmt = *places[i];
-    const bool unread = stmt.kind == Stmt::Kind::Assign && stmt.exprs[0].kind == Expr::Kind::Name && !read.contains(stmt.exprs[0].text);
+    const bool unread = stmt.kind == Stmt::Kind::Assign && stmt.exprs[0].kind == Expr::Kind::Name &&
+                        !read.contains(stmt.exprs[0].text);
     if (unread && random.percent(chance)) places[i].replace({});
   }
 }
@@ -132,7 +141,9 @@ void unwrap_block(Loop& loop, Random& random) {
 }
 
 void bypass_op(Loop& loop, Random& random) {
-  Expr* outer = some_operand(loop, random, [](const Expr& expr) { return expr.kind == Expr::Kind::Call || expr.kind == Expr::Kind::Binary; });
+  Expr* outer = some_operand(loop, random, [](const Expr& expr) {
+    return expr.kind == Expr::Kind::Call || expr.kind == Expr::Kind::Binary;
+  });
   if (outer == nullptr) return;
   const Expr* inner = &random.pick(outer->parts);
   if (inner->kind == Expr::Kind::Attribute || inner->kind == Expr::Kind::Keyword) inner = inner->parts.data();
@@ -146,7 +157,9 @@ void bypass_variable(Loop& loop, Random& random) {
   if (place->kind != Stmt::Kind::Assign || place->exprs[0].kind != Expr::Kind::Name) return;
   const std::string name = place->exprs[0].text;
   std::vector<std::string> sources;
-  std::ranges::copy_if(names, std::back_inserter(sources), [&](const std::string& other) { return other != name && loop::mentions(*place, other); });
+  std::ranges::copy_if(names, std::back_inserter(sources), [&](const std::string& other) {
+    return other != name && loop::mentions(*place, other);
+  });
   place.replace({});
   loop::rename(loop.statements, {{name, sources.empty() ? random.pick(names) : random.pick(sources)}});
 }
@@ -154,7 +167,8 @@ void bypass_variable(Loop& loop, Random& random) {
 std::string reduce(const Loop& original, std::size_t max_size, Random& random) {
   for (int attempt = 0; attempt < kAttempts; ++attempt) {
     Loop loop = original;
-    random.of({delete_many, delete_many, delete_unread, delete_statement, delete_statement, unwrap_block, bypass_op, bypass_variable})(loop, random);
+    random.of({delete_many, delete_many, delete_unread, delete_statement, delete_statement, unwrap_block,
+               bypass_op, bypass_variable})(loop, random);
     loop::remove_dependents(loop);
     loop::remove_unused_imports(loop);
     std::string text = loop::print(loop);
@@ -180,16 +194,17 @@ std::string mutate(std::string_view text, std::size_t max_size, std::uint64_t se
     try {
       Loop loop = loop::parse(text);
       if (text.size() > max_size) return reduce(loop, max_size, random);
-      if (attempt < kAttempts / 2 && random.percent(80)) {
-        random.of({insert_statements, insert_statements, insert_statements, replace_variable, replace_variable, move_statement,
-                   wrap_statements, change_literal, delete_statement, delete_many, unwrap_block, bypass_op, bypass_variable})(loop, random);
+      if (attempt < kAttempts / 2 && random.percent(65)) {
+        random.of({insert_statements, insert_statements, insert_statements, replace_variable,
+                   replace_variable, move_statement, wrap_statements, change_literal, delete_statement,
+                   delete_many, unwrap_block, bypass_op, bypass_variable})(loop, random);
         result = finish_mutant(std::move(loop), max_size, random);
         if (result.empty() || result == text) continue;
         return result;
       }
     } catch (const loop::Refusal&) {  // NOLINT(bugprone-empty-catch): start afresh
     }
-    result = loop::print(generate::generate(random.next()).loop);
+    result = loop::print(generate::generate(random.next(), 4).loop);
     if (result.size() <= max_size) return result;
   }
   return "";

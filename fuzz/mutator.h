@@ -13,7 +13,8 @@ namespace leakloop::fuzz {
 std::string mutate(std::string_view text, std::size_t max_size, std::uint64_t seed);
 
 /// Splices statements of `donor` into `text`, and joins their variables where the shapes agree.
-std::string cross_over(std::string_view text, std::string_view donor, std::size_t max_size, std::uint64_t seed);
+std::string cross_over(std::string_view text, std::string_view donor, std::size_t max_size,
+                       std::uint64_t seed);
 
 /// The text of `loop` once it is repaired; empty if that is too large.
 std::string finish_mutant(loop::Loop loop, std::size_t max_size, generate::Random& random);

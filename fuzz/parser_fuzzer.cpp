@@ -31,7 +31,8 @@ void test_one(std::string_view text) {
   try {
     loop::Loop loop = loop::parse(text);
     require_round_trip(loop);
-    const Report report = check(loop::compile(std::move(loop)), *target, {.budget = loop::Budget::for_campaigns()});
+    const Report report =
+        check(loop::compile(std::move(loop)), *target, {.budget = loop::Budget::for_campaigns()});
     require(!is_bug(report.verdict), report.message);
   } catch (const loop::Refusal& refusal) {
     require(refusal.position.line > 0 && refusal.position.column > 0, "a refusal has no position");
@@ -41,7 +42,7 @@ void test_one(std::string_view text) {
 }  // namespace
 }  // namespace leakloop
 
-extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {  // NOLINT(readability-identifier-naming)
+extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   leakloop::test_one({reinterpret_cast<const char*>(data), size});
   return 0;
 }

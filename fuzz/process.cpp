@@ -16,9 +16,13 @@ namespace {
 
 namespace fs = std::filesystem;
 
-[[noreturn]] void fail_to(const std::string& action) { throw std::system_error(errno, std::generic_category(), "cannot " + action); }
+[[noreturn]] void fail_to(const std::string& action) {
+  throw std::system_error(errno, std::generic_category(), "cannot " + action);
+}
 
-fs::path beside_us(const std::string& name) { return fs::read_symlink("/proc/self/exe").parent_path() / name; }
+fs::path beside_us(const std::string& name) {
+  return fs::read_symlink("/proc/self/exe").parent_path() / name;
+}
 
 std::vector<char*> pointers_to(std::vector<std::string>& texts) {
   std::vector<char*> pointers;
@@ -44,10 +48,12 @@ TemporaryFolder::~TemporaryFolder() {
 Process::Process(const Command& command) : log_(command.folder / "log") {
   std::vector<std::string> arguments = command.arguments;
   std::vector<std::string> environment;
-  for (const auto& [name, value] : command.environment) environment.push_back(fmt::format("{}={}", name, value));
+  for (const auto& [name, value] : command.environment)
+    environment.push_back(fmt::format("{}={}", name, value));
   for (char** entry = environ; *entry != nullptr; ++entry) {
     const std::string inherited = *entry;
-    if (!command.environment.contains(inherited.substr(0, inherited.find('=')))) environment.push_back(inherited);
+    if (!command.environment.contains(inherited.substr(0, inherited.find('='))))
+      environment.push_back(inherited);
   }
   const std::vector<char*> argv = pointers_to(arguments);
   const std::vector<char*> envp = pointers_to(environment);
@@ -59,8 +65,8 @@ Process::Process(const Command& command) : log_(command.folder / "log") {
     setpgid(0, 0);
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     const int log = open(log_.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
-    if (chdir(command.folder.c_str()) == 0 && dup2(log, STDOUT_FILENO) >= 0 && dup2(log, STDERR_FILENO) >= 0 &&
-        dup2(ends[1], kEventDescriptor) >= 0) {
+    if (chdir(command.folder.c_str()) == 0 && dup2(log, STDOUT_FILENO) >= 0 &&
+        dup2(log, STDERR_FILENO) >= 0 && dup2(ends[1], kEventDescriptor) >= 0) {
       execve(argv[0], argv.data(), envp.data());
     }
     perror(argv[0]);
@@ -97,7 +103,8 @@ bool has_sibling_program(const std::string& name) { return fs::exists(beside_us(
 fs::path sibling_program(const std::string& name) {
   fs::path program = beside_us(name);
   if (!fs::exists(program)) {
-    throw std::runtime_error(program.string() + " is missing: the fuzzer is built only with Clang and its sanitizer libraries");
+    throw std::runtime_error(program.string() +
+                             " is missing: the fuzzer is built only with Clang and its sanitizer libraries");
   }
   return program;
 }

@@ -18,7 +18,8 @@ Repro make_repro(const std::string& text, Hunt hunt, const ShrinkOptions& option
 
   loop::Loop loop = loop::parse(text);
   if (options.minimiser_runs > 0) {
-    // The minimiser would follow a crash of the sanitizers too, and does not mind a loop that starts to raise.
+    // The minimiser would follow a crash of the sanitizers too, and does not mind a loop that starts to
+    // raise.
     const loop::Loop smaller = loop::parse(minimise(loop::print(loop), hunt, options.minimiser_runs));
     if (examine(smaller, hunt.engine).signature == hunt.pinned) loop = smaller;
   }
@@ -32,7 +33,8 @@ Repro make_repro(const std::string& text, Hunt hunt, const ShrinkOptions& option
     if (examine(loop, fewer).signature == hunt.pinned) defects = fewer.defects;
   }
   const Report report = examine(loop, hunt.engine);
-  return {report.verdict, loop::count_statements(loop), format_entry({report.expected, hunt.pinned, defects}, loop)};
+  return {report.verdict, loop::count_statements(loop),
+          format_entry({report.expected, hunt.pinned, defects}, loop)};
 }
 
 }  // namespace leakloop::fuzz

@@ -17,13 +17,14 @@ struct Allocator : testing::Test {
 };
 
 TEST_F(Allocator, RoundsBlocksAndSegmentsAsPyTorchDoes) {
-  const std::vector<std::array<std::int64_t, 3>> table{{1, 512, 2 * kMiB},
-                                                       {513, 1024, 2 * kMiB},
-                                                       {kMiB, kMiB, 2 * kMiB},
-                                                       {kMiB + 1, kMiB + 512, 20 * kMiB},
-                                                       {10 * kMiB, 10 * kMiB, 10 * kMiB},
-                                                       {11 * kMiB, 12 * kMiB, 12 * kMiB},  // 1 MiB is not split off
-                                                       {11 * kMiB - 512, 11 * kMiB - 512, 12 * kMiB}};
+  const std::vector<std::array<std::int64_t, 3>> table{
+      {1, 512, 2 * kMiB},
+      {513, 1024, 2 * kMiB},
+      {kMiB, kMiB, 2 * kMiB},
+      {kMiB + 1, kMiB + 512, 20 * kMiB},
+      {10 * kMiB, 10 * kMiB, 10 * kMiB},
+      {11 * kMiB, 12 * kMiB, 12 * kMiB},  // 1 MiB is not split off
+      {11 * kMiB - 512, 11 * kMiB - 512, 12 * kMiB}};
   for (const auto& [request, block, segment] : table) {
     const auto handle = allocator.allocate(request);
     EXPECT_EQ(allocator.stats().requested.current, request);
@@ -93,7 +94,8 @@ bool follows_the_simple_model(engine::Defects defects) {
     std::vector<std::pair<CachingAllocator::Handle, SimpleAllocator::Place>> live;
     for (const auto& [action, number] : commands) {
       if (action % 8 < 4) {
-        const std::int64_t around = std::array<std::int64_t, 6>{512, 300'000, kMiB, 4 * kMiB, 10 * kMiB, 19 * kMiB}[number % 6];
+        const std::int64_t around =
+            std::array<std::int64_t, 6>{512, 300'000, kMiB, 4 * kMiB, 10 * kMiB, 19 * kMiB}[number % 6];
         const std::int64_t bytes = around + (std::int64_t{number / 6 % 5} - 2) * 255;
         const auto& [block, place] = live.emplace_back(allocator.allocate(bytes), model.allocate(bytes));
         RC_ASSERT(block->segment->age == place.first && block->offset == place.second);
@@ -111,7 +113,8 @@ bool follows_the_simple_model(engine::Defects defects) {
     }
   };
   rc::detail::TestListenerAdapter quiet;
-  return rc::detail::checkTestable(property, rc::detail::TestMetadata(), rc::detail::TestParams{.seed = 1, .maxSuccess = 300}, quiet)
+  return rc::detail::checkTestable(property, rc::detail::TestMetadata(),
+                                   rc::detail::TestParams{.seed = 1, .maxSuccess = 300}, quiet)
       .is<rc::detail::SuccessResult>();
 }
 

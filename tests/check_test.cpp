@@ -30,7 +30,8 @@ TEST(Horizon, ALateStartIsNotSteady) {
       {"xs = []", "if (i + 1) % 250 == 0: xs.append(w + 1)", "grows", 16.0 / 250, 250},
       {"xs = []", "if i % 4 == 1 and i % 5 == 2: xs.append(w + 1)", "grows", 16.0 / 20, 20},
       {"xs = []", "if i // 100 > 2: xs.append(w + 1)", "grows", 16},
-      {"xs = []; a = b = c = d = e = 0", "a = b; b = c; c = d; d = e; e = i\nif a > 0: xs.append(w + 1)", "grows", 16},
+      {"xs = []; a = b = c = d = e = 0", "a = b; b = c; c = d; d = e; e = i\nif a > 0: xs.append(w + 1)",
+       "grows", 16},
       {"xs = []\ndef late(n): return n > 5", "if late(3) or late(i - 90): xs.append(w + 1)", "grows", 16},
       {"xs = [w] * 300", "xs.pop()", "error"},
       {"data = torch.rand(400, 2)", "x = data[i]", "error"},
@@ -47,7 +48,8 @@ TEST(Horizon, ABoundedRiseIsNotGrowth) {
       {"xs = [None] * 150", "xs.pop(0)\nxs.append(w.exp())", "steady"},
       {"xs = [None] * 150", "xs = xs[1:] + [w.exp()]", "steady"},
       {"xs = [None] * 40", "xs[i % 40] = w.exp()", "steady"},
-      {"a = b = c = d = e = f = g = w", "g = f.exp(); f = e.exp(); e = d.exp(); d = c.exp(); c = b.exp(); b = a.exp()", "steady"},
+      {"a = b = c = d = e = f = g = w",
+       "g = f.exp(); f = e.exp(); e = d.exp(); d = c.exp(); c = b.exp(); b = a.exp()", "steady"},
       {"x = torch.zeros(0)", "x = torch.cat([x, torch.rand(1)])[-90:].clone()", "steady"},
       {"log = []", "log.append((i, w.sum().item()))", "steady"},
       {"xs = []", "xs.append(w)", "steady"},
@@ -69,12 +71,16 @@ TEST(Horizon, SeesEveryKindOfGrowth) {
 }
 
 TEST(Check, BlamesTheVariableThatCarries) {
-  const Report chain = check_text(loop_with("state = torch.zeros(2, 2)", "out = (state @ w).tanh()\nstate = out\nloss = out.sum()"));
+  const Report chain = check_text(
+      loop_with("state = torch.zeros(2, 2)", "out = (state @ w).tanh()\nstate = out\nloss = out.sum()"));
   EXPECT_EQ(chain.holder, "state");
   EXPECT_EQ(chain.line, 8);
-  EXPECT_EQ(chain.chain, (std::vector<std::string>{"state", "Tanh (more each iteration)", "MatMul (more each iteration)", "saved output float32[2, 2]"}));
+  EXPECT_EQ(chain.chain,
+            (std::vector<std::string>{"state", "Tanh (more each iteration)", "MatMul (more each iteration)",
+                                      "saved input float32[2, 2]"}));
 
-  const Report rebuilt = check_text(loop_with("all = torch.zeros(0)", "big = torch.rand(9999)\nall = torch.cat([all, big[:1]])"));
+  const Report rebuilt = check_text(
+      loop_with("all = torch.zeros(0)", "big = torch.rand(9999)\nall = torch.cat([all, big[:1]])"));
   EXPECT_EQ(rebuilt.holder, "all");
   EXPECT_EQ(rebuilt.line, 8);
 }
@@ -102,7 +108,17 @@ TEST(Check, RaisesWherePyTorchDoes) {
     EXPECT_EQ(report.line, 7) << body;
     EXPECT_NE(report.message.find(message), std::string::npos) << report.message;
   }
-  expect_cases({{"y = (w + w).sum()", "y.backward()", "steady"}, {"", "y = w.exp(); y.data.zero_(); y.sum().backward()", "steady"}});
+  expect_cases({{"y = (w + w).sum()", "y.backward()", "steady"},
+                {"", "y = w.exp(); y.data.zero_(); y.sum().backward()", "steady"}});
+}
+
+TEST(Check, ANodeWhosePackHookThrewRefusesBackward) {
+  const Report report = check_text(
+      loop_with("def refuse(t): raise RuntimeError",
+                "y = w + 1\ntry:\n with torch.autograd.graph.saved_tensors_hooks(refuse, refuse): y.exp_()\n"
+                "except RuntimeError: y.sum().backward(create_graph=True)"));
+  EXPECT_EQ(report.verdict, Verdict::Error);
+  EXPECT_EQ(report.line, 10);
 }
 
 TEST(Check, LimitsGiveUndecided) {
@@ -121,6 +137,15 @@ TEST(Check, ReportsOnAChainTooLongForRecursion) {
   const Report report = check_text(loop_with("h = w + 1", "for j in range(10000): h = h + w"));
   EXPECT_EQ(report.nodes_per_iteration, 10'000);
   EXPECT_EQ(report.chain, (std::vector<std::string>{"h", "Add (more each iteration)"}));
+}
+
+TEST(Check, ReportsOnAMillionNodes) {
+  if (std::getenv("LEAKLOOP_FULL_SIZE") == nullptr) GTEST_SKIP() << "ci/nightly.sh runs this";
+  const Report report = check_text(loop_with(
+      "xs = []", "h = w\nfor j in range(1000000): h = h + w\nh.sum().backward()\nxs.append(w.exp())"));
+  EXPECT_EQ(report.verdict, Verdict::Grows);
+  EXPECT_GT(report.trace.last.live.nodes, 1'000'000);
+  EXPECT_EQ(report.holder, "xs");
 }
 
 TEST(Check, SaysWhenMemoryRunsOut) {

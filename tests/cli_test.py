@@ -8,7 +8,13 @@ import unittest
 from pathlib import Path
 
 CORPUS = Path(__file__).resolve().parent.parent / "corpus"
-FIRST_DEFECTS = ["saved-output-cycle", "backward-keeps-saved", "no-grad-records", "detach-keeps-graph", "accumulator-cycle"]
+FIRST_DEFECTS = [
+    "saved-output-cycle",
+    "backward-keeps-saved",
+    "no-grad-records",
+    "detach-keeps-graph",
+    "accumulator-cycle",
+]
 
 
 def pattern(name):
@@ -42,15 +48,36 @@ class Command(unittest.TestCase):
 class FileCommands(Command):
     def test_check_gives_the_fields_of_the_contract(self):
         report = self.json_of("check", pattern("basic_sum_losses"), code=1)
-        expected = {"verdict": "grows", "bytes_per_iteration": 1536, "nodes_per_iteration": 4, "period": 1, "holder": "total", "line": 11, "error": None}
+        expected = {
+            "verdict": "grows",
+            "bytes_per_iteration": 1536,
+            "nodes_per_iteration": 4,
+            "period": 1,
+            "holder": "total",
+            "line": 11,
+            "error": None,
+        }
         self.assertEqual({key: report[key] for key in expected}, expected)
-        self.assertLessEqual({"live_bytes", "peak_bytes", "peak_reserved_bytes", "chain", "signature"}, set(report))
+        self.assertLessEqual(
+            {"live_bytes", "peak_bytes", "peak_reserved_bytes", "chain", "signature"}, set(report)
+        )
         error = self.json_of("check", pattern("basic_state_twice"), code=3)["error"]
         self.assertEqual((error["line"], error["iteration"]), (11, 1))
 
     def test_reports_explain(self):
         for name, code, parts in [
-            ("basic_sum_losses", 1, ["1.5 KiB and 4 nodes", "11 |     total += loss", "total -> Add", "made at line 9", "loss.detach()", "16 GiB runs out in iteration"]),
+            (
+                "basic_sum_losses",
+                1,
+                [
+                    "1.5 KiB and 4 nodes",
+                    "11 |     total += loss",
+                    "total -> Add",
+                    "made at line 9",
+                    "loss.detach()",
+                    "16 GiB runs out in iteration",
+                ],
+            ),
             ("view_pins_base", 1, ["a view of 64 B that pins a base of 512 B"]),
             ("function_output_on_ctx", 1, ["cycle     .y -> Function -> ctx -> back to .y"]),
             ("inference_peak", 0, ["out = activate(out)", "reserved", "cached for reuse"]),
@@ -62,7 +89,12 @@ class FileCommands(Command):
     def test_several_files_exit_with_the_gravest_code(self):
         undecided = self.write("undecided.py", "def f(): f()\nfor i in range(2): f()")
         files = [pattern("basic_train")]
-        for file, code in [(undecided, 4), (pattern("basic_state_twice"), 3), (pattern("running_mean"), 1), ("missing.py", 2)]:
+        for file, code in [
+            (undecided, 4),
+            (pattern("basic_state_twice"), 3),
+            (pattern("running_mean"), 1),
+            ("missing.py", 2),
+        ]:
             files.insert(0, file)
             result = self.leakloop("check", "--json", *files, code=code)
         self.assertEqual(len(result.stdout.splitlines()), 4)
@@ -70,15 +102,30 @@ class FileCommands(Command):
 
     def test_wrong_usage_exits_with_2(self):
         train = pattern("basic_train")
-        for arguments in [["check"], ["frobnicate"], ["check", train, "--device", "tpu"], ["check", train, "--defect", "none"], ["check", "."], ["check", "/dev/zero"],
-                          ["prop", "--runs", "-1"], ["shrink", train], ["replay", "missing"], ["replay", "."]]:
+        for arguments in [
+            ["check"],
+            ["frobnicate"],
+            ["check", train, "--device", "tpu"],
+            ["check", train, "--defect", "none"],
+            ["check", "."],
+            ["check", "/dev/zero"],
+            ["prop", "--runs", "-1"],
+            ["shrink", train],
+            ["replay", "missing"],
+            ["replay", "."],
+        ]:
             self.assertTrue(self.leakloop(*arguments, code=2).stderr, arguments)
 
     def test_cuda_says_why_it_cannot_run(self):
         os.environ["CUDA_VISIBLE_DEVICES"] = ""
         self.addCleanup(os.environ.pop, "CUDA_VISIBLE_DEVICES")
-        self.assertIn("cannot use cuda: ", self.leakloop("check", "--device", "cuda", pattern("basic_train"), code=2).stderr)
-        self.assertIn("on cpu (chosen by auto)", self.leakloop("prop", "--runs", "1", "--seed", "1", code=0).stderr)
+        self.assertIn(
+            "cannot use cuda: ",
+            self.leakloop("check", "--device", "cuda", pattern("basic_train"), code=2).stderr,
+        )
+        self.assertIn(
+            "on cpu (chosen by auto)", self.leakloop("prop", "--runs", "1", "--seed", "1", code=0).stderr
+        )
 
     def test_the_corpus_replays_and_has_every_defect(self):
         self.leakloop("replay", CORPUS, code=0)
@@ -94,11 +141,16 @@ class FileCommands(Command):
         self.write("newer.py", good.replace("leakloop: 1", "leakloop: 2"))
         self.write("damaged.py", good + "(")
         result = self.json_of("replay", ".", code=1)
-        self.assertEqual([Path(failure["file"]).stem for failure in result["failures"]], ["damaged", "newer", "signature", "verdict"])
+        self.assertEqual(
+            [Path(failure["file"]).stem for failure in result["failures"]],
+            ["damaged", "newer", "signature", "verdict"],
+        )
         self.leakloop("replay", "good.py", "--defect", "saved-output-cycle", code=1)
 
     def test_shrink_writes_a_file_that_replays(self):
-        self.leakloop("shrink", pattern("gru_detached"), "--defect", "accumulator-cycle", "--out", "small.py", code=0)
+        self.leakloop(
+            "shrink", pattern("gru_detached"), "--defect", "accumulator-cycle", "--out", "small.py", code=0
+        )
         self.leakloop("replay", "small.py", code=0)
         self.assertLess(len((self.folder / "small.py").read_text().splitlines()), 12)
 
@@ -110,7 +162,19 @@ class PropCommand(Command):
         self.assertGreater(result["loops"], 1990)
 
     def test_two_defects_give_two_findings_and_a_seed_the_same_ones(self):
-        arguments = ["prop", "--runs", 500, "--seed", 3, "--device", "meta", "--defect", "sibling-cycle", "--defect", "accumulator-cycle"]
+        arguments = [
+            "prop",
+            "--runs",
+            500,
+            "--seed",
+            3,
+            "--device",
+            "meta",
+            "--defect",
+            "sibling-cycle",
+            "--defect",
+            "accumulator-cycle",
+        ]
         repros = self.repros(self.json_of(*arguments, code=1))
         self.assertEqual(sorted(repro.count("# defect:") for repro in repros), [1, 1])
         self.assertEqual(self.repros(self.json_of(*arguments, code=1)), repros)
@@ -122,10 +186,14 @@ class PropCommand(Command):
 class FuzzCommand(Command):
     def test_finds_each_of_the_first_defects(self):
         for defect in FIRST_DEFECTS:
-            result = self.json_of("fuzz", "--defect", defect, "--runs", 20000, "--seed", 1, "--max-findings", 1, code=1)
+            result = self.json_of(
+                "fuzz", "--defect", defect, "--runs", 20000, "--seed", 1, "--max-findings", 1, code=1
+            )
             (finding,) = result["findings"]
             self.assertLessEqual(finding["statements"], 6)
-            self.assertEqual(self.json_of("check", finding["file"], "--defect", defect, code=1)["verdict"], "leak")
+            self.assertEqual(
+                self.json_of("check", finding["file"], "--defect", defect, code=1)["verdict"], "leak"
+            )
         self.leakloop("replay", "findings", code=0)
 
     def test_the_same_seed_gives_the_same_loops(self):
@@ -140,7 +208,9 @@ class FuzzCommand(Command):
             repro = (CORPUS / "regressions" / f"{defect.replace('-', '_')}.py").read_text()
             set_up = "".join(f"p{k} = torch.rand({k + 1}, 2)\n" for k in range(10))
             body = "".join(f"    q{k} = p{k % 10}.sum() + {f'q{k - 1}' if k else 1}\n" for k in range(29))
-            padded = self.write("padded.py", repro.replace("for i in range(100):\n", f"{set_up}for i in range(100):\n{body}"))
+            padded = self.write(
+                "padded.py", repro.replace("for i in range(100):\n", f"{set_up}for i in range(100):\n{body}")
+            )
             result = self.json_of("shrink", padded, "--defect", defect, "--no-passes", code=0)
             self.assertLessEqual(result["statements"], 8)
             self.assertIn(f"# signature: {result['signature']}\n", repro)

@@ -25,12 +25,18 @@ class ItemwiseDevice final : public engine::Device {
   void release(std::byte* memory, std::int64_t bytes) noexcept override { cpu_->release(memory, bytes); }
   std::byte* scratch(std::int64_t bytes) override { return cpu_->scratch(bytes); }
   void gemm(const engine::Gemm& gemm) override { cpu_->gemm(gemm); }
-  void read(void* host, const std::byte* memory, std::int64_t bytes) override { cpu_->read(host, memory, bytes); }
-  void write(std::byte* memory, const void* host, std::int64_t bytes) override { cpu_->write(memory, host, bytes); }
+  void read(void* host, const std::byte* memory, std::int64_t bytes) override {
+    cpu_->read(host, memory, bytes);
+  }
+  void write(std::byte* memory, const void* host, std::int64_t bytes) override {
+    cpu_->write(memory, host, bytes);
+  }
   void launch(const engine::kernels::Kernel& kernel) override {
-    std::visit([](const auto& body) {
-      for (std::int64_t item = body.size(); item-- > 0;) body(item, item + 1);
-    }, kernel.body);
+    std::visit(
+        [](const auto& body) {
+          for (std::int64_t item = body.size(); item-- > 0;) body(item, item + 1);
+        },
+        kernel.body);
   }
 
  private:
@@ -48,8 +54,11 @@ std::vector<Json> recorded_rows() {
 class Expression {
  public:
   Expression(const std::shared_ptr<engine::Device>& device, const std::string& text)
-      : context_(device), program_(program_of("import torch\nimport torch.nn.functional as F\nfrom torch.utils.checkpoint import checkpoint\n"
-                            "def f(a, b): return " + text + "\nfor i in range(1): pass")) {
+      : context_(device),
+        program_(program_of(
+            "import torch\nimport torch.nn.functional as F\nfrom torch.utils.checkpoint import checkpoint\n"
+            "def f(a, b): return " +
+            text + "\nfor i in range(1): pass")) {
     interpreter_.set_up();
   }
 
@@ -80,7 +89,8 @@ class Expression {
 
 /// A scalar that depends on every element, each with a weight of its own, and not linearly.
 Tensor weighed(const Tensor& tensor) {
-  const Tensor ramp = engine::create(tensor.context(), Layout::contiguous(tensor.sizes()), {.start = 0.7, .step = 1.3});
+  const Tensor ramp =
+      engine::create(tensor.context(), Layout::contiguous(tensor.sizes()), {.start = 0.7, .step = 1.3});
   return sum((tensor + tensor * tensor * 0.1) * sin(ramp));
 }
 
@@ -99,7 +109,8 @@ class DeviceSuite : public testing::TestWithParam<std::string> {
  protected:
   void SetUp() override {
     try {
-      device = GetParam() == "itemwise" ? std::make_shared<ItemwiseDevice>() : engine::open_device(GetParam());
+      device =
+          GetParam() == "itemwise" ? std::make_shared<ItemwiseDevice>() : engine::open_device(GetParam());
     } catch (const engine::DeviceError& error) {
       GTEST_SKIP() << error.what();
     }
@@ -118,7 +129,8 @@ TEST_P(DeviceSuite, ForwardValuesMatchPyTorch) {
     ASSERT_EQ(to_string(result.layout()), row["type"].get<std::string>());
     const std::vector<double> values = result.values();
     for (std::size_t i = 0; i < values.size(); ++i) {
-      ASSERT_NEAR(values[i], row["values"][i].get<double>(), 1e-5 * (1 + std::abs(values[i]))) << "element " << i;
+      ASSERT_NEAR(values[i], row["values"][i].get<double>(), 1e-5 * (1 + std::abs(values[i])))
+          << "element " << i;
     }
   }
 }
@@ -136,10 +148,12 @@ TEST_P(DeviceSuite, FirstAndSecondDerivativesOfEveryOpMatchFiniteDifferences) {
       }
       double slope = 0;
       const Tensors grads = engine::grad({&value, 1}, {}, inputs);
-      for (std::size_t i = 0; i < 24; ++i) slope += grads[i / 12].defined() ? grads[i / 12].values()[i % 12] * Expression::direction(i) : 0;
+      for (std::size_t i = 0; i < 24; ++i)
+        slope += grads[i / 12].defined() ? grads[i / 12].values()[i % 12] * Expression::direction(i) : 0;
       const auto at = [&](double step) { return objective(f, f.inputs(rows[0], step), order).item(); };
       // The second term is the rounding of float32, magnified by the small step.
-      EXPECT_NEAR(slope, (at(kStep) - at(-kStep)) / (2 * kStep), 5e-3 * std::abs(slope) + 5e-4 * (4 + std::abs(value.item())))
+      EXPECT_NEAR(slope, (at(kStep) - at(-kStep)) / (2 * kStep),
+                  5e-3 * std::abs(slope) + 5e-4 * (4 + std::abs(value.item())))
           << row["expression"] << ", derivative " << order + 1;
     }
   }
@@ -188,7 +202,8 @@ TEST_P(GpuSuite, ReservedBytesMatchTheDriver) {
   engine::ones(context, {1});  // the first launch loads the kernels
   context.allocator().empty_cache();
   const std::int64_t before = device->free_bytes().value();
-  Tensors tensors{engine::ones(context, {100}), engine::ones(context, {1 << 20}), engine::ones(context, {50 << 20})};
+  Tensors tensors{engine::ones(context, {100}), engine::ones(context, {1 << 20}),
+                  engine::ones(context, {50 << 20})};
   EXPECT_EQ(before - device->free_bytes().value(), context.memory().reserved.current);
   tensors.clear();
   context.allocator().empty_cache();
@@ -199,7 +214,9 @@ TEST_P(GpuSuite, IndexesBeyond32Bits) {
   constexpr std::int64_t kCount = (std::int64_t{1} << 32) + 5;
   if (device->free_bytes().value() < 2 * kCount) GTEST_SKIP() << "this needs 8 GiB of free GPU memory";
   engine::Context context(device);
-  EXPECT_EQ(sum(engine::create(context, Layout::contiguous({kCount}, DType::Bool), Initializer::constant(1))).item(), kCount);
+  EXPECT_EQ(sum(engine::create(context, Layout::contiguous({kCount}, DType::Bool), Initializer::constant(1)))
+                .item(),
+            kCount);
 }
 
 std::string device_name(const testing::TestParamInfo<std::string>& info) { return info.param; }

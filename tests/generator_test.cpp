@@ -57,7 +57,8 @@ TEST(Mutator, KeepsLoopsInTheLanguageAndWithinTheirSize) {
   std::string text = "no loop at all";
   std::set<std::string> seen;
   for (std::uint64_t seed = 0; seed < 400; ++seed) {
-    const std::string mutant = seed % 5 == 4 ? fuzz::cross_over(text, *seen.begin(), kMaxSize, seed) : fuzz::mutate(text, kMaxSize, seed);
+    const std::string mutant = seed % 5 == 4 ? fuzz::cross_over(text, *seen.begin(), kMaxSize, seed)
+                                             : fuzz::mutate(text, kMaxSize, seed);
     if (mutant.empty()) continue;
     ASSERT_LE(mutant.size(), kMaxSize);
     ASSERT_NO_THROW(program_of(mutant)) << mutant;

@@ -47,7 +47,7 @@ TEST(Language, RefusesBadInputWithItsLineAndCause) {
       {body("x = " + repeated("-", 100'000) + "w"), 7, "nested too deeply"},
       {body("x = w" + repeated(" + w", 100'000)), 7, "nested too deeply"},
       {body("x = w" + repeated(".exp()", 100'000)), 7, "nested too deeply"},
-      {body(blocks), 106, "nested too deeply"},
+      {body(blocks), 105, "nested too deeply"},
   };
   for (const auto& [text, line, cause] : table) {
     try {
@@ -55,19 +55,23 @@ TEST(Language, RefusesBadInputWithItsLineAndCause) {
       ADD_FAILURE() << "accepted: " << text.substr(0, 300);
     } catch (const loop::Refusal& refusal) {
       EXPECT_EQ(refusal.position.line, line) << refusal.what();
-      EXPECT_NE(std::string(refusal.what()).find(cause), std::string::npos) << refusal.what() << " lacks " << cause;
+      EXPECT_NE(std::string(refusal.what()).find(cause), std::string::npos)
+          << refusal.what() << " lacks " << cause;
     }
   }
 }
 
 TEST(Language, TheWayAFileIsSavedChangesNothing) {
-  const loop::Loop plain = loop::parse("import torch\nfor i in range(3):\n    x = torch.rand(2, 3)\n    del x\n");
+  const loop::Loop plain =
+      loop::parse("import torch\nfor i in range(3):\n    x = torch.rand(2, 3)\n    del x\n");
   for (const char* variant : {
            "import torch\r\nfor i in range(3):\r\n    x = torch.rand(2, 3)\r\n    del x\r\n",
            "import torch\rfor i in range(3):\r    x = torch.rand(2, 3)\r    del x",
            "\xef\xbb\xbfimport torch\nfor i in range(3):\n\tx = torch.rand(2, 3)\n\tdel x",
-           "'''A\n\"docstring\" \\''' '''\nimport torch # é\n\n\nfor i in range(3):\n  \n # c\n  x = torch.rand(2, 3)\n\n  del x\n",
-           "import torch\nfor i in range(3):\n    x = torch.rand(\n  2,  # rows\n\n        3,\n    )\n    del \\\n x\n",
+           "'''A\n\"docstring\" \\''' '''\nimport torch # é\n\n\nfor i in range(3):\n  \n # c\n  x = "
+           "torch.rand(2, 3)\n\n  del x\n",
+           "import torch\nfor i in range(3):\n    x = torch.rand(\n  2,  # rows\n\n        3,\n    )\n    "
+           "del \\\n x\n",
            "import torch;\nfor i in range( 3 ): x: torch.Tensor = (torch . rand(2,3)); del x\nprint(i)",
        }) {
     EXPECT_EQ(loop::parse(variant), plain) << variant;
@@ -75,9 +79,10 @@ TEST(Language, TheWayAFileIsSavedChangesNothing) {
 }
 
 TEST(Language, PrintsOnlyTheParenthesesThatMatter) {
-  for (const char* text : {"a - (b - c)", "a - b - c", "(-a) ** -b", "-a ** 2", "(a ** b) ** c", "not a == b", "(not a) == b",
-                           "(a < b) < c", "(a + b).t()", "(1).x", "(a,)", "x[1:, ::2, ...]", "x[a,]", "x[()]", "(lambda: a)()",
-                           "f(*a, k=lambda x, y=1: x)", "(a if b else c) if d else e", "a is not None and (b or c)"}) {
+  for (const char* text :
+       {"a - (b - c)", "a - b - c", "(-a) ** -b", "-a ** 2", "(a ** b) ** c", "not a == b", "(not a) == b",
+        "(a < b) < c", "(a + b).t()", "(1).x", "(a,)", "x[1:, ::2, ...]", "x[a,]", "x[()]", "(lambda: a)()",
+        "f(*a, k=lambda x, y=1: x)", "(a if b else c) if d else e", "a is not None and (b or c)"}) {
     EXPECT_EQ(loop::print(loop::parse_expression(text)), text);
   }
 }
@@ -104,7 +109,9 @@ TEST(Language, MeansWhatPythonMeans) {
       {"with torch.no_grad(): x = w * 2", "not x.requires_grad and w.grad is None"},
   };
   for (const auto& [set_up, condition] : table) {
-    EXPECT_EQ(check_text(loop_with(set_up, "if " + condition + ": raise RuntimeError('true')")).message, "true") << condition;
+    EXPECT_EQ(check_text(loop_with(set_up, "if " + condition + ": raise RuntimeError('true')")).message,
+              "true")
+        << condition;
   }
 }
 

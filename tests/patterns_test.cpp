@@ -51,7 +51,8 @@ void expect_row(const Row& row, const Report& report) {
   expect_figure("period", report.period, 0);
   expect_figure("error_iteration", report.trace.stopped_in, 0);
   if (!row.at("holder").empty()) EXPECT_EQ(report.holder.value_or("-"), row.at("holder"));
-  if (!row.at("line").empty()) EXPECT_EQ(std::ranges::count(split(row.at("line"), ','), std::to_string(report.line.value_or(0))), 1);
+  if (!row.at("line").empty())
+    EXPECT_EQ(std::ranges::count(split(row.at("line"), ','), std::to_string(report.line.value_or(0))), 1);
 }
 
 class Pattern : public testing::TestWithParam<Row> {};
@@ -68,10 +69,13 @@ TEST_P(Pattern, AgreesWithPyTorch) {
   EXPECT_EQ(on_cpu.trace.last.peak_reserved_bytes, on_meta.trace.last.peak_reserved_bytes);
 }
 
-INSTANTIATE_TEST_SUITE_P(Each, Pattern, testing::ValuesIn(table()), [](const auto& row) { return identifier(row.param.at("file")); });
+INSTANTIATE_TEST_SUITE_P(Each, Pattern, testing::ValuesIn(table()),
+                         [](const auto& row) { return identifier(row.param.at("file")); });
 
 TEST(Patterns, OldPyTorchBehaviourLeaks) {
-  const auto verdict = [](const char* name, const char* defect) { return check_text(pattern(name), {.defects = {defect}}).verdict; };
+  const auto verdict = [](const char* name, const char* defect) {
+    return check_text(pattern(name), {.defects = {defect}}).verdict;
+  };
   EXPECT_EQ(verdict("function_applied_twice.py", "function-reuse"), Verdict::Leak);
   EXPECT_EQ(verdict("function_saves_nothing.py", "function-reuse"), Verdict::Steady);
   EXPECT_EQ(verdict("conv_weighted_backward.py", "implicit-create-graph"), Verdict::Leak);
@@ -80,11 +84,15 @@ TEST(Patterns, OldPyTorchBehaviourLeaks) {
 TEST(Patterns, InferenceReservesTheSegmentsReportedFromAGpu) {
   const auto new_segments = [](const char* name) {
     const auto segments_after = [&](int iterations) {
-      return engine_target({})->run(program_of(pattern(name)), {.iterations = iterations, .audit_allocator = true}).allocator.back().segments;
+      return engine_target({})
+          ->run(program_of(pattern(name)), {.iterations = iterations, .audit_allocator = true})
+          .allocator.back()
+          .segments;
     };
     const auto all = segments_after(1);
     std::vector<std::int64_t> mebibytes;
-    for (const auto& segment : std::span(all).subspan(segments_after(0).size())) mebibytes.push_back(segment.size >> 20);
+    for (const auto& segment : std::span(all).subspan(segments_after(0).size()))
+      mebibytes.push_back(segment.size >> 20);
     return mebibytes;
   };
   EXPECT_EQ(new_segments("inference_peak.py"), (std::vector<std::int64_t>{1916, 1916}));

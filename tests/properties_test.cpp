@@ -16,9 +16,11 @@ std::uint64_t setting(const char* name, std::uint64_t otherwise) {
 }
 
 /// A shrunk loop that breaks one of the invariants, if there is one among `runs`.
-std::optional<Counterexample> search(Invariants invariants, const EngineOptions& engine, std::uint64_t seed, int runs) {
+std::optional<Counterexample> search(Invariants invariants, const EngineOptions& engine, std::uint64_t seed,
+                                     int runs) {
   const auto target = engine_target(engine);
-  const CheckOptions options{.budget = loop::Budget::for_campaigns(), .invariants = invariants, .explain_growth = false};
+  const CheckOptions options{
+      .budget = loop::Budget::for_campaigns(), .invariants = invariants, .explain_growth = false};
   const auto property = [&](const loop::Program& program) -> std::optional<std::string> {
     try {
       const Report report = check(program, *target, options);
@@ -67,7 +69,8 @@ INSTANTIATE_TEST_SUITE_P(Each, InvariantProperty,
 class PlantedDefect : public testing::TestWithParam<engine::DefectInfo> {};
 
 TEST_P(PlantedDefect, IsFoundAndShrunkToWhatTheHealthyEnginePasses) {
-  const Invariants invariants = GetParam().defect == engine::Defect::OomUnwind ? Invariants::all() : Invariants::standard();
+  const Invariants invariants =
+      GetParam().defect == engine::Defect::OomUnwind ? Invariants::all() : Invariants::standard();
   const auto found = search(invariants, {.defects = {std::string(GetParam().name)}}, 1, 20'000);
   ASSERT_TRUE(found);
   const std::string text = loop::print(found->loop);
@@ -76,7 +79,9 @@ TEST_P(PlantedDefect, IsFoundAndShrunkToWhatTheHealthyEnginePasses) {
   EXPECT_TRUE(healthy == Verdict::Steady || healthy == Verdict::Grows) << text;
 }
 
-INSTANTIATE_TEST_SUITE_P(Each, PlantedDefect, testing::ValuesIn(engine::defect_catalogue().begin(), engine::defect_catalogue().end()),
+INSTANTIATE_TEST_SUITE_P(Each, PlantedDefect,
+                         testing::ValuesIn(engine::defect_catalogue().begin(),
+                                           engine::defect_catalogue().end()),
                          [](const auto& defect) { return identifier(defect.param.name); });
 
 }  // namespace

@@ -13,7 +13,7 @@ TEST(Shrink, EachPassMakesItsOwnStep) {
       {drop_statements, "x = w.sin()\nx.sum()\ny = w.exp()", "w.exp()"},
       {unwrap_blocks, "if i % 2 == 0:\n w.exp()", "w.exp()"},
       {bypass_ops, "(w @ w + 1).exp().sum(dim=0)", "w.exp()"},
-      {inline_variables, "x = w.sin()\nx.exp()", "w.sin().exp()"},
+      {inline_variables, "x = w.sin()\nx.exp()", "torch.rand(2, 2, requires_grad=True).sin().exp()"},
       {inline_functions, "def f(x): return x.exp()\ny = f(w)", "y = w.exp()"},
       {simplify_ops, "torch.sigmoid(w @ w)", "(w + w).exp()"},
       {shrink_numbers, "(w.sum() * torch.rand(64, 8)).exp()", "(w.sum() * torch.rand(1, 1)).exp()"},

@@ -28,7 +28,8 @@ inline std::string loop_with(const std::string& set_up, const std::string& body)
   return text + "\n";
 }
 
-inline Report check_text(std::string_view text, const EngineOptions& engine = {}, const CheckOptions& options = {}) {
+inline Report check_text(std::string_view text, const EngineOptions& engine = {},
+                         const CheckOptions& options = {}) {
   return check(program_of(text), *engine_target(engine), options);
 }
 

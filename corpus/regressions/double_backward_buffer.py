@@ -1,6 +1,6 @@
 # leakloop: 1
 # verdict: grows
-# signature: liveness: a graph
+# signature: liveness: lost storage
 # defect: double-backward-buffer
 import torch
 import torch.nn.functional as F

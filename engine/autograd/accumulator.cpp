@@ -7,7 +7,7 @@ namespace leakloop::engine {
 namespace {
 
 /// A copy of `grad` laid out as `wanted`, or `grad` itself if nobody could tell the difference.
-Tensor own_copy(Tensor grad, const Layout& wanted) {
+Tensor own_copy(const Tensor& grad, const Layout& wanted) {
   const bool unshared = grad->use_count() == 1 && grad->storage->use_count() == 1;
   if (unshared && !grad.context().autograd().grad_enabled && grad.layout().strides == wanted.strides &&
       grad->storage->bytes() == wanted.numel() * size_of(wanted.dtype)) {
@@ -33,13 +33,14 @@ Tensors Accumulator::backward(Tensors grads, const std::vector<bool>& /*needed*/
   if (!is_leaf(leaf_)) fail("a leaf has been moved into the graph by an in-place operation");
   if (!leaf_.requires_grad()) return {};
   if (grad.sizes() != leaf_.sizes()) {
-    fail("a gradient of shape {} reached a leaf of shape {}", to_string(grad.sizes()), to_string(leaf_.sizes()));
+    fail("a gradient of shape {} reached a leaf of shape {}", to_string(grad.sizes()),
+         to_string(leaf_.sizes()));
   }
 
   const Tensor total = leaf_.grad();
   if (!total.defined()) {
     const Layout& like = leaf_.layout();
-    leaf_->grad = own_copy(std::move(grad), like.is_dense() ? dense_like(like) : Layout::contiguous(like.sizes)).impl();
+    leaf_->grad = own_copy(grad, like.is_dense() ? dense_like(like) : Layout::contiguous(like.sizes)).impl();
   } else if (context().autograd().grad_enabled) {
     leaf_->grad = (total + grad).impl();
   } else {
@@ -50,9 +51,7 @@ Tensors Accumulator::backward(Tensors grads, const std::vector<bool>& /*needed*/
   return {};
 }
 
-Tensor fresh_gradient(Tensor grad) {
-  const Layout wanted = Layout::contiguous(grad.sizes());
-  return own_copy(std::move(grad), wanted);
-}
+// NOLINTNEXTLINE(performance-unnecessary-value-param): a caller that keeps its handle must get a copy
+Tensor fresh_gradient(Tensor grad) { return own_copy(grad, Layout::contiguous(grad.sizes())); }
 
 }  // namespace leakloop::engine

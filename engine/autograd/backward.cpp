@@ -45,7 +45,8 @@ Tensors run(std::span<const Tensor> roots, std::span<const Tensor> grads, std::s
     wanted.push_back(gradient_edge(input));
   }
   const GradMode mode(context, options.create_graph);
-  return BackwardPass(context, options.retain_graph.value_or(options.create_graph)).run(std::move(seeds), wanted);
+  return BackwardPass(context, options.retain_graph.value_or(options.create_graph))
+      .run(std::move(seeds), wanted);
 }
 
 }  // namespace

@@ -123,11 +123,13 @@ Tensors record_function(Context& context, FunctionCall call) {
   Tensors results(call.outputs.size());
   for (std::uint32_t i = 0; i < results.size(); ++i) {
     const Tensor& output = call.outputs[i];
-    if (output.defined()) results[i] = attach(call, output, is_floating(output.dtype()) ? Edge{node, i} : Edge{});
+    if (output.defined())
+      results[i] = attach(call, output, is_floating(output.dtype()) ? Edge{node, i} : Edge{});
   }
   if (!node) return results;
 
   if (context.planted(Defect::FunctionReuse)) reuse_earlier_context(*node);
+  node->released = true;  // so it stays, if a pack hook throws
   for (const Tensor& tensor : call.to_save) {
     Ref<Saved> saved;
     if (tensor.defined()) {
@@ -136,6 +138,7 @@ Tensors record_function(Context& context, FunctionCall call) {
     }
     node->saved.push_back(std::move(saved));
   }
+  node->released = false;
   return results;
 }
 

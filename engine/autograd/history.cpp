@@ -60,9 +60,12 @@ class ViewUpdate final : public Node {
 void require_ordinary(const Tensor& view) {
   switch (view->origin) {
     case ViewOrigin::Ordinary: return;
-    case ViewOrigin::NoGrad: fail("a view made under no_grad, or its base, was modified in place in grad mode");
-    case ViewOrigin::MultiOutput: fail("one of several views from one op, or its base, was modified in place");
-    case ViewOrigin::Function: fail("a view returned by a custom Function, or its base, was modified in place");
+    case ViewOrigin::NoGrad:
+      fail("a view made under no_grad, or its base, was modified in place in grad mode");
+    case ViewOrigin::MultiOutput:
+      fail("one of several views from one op, or its base, was modified in place");
+    case ViewOrigin::Function:
+      fail("a view returned by a custom Function, or its base, was modified in place");
   }
 }
 
@@ -83,7 +86,8 @@ const Edge& grad_fn(const Tensor& tensor) {
   if (!tensor->history.node && !base.requires_grad()) return tensor->history;
 
   require_ordinary(tensor);
-  const Ref<Node> node = make<OpNode>(tensor.context(), Op::Extract, region_of(tensor.layout(), base.layout()));
+  const Ref<Node> node =
+      make<OpNode>(tensor.context(), Op::Extract, region_of(tensor.layout(), base.layout()));
   node->inputs.push_back({gradient_edge(base), base.sizes()});
   node->outputs.push_back({.sizes = tensor.sizes()});
   move_history(tensor, {node, 0});
@@ -151,9 +155,11 @@ Tensor make_view(const Tensor& source, const Layout& layout) {
 Tensor sum_to(Tensor grad, const Dims& sizes) {
   if (grad.sizes() == sizes) return grad;
   if (!expands_to(sizes, grad.sizes())) {
-    fail("a gradient of shape {} does not fit an input of shape {}", to_string(grad.sizes()), to_string(sizes));
+    fail("a gradient of shape {} does not fit an input of shape {}", to_string(grad.sizes()),
+         to_string(sizes));
   }
-  return apply(Op::Reshape, {sum(grad, broadcast_axes(sizes, grad.sizes()))}, Resize{sizes, Resize::Mode::Untracked});
+  return apply(Op::Reshape, {sum(grad, broadcast_axes(sizes, grad.sizes()))},
+               Resize{sizes, Resize::Mode::Untracked});
 }
 
 }  // namespace leakloop::engine

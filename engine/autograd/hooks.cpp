@@ -32,11 +32,13 @@ Tensor HookList::run(Tensor grad) {
     if (!replacement.defined()) continue;
     if (!grad.defined()) fail("a hook cannot replace a gradient that is None");
     if (replacement.sizes() != grad.sizes() || replacement.dtype() != grad.dtype()) {
-      fail("a hook changed a gradient from {} to {}", to_string(grad.layout()), to_string(replacement.layout()));
+      fail("a hook changed a gradient from {} to {}", to_string(grad.layout()),
+           to_string(replacement.layout()));
     }
     grad = std::move(replacement);
   }
-  if (grad.defined() && (grad.sizes() != sizes || grad.dtype() != DType::Float32)) fail("a hook gave its gradient other data");
+  if (grad.defined() && (grad.sizes() != sizes || grad.dtype() != DType::Float32))
+    fail("a hook gave its gradient other data");
   return grad;
 }
 

@@ -19,9 +19,10 @@ void Node::visit(const RefVisitor& visitor) {
 
 Tensors Node::unpack() {
   if (released) {
-    fail("backward ran through {} a second time, after its saved tensors were freed; detach what is carried "
-         "over, or pass retain_graph=True",
-         name());
+    fail(
+        "backward ran through {} a second time, after its saved tensors were freed; detach what is carried "
+        "over, or pass retain_graph=True",
+        name());
   }
   const std::vector<Ref<Saved>> values = saved;  // an unpack hook may run backward, and release this node
   Tensors tensors(values.size());

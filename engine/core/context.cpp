@@ -12,7 +12,10 @@ class Root final : public Object {
 }  // namespace
 
 Context::Context(std::shared_ptr<Device> device, Defects defects)
-    : device_(std::move(device)), defects_(defects), allocator_(*device_, defects), root_(make<Root>(*this)) {}
+    : device_(std::move(device)),
+      defects_(defects),
+      allocator_(*device_, defects),
+      root_(make<Root>(*this)) {}
 
 Context::~Context() {
   autograd_.saved_tensor_hooks.clear();

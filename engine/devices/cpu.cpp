@@ -14,7 +14,8 @@ namespace leakloop::engine {
 namespace {
 
 int blas_int(std::int64_t value) {
-  if (value > std::numeric_limits<int>::max()) throw DeviceError("a matrix dimension exceeds what BLAS takes");
+  if (value > std::numeric_limits<int>::max())
+    throw DeviceError("a matrix dimension exceeds what BLAS takes");
   return static_cast<int>(value);
 }
 
@@ -51,8 +52,8 @@ class CpuDevice final : public Device {
   }
   void gemm(const Gemm& g) override {
     cblas_sgemm(CblasColMajor, g.transpose_a ? CblasTrans : CblasNoTrans,
-                g.transpose_b ? CblasTrans : CblasNoTrans, blas_int(g.m), blas_int(g.n), blas_int(g.k), 1, g.a,
-                blas_int(g.lda), g.b, blas_int(g.ldb), g.beta, g.c, blas_int(g.ldc));
+                g.transpose_b ? CblasTrans : CblasNoTrans, blas_int(g.m), blas_int(g.n), blas_int(g.k), 1,
+                g.a, blas_int(g.lda), g.b, blas_int(g.ldb), g.beta, g.c, blas_int(g.ldc));
   }
   void read(void* host, const std::byte* memory, std::int64_t bytes) override {
     std::memcpy(host, memory, bytes);

@@ -20,7 +20,8 @@ void check(cudaError_t status, const char* call) {
 }
 
 void check(cublasStatus_t status, const char* call) {
-  if (status != CUBLAS_STATUS_SUCCESS) throw DeviceError(std::string(call) + ": " + cublasGetStatusString(status));
+  if (status != CUBLAS_STATUS_SUCCESS)
+    throw DeviceError(std::string(call) + ": " + cublasGetStatusString(status));
 }
 
 /// For the calls that give something back, which run in destructors and so cannot throw.
@@ -122,8 +123,8 @@ class CudaDevice final : public Device {
   void gemm(const Gemm& g) override {
     const float one = 1;
     check(cublasSgemm_64(blas_.get(), g.transpose_a ? CUBLAS_OP_T : CUBLAS_OP_N,
-                         g.transpose_b ? CUBLAS_OP_T : CUBLAS_OP_N, g.m, g.n, g.k, &one, g.a, g.lda, g.b, g.ldb,
-                         &g.beta, g.c, g.ldc),
+                         g.transpose_b ? CUBLAS_OP_T : CUBLAS_OP_N, g.m, g.n, g.k, &one, g.a, g.lda, g.b,
+                         g.ldb, &g.beta, g.c, g.ldc),
           "cublasSgemm");
   }
   void read(void* host, const std::byte* memory, std::int64_t bytes) override {

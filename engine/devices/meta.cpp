@@ -26,7 +26,9 @@ class MetaDevice final : public Device {
   std::byte* scratch(std::int64_t /*bytes*/) override { return nullptr; }
   void launch(const kernels::Kernel& /*kernel*/) override {}
   void gemm(const Gemm& /*gemm*/) override {}
-  void read(void* host, const std::byte* /*memory*/, std::int64_t bytes) override { std::memset(host, 0, bytes); }
+  void read(void* host, const std::byte* /*memory*/, std::int64_t bytes) override {
+    std::memset(host, 0, bytes);
+  }
   void write(std::byte* /*memory*/, const void* /*host*/, std::int64_t /*bytes*/) override {}
 
  private:

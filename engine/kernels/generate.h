@@ -23,7 +23,8 @@ struct Generate {
         for (Index i = begin; i < end; ++i) to[i] = constant;
         return;
       }
-      for (Index i = begin; i < end; ++i) to[i] = convert<Element>(initializer.start + initializer.step * unit(i));
+      for (Index i = begin; i < end; ++i)
+        to[i] = convert<Element>(initializer.start + initializer.step * unit(i));
     });
   }
 
@@ -36,7 +37,8 @@ struct Generate {
 
   LEAKLOOP_HOST_DEVICE double unit(Index i) const {
     if (initializer.kind == Initializer::Kind::Sequence) return static_cast<double>(i);
-    const std::uint64_t bits = scramble(scramble(seed + 1) + static_cast<std::uint64_t>(i) * 0x9e3779b97f4a7c15U);
+    const std::uint64_t bits =
+        scramble(scramble(seed + 1) + static_cast<std::uint64_t>(i) * 0x9e3779b97f4a7c15U);
     const float first = static_cast<float>(static_cast<std::int32_t>(bits >> 40U)) * 0x1p-24F;
     if (initializer.kind == Initializer::Kind::Uniform) return first;
     const float second = static_cast<float>(static_cast<std::int32_t>(bits & 0xffffffU)) * 0x1p-24F;

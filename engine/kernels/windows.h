@@ -81,7 +81,8 @@ struct Fold {
     for (Index item = begin; item < end; ++item) {
       const float* lines = columns + item / sliding.pixels() * sliding.taps() * count;
       sliding.for_each_cover(item % sliding.pixels(), [&](Index position, Index tap) {
-        if (position >= first && position < first + count) image[item] += lines[tap * count + position - first];
+        if (position >= first && position < first + count)
+          image[item] += lines[tap * count + position - first];
       });
     }
   }
@@ -110,7 +111,8 @@ struct Pool {
     const Index column = item % sliding.out_width;
     float total = 0;
     for (Index dy = 0; dy < sliding.window.kernel[0]; ++dy) {
-      for (Index dx = 0; dx < sliding.window.kernel[1]; ++dx) total += sliding.read(plane, row, column, dy, dx);
+      for (Index dx = 0; dx < sliding.window.kernel[1]; ++dx)
+        total += sliding.read(plane, row, column, dy, dx);
     }
     return total;
   }

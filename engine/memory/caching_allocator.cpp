@@ -92,15 +92,18 @@ CachingAllocator::Handle CachingAllocator::take_free_block(std::int64_t size, st
 CachingAllocator::Handle CachingAllocator::reserve(std::int64_t size, std::int64_t requested) {
   notify(Event::Kind::Reserve, nullptr, requested);
   const std::int64_t bytes = segment_size(size);
-  const auto ask = [&] { return bytes <= capacity_ - stats_.reserved.current ? device_.allocate(bytes) : nullptr; };
+  const auto ask = [&] {
+    return bytes <= capacity_ - stats_.reserved.current ? device_.allocate(bytes) : nullptr;
+  };
   std::byte* memory = ask();
   if (memory == nullptr) {
     empty_cache();
     memory = ask();
   }
   if (memory == nullptr) {
-    throw OutOfMemory(fmt::format("out of memory on {}: {} B more were asked for, with {} B live and {} B reserved",
-                                  device_.name(), requested, stats_.requested.current, stats_.reserved.current));
+    throw OutOfMemory(
+        fmt::format("out of memory on {}: {} B more were asked for, with {} B live and {} B reserved",
+                    device_.name(), requested, stats_.requested.current, stats_.reserved.current));
   }
   device_.set_accessible(memory, bytes, false);
   stats_.reserved.add(bytes);

@@ -92,7 +92,8 @@ Tensors split(const Tensor& tensor, std::span<const Range> ranges) {
     if (tensor.context().autograd().grad_enabled) pieces.back()->origin = ViewOrigin::MultiOutput;
   }
   if (pieces.size() > 1 && tensor.context().planted(Defect::SiblingCycle)) {
-    for (std::size_t i = 0; i < pieces.size(); ++i) pieces[i]->keep("sibling", pieces[(i + 1) % pieces.size()].impl());
+    for (std::size_t i = 0; i < pieces.size(); ++i)
+      pieces[i]->keep("sibling", pieces[(i + 1) % pieces.size()].impl());
   }
   return pieces;
 }

@@ -19,7 +19,8 @@ void map(Op op, const Strided& out, const Strided& a, const Strided* b, const Sc
   // Walk the result in the order of its memory.
   std::array<int, kMaxRank> order{0, 1, 2, 3, 4, 5};
   if (!out.layout.is_contiguous()) {
-    std::ranges::sort(std::span(order).first(sizes.rank()), std::greater(), [&](int d) { return out.layout.strides[d]; });
+    std::ranges::sort(std::span(order).first(sizes.rank()), std::greater(),
+                      [&](int d) { return out.layout.strides[d]; });
   }
   const Dims a_strides = a.layout.broadcast_strides(sizes);
   const Dims b_strides = b != nullptr ? b->layout.broadcast_strides(sizes) : a_strides;
@@ -63,8 +64,9 @@ void along_rows(Op op, std::span<const Tensor> inputs, const Along& along, const
   const Strided order = inputs.back();
   if (!in.device.computes() || in.layout.numel() == 0) return;
   const Dims out_strides =
-      op == Op::Argmax ? Layout::contiguous(kept_sizes(in.layout.sizes, {1U << static_cast<unsigned>(along.dim)})).strides
-                       : out.layout().strides;
+      op == Op::Argmax
+          ? Layout::contiguous(kept_sizes(in.layout.sizes, {1U << static_cast<unsigned>(along.dim)})).strides
+          : out.layout().strides;
   kernels::Rows kernel{op, along.descending, Strided(out).buffer, in.buffer, order.buffer};
   for (int d = 0; d < in.layout.rank(); ++d) {
     const kernels::Grid<3>::Offsets steps{out_strides[d], in.layout.strides[d], order.layout.strides[d]};
@@ -136,7 +138,8 @@ void initialize(const Tensor& tensor, const Initializer& initializer) {
   const bool random = initializer.kind != Initializer::Kind::Sequence;
   const std::uint64_t seed = random ? context.autograd().random_stream++ : 0;
   if (!context.device().computes()) return;
-  context.device().launch({kernels::Generate{Strided(tensor).buffer, tensor.layout().extent(), initializer, seed}});
+  context.device().launch(
+      {kernels::Generate{Strided(tensor).buffer, tensor.layout().extent(), initializer, seed}});
 }
 
 void compute(Op op, std::span<const Tensor> inputs, const Attrs& attrs, const Tensor& out) {

@@ -22,10 +22,16 @@ std::optional<Matrix> as_matrix(const Tensor& tensor) {
 
 void multiply_integers(const Strided& a, const Strided& b, const Strided& out) {
   const int last = a.layout.rank() - 1;
-  kernels::IntegerProduct kernel{out.buffer, a.buffer, b.buffer, {}, a.layout.sizes[last], a.layout.strides[last],
+  kernels::IntegerProduct kernel{out.buffer,
+                                 a.buffer,
+                                 b.buffer,
+                                 {},
+                                 a.layout.sizes[last],
+                                 a.layout.strides[last],
                                  b.layout.strides[last - 1]};
   for (int d = 0; d <= last; ++d) {
-    kernel.results.add(out.layout.sizes[d], {d == last ? 0 : a.layout.strides[d], d == last - 1 ? 0 : b.layout.strides[d]});
+    kernel.results.add(out.layout.sizes[d],
+                       {d == last ? 0 : a.layout.strides[d], d == last - 1 ? 0 : b.layout.strides[d]});
   }
   out.device.launch({kernel});
 }
@@ -42,7 +48,9 @@ void compute_matmul(const Tensor& a, const Tensor& b, const Tensor& out) {
     multiply_integers(a, b, out);
     return;
   }
-  const auto readable = [](const Tensor& tensor) { return as_matrix(tensor) ? tensor : contiguous_data(tensor); };
+  const auto readable = [](const Tensor& tensor) {
+    return as_matrix(tensor) ? tensor : contiguous_data(tensor);
+  };
   const std::array operands{readable(a), readable(b), out};
   Device& device = out.context().device();
   if (!device.computes()) return;

@@ -36,14 +36,17 @@ void convolve(Op op, const Tensor& image, const Tensor& weight, const Tensor& re
       const Index count = std::min(chunk, positions - first);
       const Matrix outputs{floats(result) + n * filters * positions + first, positions};
       if (op == Op::ConvInputGrad) {
-        device.gemm(row_major_gemm({floats(weight), depth, true}, outputs, {columns, count}, depth, count, filters));
+        device.gemm(
+            row_major_gemm({floats(weight), depth, true}, outputs, {columns, count}, depth, count, filters));
         device.launch({kernels::Fold{slide, first, count, columns, planes}});
         continue;
       }
       device.launch({kernels::Unfold{slide, first, count, planes, columns}});
       const Matrix weights{floats(weight), depth};
-      device.gemm(op == Op::Conv ? row_major_gemm(weights, {columns, count}, outputs, filters, count, depth, true)
-                                 : row_major_gemm(outputs, {columns, count, true}, weights, filters, depth, count, true));
+      device.gemm(
+          op == Op::Conv
+              ? row_major_gemm(weights, {columns, count}, outputs, filters, count, depth, true)
+              : row_major_gemm(outputs, {columns, count, true}, weights, filters, depth, count, true));
     }
   }
 }

@@ -17,8 +17,8 @@ struct Backward {
   const Node& node;
   const Attrs& attrs;
   const Tensors& saved;
-  const Tensor& grad;  ///< of the result
-  std::size_t input;   ///< the one whose gradient is asked for
+  const Tensor& grad;          ///< of the result
+  std::size_t input;           ///< the one whose gradient is asked for
   std::int64_t joined_before;  ///< for Cat, the length that the earlier inputs take up
 
   const Tensor& first() const { return saved[0]; }

@@ -62,7 +62,8 @@ void define_powers(Definitions& t) {
   // Where the exponent or the base is zero, adding that very condition keeps 0 * inf out of the product.
   define(t, Op::Pow, {kFirst | kSecond | kResult, kFirst | kSecond | kResult}, [](B b) {
     const Tensor& tested = b.input == 0 ? b.second() : b.first();
-    const Tensor nonzero = cast(apply(Op::Equal, {tested, number(b.grad.context(), 0)}), DType::Float32) + tested;
+    const Tensor nonzero =
+        cast(apply(Op::Equal, {tested, number(b.grad.context(), 0)}), DType::Float32) + tested;
     if (b.input == 0) return b.grad * (b.second() * apply(Op::Pow, {b.first(), nonzero - 1}));
     return b.grad * (b.result() * log(nonzero));
   });

@@ -11,8 +11,8 @@ struct Matrix {
   bool transposed = false;
 };
 
-/// The call for `c = a * b`, or `c += a * b`, with `a` of [rows, depth] and `b` of [depth, columns]. BLAS reads
-/// a row-major matrix as its transpose, so this asks for c' = b' * a'.
+/// The call for `c = a * b`, or `c += a * b`, with `a` of [rows, depth] and `b` of [depth, columns]. BLAS
+/// reads a row-major matrix as its transpose, so this asks for c' = b' * a'.
 inline Gemm row_major_gemm(const Matrix& a, const Matrix& b, const Matrix& c, std::int64_t rows,
                            std::int64_t columns, std::int64_t depth, bool accumulate = false) {
   return {.transpose_a = b.transposed,

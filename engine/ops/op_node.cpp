@@ -8,7 +8,8 @@ namespace leakloop::engine {
 const Definition& definition_of(Op op) {
   static const Definitions table = [] {
     Definitions all;
-    for (const auto family : {define_elementwise, define_reductions, define_views, define_products}) family(all);
+    for (const auto family : {define_elementwise, define_reductions, define_views, define_products})
+      family(all);
     return all;
   }();
   return table[static_cast<std::size_t>(op)];
@@ -33,15 +34,19 @@ void OpNode::connect(std::span<const Tensor> tensors, const Dims& result_sizes, 
   if (bits == 0) return;
   saved.resize(tensors.size() + 1);
   for (std::size_t i = std::min<std::size_t>(tensors.size(), 3); i-- > 0;) {  // PyTorch's order
-    if ((bits & (1U << i)) != 0) saved[i] = Saved::input(i == 0 && overwrites_first ? clone(tensors[0]) : tensors[i]);
+    if ((bits & (1U << i)) != 0)
+      saved[i] = Saved::input(i == 0 && overwrites_first ? clone(tensors[0]) : tensors[i]);
   }
 }
 
 void OpNode::finish(const Tensor& result) {
   if ((keeps() & kResult) == 0) return;
+  released = true;  // so it stays, if a pack hook throws
   Ref<Saved> value = Saved::output(result, 0);
-  if (result->base && context().planted(Defect::ViewInPlaceOutput)) value->keep("result object", result.impl());
-  if (!released) saved.back() = std::move(value);  // a pack hook may have run backward already
+  if (result->base && context().planted(Defect::ViewInPlaceOutput))
+    value->keep("result object", result.impl());
+  saved.back() = std::move(value);
+  released = false;
 }
 
 Tensors OpNode::backward(Tensors grads, const std::vector<bool>& needed) {

@@ -45,7 +45,9 @@ inline Tensor sin(const Tensor& x) { return apply(Op::Sin, {x}); }
 inline Tensor cos(const Tensor& x) { return apply(Op::Cos, {x}); }
 inline Tensor pow(const Tensor& x, double exponent) { return apply(Op::PowScalar, {x}, Scalars{exponent}); }
 inline Tensor clone(const Tensor& x) { return apply(Op::Clone, {x}); }
-inline Tensor cast(const Tensor& x, DType dtype) { return x.dtype() == dtype ? x : apply(Op::Cast, {x}, dtype); }
+inline Tensor cast(const Tensor& x, DType dtype) {
+  return x.dtype() == dtype ? x : apply(Op::Cast, {x}, dtype);
+}
 
 inline Tensor sum(const Tensor& x, Axes axes = {}) { return apply(Op::Sum, {x}, axes); }
 inline Tensor mean(const Tensor& x, Axes axes = {}) { return apply(Op::Mean, {x}, axes); }

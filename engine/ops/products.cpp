@@ -14,7 +14,8 @@ constexpr unsigned kBoth = kFirst | kSecond;
 constexpr unsigned kAllThree = kBoth | kThird;
 
 Tensor convolve(B b, const Tensor& image, const Tensor& weight) {
-  if (b.grad.context().planted(Defect::DoubleBackwardBuffer)) make<Storage>(b.grad.context(), image->storage->bytes()).lose();
+  if (b.grad.context().planted(Defect::DoubleBackwardBuffer))
+    make<Storage>(b.grad.context(), image->storage->bytes()).lose();
   return apply(Op::Conv, {image, weight}, b.attrs);
 }
 
@@ -39,12 +40,12 @@ void define_products(Definitions& t) {
     if (b.input == 0) return convolve(b, b.second(), b.grad);
     return b.input == 1 ? apply(Op::ConvInputGrad, {b.first(), b.second(), b.grad}, b.attrs) : b.zero();
   });
-  define(t, Op::ConvBiasGrad, {kAllThree, kAllThree, kAllThree}, [](B b) {
-    return b.input == 0 ? expand(reshape(b.grad, {-1, 1, 1}), b.input_sizes()) : b.zero();
-  });
+  define(t, Op::ConvBiasGrad, {kAllThree, kAllThree, kAllThree},
+         [](B b) { return b.input == 0 ? expand(reshape(b.grad, {-1, 1, 1}), b.input_sizes()) : b.zero(); });
 
   define(t, Op::AvgPool, {kFirst}, [](B b) { return apply(Op::AvgPoolGrad, {b.grad, b.first()}, b.attrs); });
-  define(t, Op::AvgPoolGrad, {}, [](B b) { return b.input == 0 ? apply(Op::AvgPool, {b.grad}, b.attrs) : b.zero(); });
+  define(t, Op::AvgPoolGrad, {},
+         [](B b) { return b.input == 0 ? apply(Op::AvgPool, {b.grad}, b.attrs) : b.zero(); });
 }
 
 }  // namespace leakloop::engine

@@ -7,7 +7,9 @@ namespace {
 
 using B = const Backward&;
 
-Tensor spread(B b) { return expand(reshape(b.grad, kept_sizes(b.input_sizes(), b.get<Axes>())), b.input_sizes()); }
+Tensor spread(B b) {
+  return expand(reshape(b.grad, kept_sizes(b.input_sizes(), b.get<Axes>())), b.input_sizes());
+}
 
 Tensor mean_derivative(B b) {
   const std::int64_t results = std::max<std::int64_t>(b.grad.layout().numel(), 1);
@@ -17,7 +19,8 @@ Tensor mean_derivative(B b) {
 Tensor mse_derivative(B b) {
   const Tensor difference = b.first() - b.second();
   const std::int64_t count = b.get<Reduction>() == Reduction::Mean ? difference.layout().numel() : 1;
-  return difference * ((b.input == 0 ? 2 : -2) / static_cast<double>(std::max<std::int64_t>(count, 1))) * b.grad;
+  return difference * ((b.input == 0 ? 2 : -2) / static_cast<double>(std::max<std::int64_t>(count, 1))) *
+         b.grad;
 }
 
 Tensor softmax_derivative(B b) {
@@ -36,7 +39,8 @@ void define_reductions(Definitions& t) {
   define(t, Op::Scatter, {kSecond}, [](B b) { return apply(Op::Gather, {b.grad, b.second()}, b.attrs); });
   define(t, Op::Cat, {}, [](B b) {
     const auto& along = b.get<Along>();
-    if (along.stack) return apply(Op::Slice, {b.grad}, Range{along.dim, static_cast<std::int64_t>(b.input), 1, 1, true});
+    if (along.stack)
+      return apply(Op::Slice, {b.grad}, Range{along.dim, static_cast<std::int64_t>(b.input), 1, 1, true});
     if (b.input_sizes() == Dims{0}) return b.zero();
     return apply(Op::Slice, {b.grad}, Range{along.dim, b.joined_before, b.input_sizes()[along.dim]});
   });

@@ -76,7 +76,8 @@ Outcome product(Op op, Layouts inputs, const Attrs& attrs) {
   if (op == Op::AvgPool) return avg_pool(*inputs[0], window);
 
   // The gradients take the incoming gradient, then the inputs of the forward op.
-  const Outcome forward = op == Op::AvgPoolGrad ? avg_pool(*inputs[1], window) : conv(inputs.subspan(1), window);
+  const Outcome forward =
+      op == Op::AvgPoolGrad ? avg_pool(*inputs[1], window) : conv(inputs.subspan(1), window);
   if (forward.layout.sizes != inputs[0]->sizes) {
     fail("{}: a gradient of shape {} does not match shape {}", name_of(op), to_string(inputs[0]->sizes),
          to_string(forward.layout.sizes));

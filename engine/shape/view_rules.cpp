@@ -23,7 +23,8 @@ Outcome reshape(const Layout& input, const Resize& resize) {
   const Dims sizes = complete(resize.sizes, input);
   if (const std::optional<Dims> strides = view_strides(input, sizes)) {
     const bool tracked = resize.mode != Resize::Mode::Untracked;
-    return {{sizes, *strides, input.offset, input.dtype}, tracked ? Outcome::Kind::View : Outcome::Kind::Alias};
+    return {{sizes, *strides, input.offset, input.dtype},
+            tracked ? Outcome::Kind::View : Outcome::Kind::Alias};
   }
   if (resize.mode == Resize::Mode::View) {
     fail("view: shape {} with strides {} cannot be viewed as {}; use reshape", to_string(input.sizes),
@@ -53,7 +54,8 @@ Layout slice(Layout layout, const Range& range) {
   }
   if (range.count > 0) layout.offset += range.start * layout.strides[d];
   // A step beyond the last element is never taken, so it need not be allowed to overflow.
-  if (range.count > 1 || (layout.strides[d] < kMaxElements && range.step < 1024)) layout.strides[d] *= range.step;
+  if (range.count > 1 || (layout.strides[d] < kMaxElements && range.step < 1024))
+    layout.strides[d] *= range.step;
   layout.sizes[d] = range.count;
   if (range.drop) {
     layout.sizes = layout.sizes.without(d);

@@ -108,7 +108,8 @@ Tensor rand(Context& context, const Dims& sizes) {
 }
 
 Tensor from_values(Context& context, const Dims& sizes, std::span<const double> values, DType dtype) {
-  if (std::ssize(values) != sizes.numel()) fail("{} values do not fill shape {}", values.size(), to_string(sizes));
+  if (std::ssize(values) != sizes.numel())
+    fail("{} values do not fill shape {}", values.size(), to_string(sizes));
   std::vector<std::byte> host(values.size() * size_of(dtype));
   Tensor tensor = Tensor::allocate(context, Layout::contiguous(sizes, dtype), std::ssize(host));
   kernels::Buffer{host.data(), dtype}.store(0, 1, std::ssize(values), values.data());

@@ -20,7 +20,8 @@ Plan plan_for(const Report& report, const CheckOptions& options) {
             .budget = options.budget,
             .audit_allocator = options.invariants.has(Invariant::Allocator)};
   if (model.error) plan.iterations = model.error->iteration + 1;
-  if (report.expected == Verdict::Undecided) plan.iterations = std::min(plan.iterations, kIterationsWhenUndecided);
+  if (report.expected == Verdict::Undecided)
+    plan.iterations = std::min(plan.iterations, kIterationsWhenUndecided);
   // A target does the arithmetic of backward, which the model skips.
   plan.budget.work *= 16;
   plan.budget.bytes *= 16;
@@ -30,8 +31,11 @@ Plan plan_for(const Report& report, const CheckOptions& options) {
 
 /// A leak before a fault, and then the earliest.
 Breach worst_breach(const Evidence& evidence, const Invariants& wanted) {
-  constexpr std::array kChecks{check_no_grad, check_backward, check_liveness, check_steady_state, check_teardown, check_allocator};
-  const auto rank = [](const Violation& violation) { return std::pair(!violation.is_leak, violation.moment); };
+  constexpr std::array kChecks{check_no_grad,      check_backward, check_liveness,
+                               check_steady_state, check_teardown, check_allocator};
+  const auto rank = [](const Violation& violation) {
+    return std::pair(!violation.is_leak, violation.moment);
+  };
   Breach worst;
   for (std::size_t i = 0; i < kChecks.size(); ++i) {
     Breach breach = wanted.has(static_cast<Invariant>(i)) ? kChecks[i](evidence) : std::nullopt;
@@ -40,7 +44,8 @@ Breach worst_breach(const Evidence& evidence, const Invariants& wanted) {
   return worst;
 }
 
-void report_violation(const loop::Program& program, Target& target, Plan plan, const Violation& violation, Report& report) {
+void report_violation(const loop::Program& program, Target& target, Plan plan, const Violation& violation,
+                      Report& report) {
   report.verdict = violation.is_leak ? Verdict::Leak : Verdict::Fault;
   report.message = violation.message;
   if (violation.moment < report.trace.samples.size()) {
@@ -56,7 +61,8 @@ void report_violation(const loop::Program& program, Target& target, Plan plan, c
     const auto actual = target.run(program, plan).heap;
     const auto expected = model::rehearse(program, plan).heap;
     Blame blame{"unknown"};
-    if (actual && expected) blame = violation.is_leak ? blame_excess(*actual, *expected) : blame_excess(*expected, *actual);
+    if (actual && expected)
+      blame = violation.is_leak ? blame_excess(*actual, *expected) : blame_excess(*expected, *actual);
     cause = violation.is_leak ? blame.cause : "missing " + blame.cause;
     report.holder = std::move(blame.holder);
     report.chain = std::move(blame.chain);
@@ -93,7 +99,8 @@ void report_expectation(const loop::Program& program, const CheckOptions& option
     report.message = model.error->message;
     report.line = model.error->line;
   } else if (report.verdict == Verdict::Grows && options.explain_growth && report.prediction.course) {
-    const GrowthExplanation& growth = report.growth.emplace(explain_growth(program, options.budget, model, *report.prediction.course));
+    const GrowthExplanation& growth =
+        report.growth.emplace(explain_growth(program, options.budget, model, *report.prediction.course));
     report.signature = "growth: " + growth.cause;
     report.message = growth.cause;
     report.holder = growth.holder;

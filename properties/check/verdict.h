@@ -11,9 +11,12 @@ namespace leakloop {
 
 enum class Verdict : std::uint8_t { Steady, Grows, Leak, Fault, Error, Undecided };
 
-constexpr auto kVerdictNames = std::to_array<std::string_view>({"steady", "grows", "leak", "fault", "error", "undecided"});
+constexpr auto kVerdictNames =
+    std::to_array<std::string_view>({"steady", "grows", "leak", "fault", "error", "undecided"});
 
-constexpr std::string_view name_of(Verdict verdict) { return kVerdictNames[static_cast<std::size_t>(verdict)]; }
+constexpr std::string_view name_of(Verdict verdict) {
+  return kVerdictNames[static_cast<std::size_t>(verdict)];
+}
 
 inline std::optional<Verdict> verdict_named(std::string_view name) {
   const auto* found = std::ranges::find(kVerdictNames, name);
@@ -25,11 +28,15 @@ inline std::optional<Verdict> verdict_named(std::string_view name) {
 constexpr bool is_bug(Verdict verdict) { return verdict == Verdict::Leak || verdict == Verdict::Fault; }
 
 /// A signature without its invariant. One bug often breaks several, so a campaign reports each cause once.
-constexpr std::string_view cause_of(std::string_view signature) { return signature.substr(signature.find(':') + 1); }
+constexpr std::string_view cause_of(std::string_view signature) {
+  return signature.substr(signature.find(':') + 1);
+}
 
 constexpr int kExitUsage = 2;
 
-constexpr int exit_code(Verdict verdict) { return std::array{0, 1, 1, 1, 3, 4}[static_cast<std::size_t>(verdict)]; }
+constexpr int exit_code(Verdict verdict) {
+  return std::array{0, 1, 1, 1, 3, 4}[static_cast<std::size_t>(verdict)];
+}
 
 /// For several files: the first of 2, 1, 3, 4 and 0 that occurs.
 inline int combined_exit_code(std::span<const int> codes) {

@@ -36,7 +36,11 @@ std::optional<Header> read_header(std::string_view text) {
     const std::string_view value = trimmed(line.substr(colon + 1));
     if (key == "leakloop") {
       if (value != std::to_string(kFormatVersion)) {
-        throw loop::Refusal({number, 1}, fmt::format("the file has format '{}', and this leakloop reads format {}; a newer leakloop may read it", value, kFormatVersion));
+        throw loop::Refusal(
+            {number, 1},
+            fmt::format(
+                "the file has format '{}', and this leakloop reads format {}; a newer leakloop may read it",
+                value, kFormatVersion));
       }
       version_line = number;
     } else if (key == "verdict") {

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 #include <fstream>
 
@@ -15,7 +16,8 @@ namespace leakloop {
 namespace fs = std::filesystem;
 
 std::string read_source(const fs::path& path) {
-  if (std::error_code ignored; fs::is_directory(path, ignored)) throw loop::Refusal({1, 1}, "this is a folder, not a file");
+  if (std::error_code ignored; fs::is_directory(path, ignored))
+    throw loop::Refusal({1, 1}, "this is a folder, not a file");
   std::ifstream file(path, std::ios::binary);
   if (!file) throw loop::Refusal({1, 1}, fmt::format("cannot read the file: {}", std::strerror(errno)));
   // A piece at a time, so that the limit holds for pipes and devices too. The parser enforces it.
@@ -32,7 +34,9 @@ void write_atomically(const fs::path& path, std::string_view contents) {
   // A device or a pipe must not be replaced by a file.
   const bool in_place = fs::exists(path) && !fs::is_regular_file(path);
   const fs::path target = fs::is_symlink(path) && !in_place ? fs::weakly_canonical(path) : path;
-  const fs::path partial = in_place ? path : target.parent_path() / fmt::format(".{}.{}.partial", target.filename().string(), getpid());
+  const fs::path partial =
+      in_place ? path
+               : target.parent_path() / fmt::format(".{}.{}.partial", target.filename().string(), getpid());
   const int file = open(partial.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
   bool written = file >= 0;
   while (written && !contents.empty()) {
@@ -65,7 +69,8 @@ std::vector<fs::path> loop_files(const std::vector<std::string>& paths) {
 }
 
 std::string describe(const loop::Refusal& refusal, const fs::path& path) {
-  return fmt::format("{}:{}:{}: {}", path.string(), refusal.position.line, refusal.position.column, refusal.what());
+  return fmt::format("{}:{}:{}: {}", path.string(), refusal.position.line, refusal.position.column,
+                     refusal.what());
 }
 
 }  // namespace leakloop

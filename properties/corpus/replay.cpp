@@ -23,13 +23,14 @@ std::optional<std::string> Replayer::replay(const std::filesystem::path& path) {
     const Report report = check(program, target_with({}), options);
     const Verdict wanted = header ? header->verdict : report.expected;
     if (report.verdict != wanted) {
-      return problem(fmt::format("expected {}, got {}{}{}", name_of(wanted), name_of(report.verdict), report.message.empty() ? "" : ": ", report.message));
+      return problem(fmt::format("expected {}, got {}{}{}", name_of(wanted), name_of(report.verdict),
+                                 report.message.empty() ? "" : ": ", report.message));
     }
     if (!header || header->defects.empty()) return std::nullopt;
     const Report planted = check(program, target_with(header->defects), options);
     if (planted.signature == header->signature) return std::nullopt;
-    return problem(fmt::format("with {} on, expected the signature '{}', got {} '{}'", header->defects[0], header->signature,
-                               name_of(planted.verdict), planted.signature));
+    return problem(fmt::format("with {} on, expected the signature '{}', got {} '{}'", header->defects[0],
+                               header->signature, name_of(planted.verdict), planted.signature));
   } catch (const loop::Refusal& refusal) {
     return describe(refusal, path);
   } catch (const std::invalid_argument& unknown_defect) {

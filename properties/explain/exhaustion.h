@@ -13,6 +13,7 @@ struct Exhaustion {
 };
 
 /// Runs the loop with that much memory, so rounding and fragmentation count. `target` should be on meta.
-Exhaustion find_exhaustion(const loop::Program& program, const Report& report, Target& target, std::int64_t memory);
+Exhaustion find_exhaustion(const loop::Program& program, const Report& report, Target& target,
+                           std::int64_t memory);
 
 }  // namespace leakloop

@@ -19,12 +19,15 @@ struct Candidate {
 };
 
 bool calls_method(const Expr& expr, std::string_view name) {
-  return expr.kind == Expr::Kind::Call && expr.parts[0].kind == Expr::Kind::Attribute && expr.parts[0].text == name;
+  return expr.kind == Expr::Kind::Call && expr.parts[0].kind == Expr::Kind::Attribute &&
+         expr.parts[0].text == name;
 }
 
 bool differentiates(const Loop& loop) {
   bool found = false;
-  loop::for_each_expression(loop.statements, [&](const Expr& expr) { found |= calls_method(expr, "backward") || calls_method(expr, "grad"); });
+  loop::for_each_expression(loop.statements, [&](const Expr& expr) {
+    found |= calls_method(expr, "backward") || calls_method(expr, "grad");
+  });
   return found;
 }
 
@@ -65,7 +68,9 @@ class Proposals {
     const std::string statement = fmt::format("{0} = {0}.detach()", *growth_.holder);
     Loop plain = loop_;
     loop::for_each_expression(plain.statements, [](Expr& expr) {
-      std::erase_if(expr.parts, [](const Expr& part) { return part.kind == Expr::Kind::Keyword && part.text == "retain_graph"; });
+      std::erase_if(expr.parts, [](const Expr& part) {
+        return part.kind == Expr::Kind::Keyword && part.text == "retain_graph";
+      });
     });
     if (plain != loop_) append(statement, ", and drop retain_graph", std::move(plain));
     append(statement, "", loop_);
@@ -77,7 +82,8 @@ class Proposals {
       if (stmt.kind != Stmt::Kind::Assign || stmt.exprs[0].kind != Expr::Kind::Name) return;
       const std::string& name = stmt.exprs[0].text;
       const std::string value = loop::print(stmt.exprs.back());
-      const bool is_optimizer = calls_method(stmt.exprs.back(), "SGD") || calls_method(stmt.exprs.back(), "Adam");
+      const bool is_optimizer =
+          calls_method(stmt.exprs.back(), "SGD") || calls_method(stmt.exprs.back(), "Adam");
       if (is_optimizer || name == growth_.holder) append(name + ".zero_grad()", "", loop_);
       if (value.find("requires_grad") == std::string::npos) return;
       leaves += (leaves.empty() ? "" : "; ") + name + ".grad = None";
@@ -96,9 +102,12 @@ class Proposals {
   }
 
   void save_for_backward(const Stmt& guilty) {
-    if (guilty.kind != Stmt::Kind::Assign || guilty.exprs[0].kind != Expr::Kind::Attribute || guilty.exprs[0].parts[0].kind != Expr::Kind::Name) return;
+    if (guilty.kind != Stmt::Kind::Assign || guilty.exprs[0].kind != Expr::Kind::Attribute ||
+        guilty.exprs[0].parts[0].kind != Expr::Kind::Name)
+      return;
     const Expr& attribute = guilty.exprs[0];
-    const std::string call = fmt::format("{}.save_for_backward({})", attribute.parts[0].text, loop::print(guilty.exprs.back()));
+    const std::string call =
+        fmt::format("{}.save_for_backward({})", attribute.parts[0].text, loop::print(guilty.exprs.back()));
     const std::string read = attribute.parts[0].text + ".saved_tensors[0]";
     Loop copy = loop_;
     *guilty_in(copy) = loop::parse_block(call)[0];
@@ -115,9 +124,11 @@ class Proposals {
     std::vector<Expr*> found;
     const std::function<void(Expr&)> add = [&](Expr& expr) {
       if (expr.kind == Expr::Kind::Tuple || expr.kind == Expr::Kind::List ||
-          (expr.kind == Expr::Kind::Binary && growth_.holder && loop::mentions({.exprs = {expr}}, *growth_.holder))) {
+          (expr.kind == Expr::Kind::Binary && growth_.holder &&
+           loop::mentions({.exprs = {expr}}, *growth_.holder))) {
         for (Expr& part : expr.parts) add(part);
-      } else if (expr.kind > Expr::Kind::String && expr.text != growth_.holder && found.size() < kMaxOperands) {
+      } else if (expr.kind > Expr::Kind::String && expr.text != growth_.holder &&
+                 found.size() < kMaxOperands) {
         found.push_back(&expr);
       }
     };
@@ -131,13 +142,15 @@ class Proposals {
 
   void cut_stored_value(Stmt guilty) {
     const std::size_t count = stored_values(guilty).size();
-    for (const auto& methods : std::vector<std::vector<std::string>>{{"detach"}, {"item"}, {"clone"}, {"detach", "clone"}}) {
+    for (const auto& methods :
+         std::vector<std::vector<std::string>>{{"detach"}, {"item"}, {"clone"}, {"detach", "clone"}}) {
       for (std::size_t i = 0; i < count; ++i) {
         Loop copy = loop_;
         const loop::Place place = guilty_in(copy);
         Expr& value = *stored_values(*place)[i];
         for (const std::string& method : methods) {
-          value = {.kind = Expr::Kind::Call, .parts = {{.kind = Expr::Kind::Attribute, .text = method, .parts = {value}}}};
+          value = {.kind = Expr::Kind::Call,
+                   .parts = {{.kind = Expr::Kind::Attribute, .text = method, .parts = {value}}}};
         }
         std::string change = loop::print(*place);
         candidates.push_back({std::move(change), std::move(copy)});
@@ -160,7 +173,8 @@ class Proposals {
 
 }  // namespace
 
-std::optional<Fix> find_fix(const loop::Program& program, const Report& report, Target& target, CheckOptions options) {
+std::optional<Fix> find_fix(const loop::Program& program, const Report& report, Target& target,
+                            CheckOptions options) {
   if (!report.growth) return std::nullopt;
   options.explain_growth = false;
   options.invariants = Invariants::standard();
@@ -174,10 +188,12 @@ std::optional<Fix> find_fix(const loop::Program& program, const Report& report, 
     try {
       const Report rerun = check(loop::compile(std::move(candidate.loop)), target, options);
       allowance -= rerun.trace.last.operations + rerun.prediction.trace.last.operations;
-      const Fix fix{candidate.change, rerun.verdict, rerun.bytes_per_iteration, rerun.nodes_per_iteration};
+      Fix fix{candidate.change, rerun.verdict, rerun.bytes_per_iteration, rerun.nodes_per_iteration};
       if (fix.verdict == Verdict::Steady) return fix;
-      const bool is_less = fix.bytes_per_iteration <= least.bytes_per_iteration && fix.nodes_per_iteration <= least.nodes_per_iteration &&
-                           fix.bytes_per_iteration + fix.nodes_per_iteration < least.bytes_per_iteration + least.nodes_per_iteration;
+      const bool is_less = fix.bytes_per_iteration <= least.bytes_per_iteration &&
+                           fix.nodes_per_iteration <= least.nodes_per_iteration &&
+                           fix.bytes_per_iteration + fix.nodes_per_iteration <
+                               least.bytes_per_iteration + least.nodes_per_iteration;
       if (fix.verdict == Verdict::Grows && is_less) best = least = fix;
     } catch (const loop::Refusal&) {  // NOLINT(bugprone-empty-catch): the change does not apply here
     }

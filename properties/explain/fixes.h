@@ -14,6 +14,7 @@ struct Fix {
 
 /// Tries the usual fixes. Gives the first that makes the loop steady, or else the one that leaves the least
 /// growth; nothing if none helps.
-std::optional<Fix> find_fix(const loop::Program& program, const Report& report, Target& target, CheckOptions options);
+std::optional<Fix> find_fix(const loop::Program& program, const Report& report, Target& target,
+                            CheckOptions options);
 
 }  // namespace leakloop

@@ -34,7 +34,8 @@ Vertices rebuilt(const HeapGraph& heap, const HeapGraph& earlier) {
   const auto most = std::ranges::max_element(gain, {}, [](const auto& entry) { return entry.second; });
   Vertices found;
   for (std::uint32_t i = 0; i < heap.size(); ++i) {
-    if (heap[i].is_counted() && heap[i].kind != "saved" && heap[i].born.line == most->first) found.push_back(i);
+    if (heap[i].is_counted() && heap[i].kind != "saved" && heap[i].born.line == most->first)
+      found.push_back(i);
   }
   return found;
 }
@@ -52,8 +53,10 @@ std::vector<Kept> list_kept(const HeapGraph& heap, const Vertices& grown) {
       const Vertex& value = heap[link.target];
       if (value.links.empty() || value.links[0].role != "storage") continue;
       const auto kept = by_storage.find(value.links[0].target);
-      if (kept == by_storage.end() || (!kept->second.what.empty() && value.bytes <= kept->second.shown_bytes)) continue;
-      kept->second.what = value.kind == "saved" && holder.kind == "node" ? value.label + " of " + holder.label : value.label;
+      if (kept == by_storage.end() || (!kept->second.what.empty() && value.bytes <= kept->second.shown_bytes))
+        continue;
+      kept->second.what =
+          value.kind == "saved" && holder.kind == "node" ? value.label + " of " + holder.label : value.label;
       kept->second.shown_bytes = value.bytes;
     }
   }
@@ -65,8 +68,9 @@ std::vector<Kept> list_kept(const HeapGraph& heap, const Vertices& grown) {
 
 /// Links that follow from an op, as opposed to those that the loop makes on purpose.
 bool is_structural(const Hop& hop) {
-  const std::set<std::string_view> roles{"grad_fn",  "next",     "leaf",    "saved",      "base",  "update", "hooks",
-                                         "callback", "function", "closure", "derivative", "ctx",   "class"};
+  const std::set<std::string_view> roles{"grad_fn",    "next",  "leaf",     "saved",    "base",
+                                         "update",     "hooks", "callback", "function", "closure",
+                                         "derivative", "ctx",   "class"};
   return roles.contains(hop.link->role);
 }
 
@@ -95,7 +99,8 @@ std::string cause_of_chain(const HeapGraph& heap, const Path& path, const Vertic
   });
   if (only_adds && has_branches) return "a running total of graphs";
   if (visit == Vertex::Visit::Retained) return "a state carried with retain_graph";
-  return visit == Vertex::Visit::Never ? "a state carried with its graph" : "a state carried through backward";
+  return visit == Vertex::Visit::Never ? "a state carried with its graph"
+                                       : "a state carried through backward";
 }
 
 std::string cause_of_path(const HeapGraph& heap, const Path& path, const Hop& keeping, const Vertices& grown,
@@ -108,8 +113,10 @@ std::string cause_of_path(const HeapGraph& heap, const Path& path, const Hop& ke
   if (keeping.link->role == "grad") return "a graph that hangs on .grad";
   if (is_chain) return cause_of_chain(heap, path, grown);
   if (any_hop([](const Hop& hop) { return hop.link->role == "hook"; })) return "hooks that are never removed";
-  if (!any_hop([](const Hop& hop) { return hop.link->role == "entry"; })) return "a variable that holds ever more";
-  if (std::ranges::any_of(grown, [&](std::uint32_t i) { return heap[i].kind == "node"; })) return "a container of graphs";
+  if (!any_hop([](const Hop& hop) { return hop.link->role == "entry"; }))
+    return "a variable that holds ever more";
+  if (std::ranges::any_of(grown, [&](std::uint32_t i) { return heap[i].kind == "node"; }))
+    return "a container of graphs";
   const bool pins = !kept.empty() && kept[0].shown_bytes < kept[0].bytes;
   return pins ? "a container of views that pin their bases" : "a container of tensors";
 }
@@ -118,7 +125,8 @@ std::string cause_of_path(const HeapGraph& heap, const Path& path, const Hop& ke
 
 GrowthExplanation explain_growth(const loop::Program& program, const loop::Budget& budget, const Trace& trace,
                                  const model::Course& course) {
-  Plan plan{.iterations = static_cast<int>(trace.iterations.size()), .budget = budget, .draw_heap_at = Plan::kEnd};
+  Plan plan{
+      .iterations = static_cast<int>(trace.iterations.size()), .budget = budget, .draw_heap_at = Plan::kEnd};
   const Trace drawn = model::rehearse(program, plan);
   if (!drawn.heap) throw std::logic_error("the model drew no heap");
   const HeapGraph& heap = *drawn.heap;
@@ -130,7 +138,8 @@ GrowthExplanation explain_growth(const loop::Program& program, const loop::Budge
   if (grown.empty()) return {.cause = "memory that is rebuilt ever larger", .line = trace.peak_line};
 
   // The largest storage; among nodes the oldest, whose path passes through the others.
-  const std::uint32_t witness = *std::ranges::max_element(grown, {}, [&](std::uint32_t i) { return weight_of(heap[i]); });
+  const std::uint32_t witness =
+      *std::ranges::max_element(grown, {}, [&](std::uint32_t i) { return weight_of(heap[i]); });
   GrowthExplanation explanation{.made_line = heap[witness].born.line, .kept = list_kept(heap, grown)};
 
   // A variable that carries a value between iterations is to blame before one that merely sees the result.
@@ -144,7 +153,8 @@ GrowthExplanation explain_growth(const loop::Program& program, const loop::Budge
 
   if (!search.reached(witness)) {
     Path cycle = cycle_above(heap, witness);
-    const auto closing = std::ranges::max_element(cycle, {}, [](const Hop& hop) { return std::pair(!is_structural(hop), hop.link->made.step); });
+    const auto closing = std::ranges::max_element(
+        cycle, {}, [](const Hop& hop) { return std::pair(!is_structural(hop), hop.link->made.step); });
     if (closing == cycle.end()) throw std::logic_error("the model keeps an object that nothing holds");
     explanation.cause = cause_of_cycle(heap, *closing);
     explanation.line = closing->link->made.line;
@@ -153,7 +163,8 @@ GrowthExplanation explain_growth(const loop::Program& program, const loop::Budge
     return explanation;
   }
   const Path path = search.path_to(witness);
-  const auto recent = std::ranges::find_if(path, [&](const Hop& hop) { return hop.link->made.iteration >= heap[witness].born.iteration; });
+  const auto recent = std::ranges::find_if(
+      path, [&](const Hop& hop) { return hop.link->made.iteration >= heap[witness].born.iteration; });
   const Hop& keeping = recent == path.end() ? path.back() : *recent;
   explanation.cause = cause_of_path(heap, path, keeping, grown, explanation.kept);
   explanation.holder = path.front().link->role;

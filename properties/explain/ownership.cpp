@@ -15,7 +15,9 @@ using loop::Vertex;
 
 /// PyTorch's ownership table. The interpreter's own objects may hold anything.
 bool is_lawful(std::string_view kind, std::string_view role) {
-  const auto among = [role](std::initializer_list<std::string_view> roles) { return std::ranges::count(roles, role) > 0; };
+  const auto among = [role](std::initializer_list<std::string_view> roles) {
+    return std::ranges::count(roles, role) > 0;
+  };
   if (kind == "tensor") return among({"storage", "grad_fn", "grad", "hooks", "base"});
   if (kind == "node") return among({"next", "saved", "hooks", "leaf", "update", "derivative"});
   if (kind == "saved") return among({"storage", "grad_fn", "packed"});
@@ -27,7 +29,8 @@ bool is_lawful(std::string_view kind, std::string_view role) {
 /// Walks two heaps in step from their variables, and marks what the first has in common with the second.
 class Comparison {
  public:
-  Comparison(const HeapGraph& heap, const HeapGraph* reference) : heap_(heap), shared_(heap.size()), search_(heap) {
+  Comparison(const HeapGraph& heap, const HeapGraph* reference)
+      : heap_(heap), shared_(heap.size()), search_(heap) {
     if (reference != nullptr) match(*reference);
     search_.spread_from(0);
     find_burdens();
@@ -47,7 +50,8 @@ class Comparison {
   /// A link that is lawful as such, but that the reference does not have at this place.
   std::optional<Blame> surplus_link() const {
     Path found;
-    std::ranges::copy_if(surplus_, std::back_inserter(found), [&](const Hop& hop) { return burdened_[hop.link->target]; });
+    std::ranges::copy_if(surplus_, std::back_inserter(found),
+                         [&](const Hop& hop) { return burdened_[hop.link->target]; });
     return first_of(found);
   }
 
@@ -65,7 +69,8 @@ class Comparison {
 
   Blame cycle() const {
     for (std::uint32_t i = 1; i < heap_.size(); ++i) {
-      if (heap_[i].is_counted() && !search_.reached(i)) return {"cycle", {}, word_cycle(heap_, cycle_above(heap_, i))};
+      if (heap_[i].is_counted() && !search_.reached(i))
+        return {"cycle", {}, word_cycle(heap_, cycle_above(heap_, i))};
     }
     return {"other sizes or sharing", {}, {}};
   }
@@ -83,7 +88,8 @@ class Comparison {
     }
     for (std::size_t next = 0; next < pairs.size(); ++next) {  // NOLINT(modernize-loop-convert): it grows
       const auto [mine, theirs] = pairs[next];
-      std::unordered_map<std::string_view, std::vector<std::uint32_t>> counterparts;  // by role, the first last
+      std::unordered_map<std::string_view, std::vector<std::uint32_t>>
+          counterparts;  // by role, the first last
       const std::vector<Link>& links = reference[theirs].links;
       for (std::size_t i = links.size(); i-- > 0;) counterparts[links[i].role].push_back(links[i].target);
       for (const Link& link : heap_[mine].links) {

@@ -18,7 +18,8 @@ std::string word_hop(const loop::HeapGraph& graph, const Hop& hop) {
   if (role == "entry") return std::string(holder.kind) + " entry";
   if (role == "grad_fn" || role == "next" || role == "update" || role == "saved") return target.label;
   if (role == "grad") return ".grad";
-  for (const std::string_view plumbing : {"storage", "hooks", "callback", "function", "closure", "derivative", "packed"}) {
+  for (const std::string_view plumbing :
+       {"storage", "hooks", "callback", "function", "closure", "derivative", "packed"}) {
     if (role == plumbing) return "";
   }
   return role == "value" ? "packed value" : role;
@@ -60,7 +61,8 @@ Path cycle_above(const loop::HeapGraph& graph, std::uint32_t vertex) {
   for (std::uint32_t i = 0; i < graph.size(); ++i) {
     for (const loop::Link& link : graph[i].links) holders[link.target] = i;
   }
-  for (std::vector<bool> seen(graph.size()); vertex != kNone && !seen[vertex]; vertex = holders[vertex]) seen[vertex] = true;
+  for (std::vector<bool> seen(graph.size()); vertex != kNone && !seen[vertex]; vertex = holders[vertex])
+    seen[vertex] = true;
   if (vertex == kNone) return {};
   Search search(graph);
   search.spread_from(vertex);
@@ -79,7 +81,8 @@ std::vector<std::string> word_path(const loop::HeapGraph& graph, const Path& pat
     std::string word = word_hop(graph, hop);
     if (word.empty()) continue;
     const loop::Stamp& born = graph[hop.link->target].born;
-    const auto [entry, is_new] = stations.try_emplace({word, born.line}, Station{words.size(), born.iteration});
+    const auto [entry, is_new] =
+        stations.try_emplace({word, born.line}, Station{words.size(), born.iteration});
     Station& station = entry->second;
     if (is_new) {
       words.push_back(std::move(word));

@@ -30,10 +30,12 @@ void backward(Draft& d) {
   Text call;
   if (d.has(Feature::ExplicitGradient) && d.random.percent(70)) {
     const Text gradient = d.random.percent(70) ? d.constant(shape) : d.tensor(shape);
-    call = fill(d.random.percent(70) ? "$.backward($$)" : "torch.autograd.backward([$], [$]$)", {root, gradient, backward_options(d)});
+    call = fill(d.random.percent(70) ? "$.backward($$)" : "torch.autograd.backward([$], [$]$)",
+                {root, gradient, backward_options(d)});
   } else {
     const Text options = backward_options(d);
-    call = fill("$$.backward($)", {root, shape.empty() ? "" : d.random.of({".sum()", ".mean()"}), options.empty() ? "" : options.substr(2)});
+    call = fill("$$.backward($)", {root, shape.empty() ? "" : d.random.of({".sum()", ".mean()"}),
+                                   options.empty() ? "" : options.substr(2)});
   }
   guarded(d, [&] { d.line(call); });
 }
@@ -46,7 +48,8 @@ void take_gradient(Draft& d) {
   const Text name = d.fresh_name("g");
   const Text other = d.random.percent(25) ? d.some_parameter().name : "";
   d.line(other.empty() ? fill("($,) = torch.autograd.grad($, $$)", {name, root, input.name, options})
-                       : fill("$, _ = torch.autograd.grad($, [$, $], allow_unused=True$)", {name, root, input.name, other, options}));
+                       : fill("$, _ = torch.autograd.grad($, [$, $], allow_unused=True$)",
+                              {name, root, input.name, other, options}));
   d.declare({name, Kind::Tensor, input.shape, options.find("create_graph") != Text::npos});
 }
 
@@ -56,7 +59,8 @@ void change_grad(Draft& d) {
   if (d.random.percent(40)) return d.line(w + ".grad = None");
   if (d.random.percent(20)) return d.line(fill("$.grad = $ + 0", {w, d.tensor(leaf.shape)}));
   d.block(fill("if $.grad is not None", {w}), [&] {
-    if (d.random.percent(50)) return d.line(fill(d.random.of({"$.grad.zero_()", "$.grad.detach_()", "$.grad *= 0.5"}), {w}));
+    if (d.random.percent(50))
+      return d.line(fill(d.random.of({"$.grad.zero_()", "$.grad.detach_()", "$.grad *= 0.5"}), {w}));
     if (d.random.percent(30)) return d.line(fill("$.data -= 0.1 * $.grad.data", {w, w}));
     d.block("with torch.no_grad()", [&] { d.line(fill("$.sub_(0.1 * $.grad)", {w, w})); });
   });
@@ -74,7 +78,8 @@ void retain_grad(Draft& d) { d.line(d.some_tracked().name + ".retain_grad()"); }
 
 Text some_hook(Draft& d, const Dims& shape) {
   const int choice = d.random.between(0, 9);
-  if (choice < 2) return d.random.of({"lambda g: g", "lambda g: None", "lambda g: g * 2 if g is not None else g"});
+  if (choice < 2)
+    return d.random.of({"lambda g: g", "lambda g: None", "lambda g: g * 2 if g is not None else g"});
   if (choice < 5) return fill("lambda g, seen=$: g", {d.tensor(d.shape())});
   if (choice < 6) return d.some_container(shape).name + ".append";
   const Text name = d.fresh_name("hook");
@@ -100,8 +105,9 @@ void register_hook(Draft& d) {
 }
 
 void saved_tensors_hooks(Draft& d) {
-  const char* hooks = d.random.of({"lambda t: t.detach(), lambda t: t", "lambda t: t.clone(), lambda t: t", "lambda t: t, lambda t: t",
-                                   "lambda t: (t.data, 1), lambda p: p[0]", "lambda t: [t.detach()], lambda p: p[0] + 0"});
+  const char* hooks = d.random.of({"lambda t: t.detach(), lambda t: t", "lambda t: t.clone(), lambda t: t",
+                                   "lambda t: t, lambda t: t", "lambda t: (t.data, 1), lambda p: p[0]",
+                                   "lambda t: [t.detach()], lambda p: p[0] + 0"});
   d.random_block(fill("with torch.autograd.graph.saved_tensors_hooks($)", {hooks}), true);
 }
 
@@ -111,7 +117,9 @@ Text some_optimizer(Draft& d) {
   const Variable* layer = d.find([](const Variable& v) { return v.kind == Kind::Layer; });
   Text parameters = layer != nullptr ? fill("*$.parameters(), ", {layer->name}) : "";
   d.in_set_up([&] { parameters += d.some_parameter().name; });
-  const char* constructor = d.random.of({"torch.optim.SGD([$], lr=0.1)", "torch.optim.SGD([$], lr=0.1, momentum=0.9, weight_decay=0.1)", "torch.optim.Adam([$])"});
+  const char* constructor =
+      d.random.of({"torch.optim.SGD([$], lr=0.1)",
+                   "torch.optim.SGD([$], lr=0.1, momentum=0.9, weight_decay=0.1)", "torch.optim.Adam([$])"});
   return d.declare_in_set_up({d.fresh_name("opt"), Kind::Optimizer}, fill(constructor, {parameters})).name;
 }
 
@@ -119,7 +127,8 @@ void optimize(Draft& d) {
   if (d.random.percent(50)) backward(d);
   const Text optimizer = some_optimizer(d);
   if (d.random.percent(70)) d.line(optimizer + ".step()");
-  if (d.random.percent(60)) d.line(optimizer + d.random.of({".zero_grad()", ".zero_grad(set_to_none=False)"}));
+  if (d.random.percent(60))
+    d.line(optimizer + d.random.of({".zero_grad()", ".zero_grad(set_to_none=False)"}));
 }
 
 }  // namespace

@@ -9,7 +9,8 @@ using S = const Dims&;
 
 /// A function from one tensor of `shape` to another.
 Text define_function(Draft& d, S shape) {
-  if (d.random.percent(25)) return fill("(lambda x, k=$: x.$() * k)", {d.tensor(shape), d.random.of({"tanh", "sin", "clone"})});
+  if (d.random.percent(25))
+    return fill("(lambda x, k=$: x.$() * k)", {d.tensor(shape), d.random.of({"tanh", "sin", "clone"})});
   const Text name = d.fresh_name("f");
   const std::array parameters{d.fresh_name("x")};
   d.in_set_up([&] {
@@ -17,7 +18,8 @@ Text define_function(Draft& d, S shape) {
       const bool tracked = d.tracked;
       for (int count = d.depth > 1 ? 0 : d.random.of({0, 0, 1, 2}); count > 0; --count) d.statement();
       d.tracked = tracked;
-      d.line(fill("return $ $ $", {d.tensor(shape), d.random.of({"*", "+"}), parameters[0] + d.random.of({"", ".exp()", " * k"})}));
+      d.line(fill("return $ $ $", {d.tensor(shape), d.random.of({"*", "+"}),
+                                   parameters[0] + d.random.of({"", ".exp()", " * k"})}));
     });
   });
   return name;
@@ -39,10 +41,12 @@ void write_forward(Draft& d, const std::array<Text, 2>& inputs, int outputs, con
     d.line(fill("y = $.mul_(2)", {inputs[0]}));
     d.line("ctx.mark_dirty(y)");
   } else {
-    d.line("y = " + d.random.of({fill("$ * $", {inputs[0], inputs[1]}), inputs[0] + ".exp()", inputs[0] + ".clone()", inputs[0], inputs[0] + "[...]"}));
+    d.line("y = " + d.random.of({fill("$ * $", {inputs[0], inputs[1]}), inputs[0] + ".exp()",
+                                 inputs[0] + ".clone()", inputs[0], inputs[0] + "[...]"}));
   }
   if (!saved.empty()) d.line(fill("ctx.save_for_backward($)", {saved}));
-  if (d.random.percent(20)) d.line("ctx.kept = " + d.random.of({inputs[1], Text("y"), Text("y.detach()"), Text("2")}));
+  if (d.random.percent(20))
+    d.line("ctx.kept = " + d.random.of({inputs[1], Text("y"), Text("y.detach()"), Text("2")}));
   d.line(outputs == 1 ? "return y" : fill("return y, $ + 1", {inputs[1]}));
 }
 
@@ -50,22 +54,27 @@ Text custom_function(Draft& d, S shape) {
   const Text name = d.fresh_name("Op");
   const std::array inputs{d.fresh_name("x"), d.fresh_name("x")};
   const int outputs = d.random.of({1, 1, 2});
-  const Text saved = d.random.of({Text(), inputs[0], Text("y"), inputs[0] + ", " + inputs[1], "y, " + inputs[1]});
+  const Text saved =
+      d.random.of({Text(), inputs[0], Text("y"), inputs[0] + ", " + inputs[1], "y, " + inputs[1]});
   d.in_set_up([&] {
     d.block(fill("class $(torch.autograd.Function)", {name}), [&] {
       d.line("@staticmethod");
-      d.block(fill("def forward(ctx, $, $)", {inputs[0], inputs[1]}), [&] { write_forward(d, inputs, outputs, saved); });
+      d.block(fill("def forward(ctx, $, $)", {inputs[0], inputs[1]}),
+              [&] { write_forward(d, inputs, outputs, saved); });
       d.line("@staticmethod");
       d.block(outputs == 1 ? "def backward(ctx, g)" : "def backward(ctx, g, h)", [&] {
         const bool reads = !saved.empty() && d.random.percent(80);
         if (reads) d.line("s, *others = ctx.saved_tensors");
-        if (d.has(Feature::Exceptions) && d.random.percent(10)) d.block("if " + d.condition(), [&] { d.line("raise RuntimeError"); });
-        d.line(fill("return $, $", {reads ? "g * s" : "g", d.random.of({"None", "g", outputs == 1 ? "g * 2" : "h"})}));
+        if (d.has(Feature::Exceptions) && d.random.percent(10))
+          d.block("if " + d.condition(), [&] { d.line("raise RuntimeError"); });
+        d.line(fill("return $, $",
+                    {reads ? "g * s" : "g", d.random.of({"None", "g", outputs == 1 ? "g * 2" : "h"})}));
       });
     });
   });
   const auto apply = [&](const Text& first) {
-    return fill("$.apply($, $)$", {name, first, d.tensor(shape), outputs == 1 ? "" : d.random.of({"[0]", "[1]"})});
+    return fill("$.apply($, $)$",
+                {name, first, d.tensor(shape), outputs == 1 ? "" : d.random.of({"[0]", "[1]"})});
   };
   const Text once = apply(fill(d.has(Feature::InPlace) ? "$.clone()" : "$", {d.tensor(shape)}));
   return d.random.percent(35) ? apply(once) : once;
@@ -73,7 +82,8 @@ Text custom_function(Draft& d, S shape) {
 
 Text layer(Draft& d, S shape) {
   const auto make = [&](const Text& constructor) {
-    d.tracked |= constructor.find("Linear") != Text::npos || constructor.find("Conv") != Text::npos || constructor.find("GRU") != Text::npos;
+    d.tracked |= constructor.find("Linear") != Text::npos || constructor.find("Conv") != Text::npos ||
+                 constructor.find("GRU") != Text::npos;
     return d.declare_in_set_up({d.fresh_name("m"), Variable::Kind::Layer}, constructor).name;
   };
   if (shape.empty()) {
@@ -86,16 +96,22 @@ Text layer(Draft& d, S shape) {
   if (shape.rank() == 4 && d.random.percent(70)) {
     const bool pools = d.random.percent(30);
     for (const int dim : {2, 3}) source[dim] = pools ? 2 * shape[dim] : shape[dim] + 1;
-    return fill("$($)", {make(pools ? "nn.AvgPool2d(2)" : fill("nn.Conv2d($, $, 2$)", {number(shape[1]), number(shape[1]), bias})), d.tensor(source)});
+    return fill("$($)",
+                {make(pools ? "nn.AvgPool2d(2)"
+                            : fill("nn.Conv2d($, $, 2$)", {number(shape[1]), number(shape[1]), bias})),
+                 d.tensor(source)});
   }
   source[shape.rank() - 1] = std::max<std::int64_t>(d.size(), 1);
   const Text features = fill("($, $$)", {number(source.back()), number(shape.back()), bias});
   if (shape.rank() == 2 && d.random.percent(25)) {
-    return fill("$($$)", {make("nn.GRUCell" + features), d.tensor(source), d.random.percent(80) ? ", " + d.tensor(shape) : ""});
+    return fill("$($$)", {make("nn.GRUCell" + features), d.tensor(source),
+                          d.random.percent(80) ? ", " + d.tensor(shape) : ""});
   }
   if (d.random.percent(50)) return fill("$($)", {make("nn.Linear" + features), d.tensor(source)});
-  const Text activation = d.random.of({"ReLU()", "ReLU(inplace=True)", "LeakyReLU()", "LeakyReLU(0.1, inplace=True)", "Tanh()"});
-  return fill("$($)", {make(fill("nn.Sequential(nn.Linear$, nn.$)", {features, activation})), d.tensor(source)});
+  const Text activation =
+      d.random.of({"ReLU()", "ReLU(inplace=True)", "LeakyReLU()", "LeakyReLU(0.1, inplace=True)", "Tanh()"});
+  return fill("$($)",
+              {make(fill("nn.Sequential(nn.Linear$, nn.$)", {features, activation})), d.tensor(source)});
 }
 
 Text gradient_attribute(Draft& d, S shape) {

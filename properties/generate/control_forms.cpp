@@ -27,7 +27,8 @@ void count_steps(Draft& d) {
 void inner_loop(Draft& d) {
   const Variable* list = d.find([](const Variable& v) { return v.kind == Kind::List; });
   if (list == nullptr || d.random.percent(50)) {
-    return d.random_block(fill("for $ in range($)", {d.fresh_name("j"), number(d.random.between(1, 3))}), true);
+    return d.random_block(fill("for $ in range($)", {d.fresh_name("j"), number(d.random.between(1, 3))}),
+                          true);
   }
   const Variable entry{d.fresh_name("t"), Kind::Tensor, list->shape, list->tracked};
   d.block(fill("for $ in $[-2:]", {entry.name, list->name}), [&] {

@@ -14,7 +14,9 @@ void bind_new(Draft& d) {
 
 /// A variable that the code being written can assign to. Inside a function, that would make it local.
 const Variable* rebindable(Draft& d, bool lasting) {
-  return d.find([&](const Variable& v) { return v.kind == Kind::Tensor && !v.parameter && v.lasting == lasting && !d.in_function; });
+  return d.find([&](const Variable& v) {
+    return v.kind == Kind::Tensor && !v.parameter && v.lasting == lasting && !d.in_function;
+  });
 }
 
 void rebind(Draft& d) {
@@ -33,10 +35,14 @@ Variable some_state(Draft& d, const Dims& shape) {
 void carry(Draft& d) {
   if (d.in_function) return bind_new(d);
   const Variable state = some_state(d, d.shape());
-  d.bind(state.shape, [&] {
-    const Text mixed = fill("($ $ $)", {d.use(state), d.random.of({"+", "*", "-"}), d.tensor(d.broadcastable(state.shape))});
-    return mixed + d.random.of({"", "", ".tanh()", ".sigmoid()", ".relu()"});
-  }, state.name);
+  d.bind(
+      state.shape,
+      [&] {
+        const Text mixed = fill(
+            "($ $ $)", {d.use(state), d.random.of({"+", "*", "-"}), d.tensor(d.broadcastable(state.shape))});
+        return mixed + d.random.of({"", "", ".tanh()", ".sigmoid()", ".relu()"});
+      },
+      state.name);
 }
 
 void update(Draft& d, Variable target) {
@@ -58,7 +64,8 @@ void change_in_place(Draft& d) {
     if (d.has(Feature::Views) && d.random.percent(60)) {
       const auto [view, shape] = some_view(d, target.name, target.shape);
       if (!view.ends_with(']') || d.random.percent(50)) return d.line(in_place_call(d, view, shape));
-      return d.line(fill("$ $ $", {view, d.random.of({"=", "=", "+=", "*="}), d.random.percent(20) ? d.scalar() : d.tensor(d.broadcastable(shape))}));
+      return d.line(fill("$ $ $", {view, d.random.of({"=", "=", "+=", "*="}),
+                                   d.random.percent(20) ? d.scalar() : d.tensor(d.broadcastable(shape))}));
     }
     if (d.random.percent(40)) return update(d, target);
     d.line(in_place_call(d, target.name, target.shape));
@@ -92,7 +99,9 @@ void cut_graph(Draft& d) {
   if (found == nullptr) return;
   const Variable variable = *found;
   if (d.random.percent(25)) return d.line(variable.name + ".detach_()");
-  d.bind(variable.shape, [&] { return variable.name + d.random.of({".detach()", ".detach()", ".data"}); }, variable.name);
+  d.bind(
+      variable.shape, [&] { return variable.name + d.random.of({".detach()", ".detach()", ".data"}); },
+      variable.name);
 }
 
 void assign_data(Draft& d) {
@@ -121,8 +130,10 @@ void store(Draft& d) {
   container.tracked = d.tracked && d.recording;
   d.declare(container);
   if (container.kind != Kind::List || d.random.percent(50)) return;
-  d.block(fill("if len($) > $", {container.name, number(d.random.between(0, 3))}),
-          [&] { d.line(fill(d.random.of({"$.pop(0)", "$.pop()", "$.clear()", "del $[0]", "del $[:-1]"}), {container.name})); });
+  d.block(fill("if len($) > $", {container.name, number(d.random.between(0, 3))}), [&] {
+    d.line(
+        fill(d.random.of({"$.pop(0)", "$.pop()", "$.clear()", "del $[0]", "del $[:-1]"}), {container.name}));
+  });
 }
 
 void touch_container(Draft& d) {
@@ -130,7 +141,8 @@ void touch_container(Draft& d) {
   const Text& name = container.name;
   if (d.random.percent(25)) return d.line(name + ".clear()");
   d.block("if " + name, [&] {
-    if (d.random.percent(50)) return d.line(fill("$[$] = $", {name, d.random.of({"0", "-1"}), d.tensor(container.shape)}));
+    if (d.random.percent(50))
+      return d.line(fill("$[$] = $", {name, d.random.of({"0", "-1"}), d.tensor(container.shape)}));
     d.line(name + (container.kind == Kind::Deque && d.random.percent(50) ? ".popleft()" : ".pop()"));
   });
 }
@@ -146,7 +158,9 @@ void unpack(Draft& d) {
 /// Sizes on both sides of the allocator's thresholds of 512 B, 1 MiB and 10 MiB.
 void allocate(Draft& d) {
   if (d.random.percent(25)) return d.line("torch.cuda.empty_cache()");
-  const int elements = d.random.percent(5) ? 2'621'440 : d.random.of({128, 128, 1000, 1000, 60'000, 262'144, 262'144, 400'000});
+  const int elements = d.random.percent(5)
+                           ? 2'621'440
+                           : d.random.of({128, 128, 1000, 1000, 60'000, 262'144, 262'144, 400'000});
   const Text buffer = fill("torch.zeros($)", {number(elements + d.random.between(-1, 1))});
   d.line(d.random.percent(30) ? buffer : d.fresh_name("b") + " = " + buffer);
 }

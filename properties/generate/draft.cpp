@@ -57,10 +57,12 @@ Draft::Draft(Random& source, std::vector<Variable> scope, loop::Names taken, Tex
 }
 
 Dims Draft::shape() {
-  const Variable* like = random.percent(70) ? find([](const Variable& v) { return v.kind == Kind::Tensor; }) : nullptr;
+  const Variable* like =
+      random.percent(70) ? find([](const Variable& v) { return v.kind == Kind::Tensor; }) : nullptr;
   if (like != nullptr) return like->shape;
   Dims drawn;
-  for (int rank = has(Feature::Windows) && random.percent(60) ? 4 : random.of({0, 1, 1, 2, 2, 2, 2, 3}); rank > 0; --rank) {
+  for (int rank = has(Feature::Windows) && random.percent(60) ? 4 : random.of({0, 1, 1, 2, 2, 2, 2, 3});
+       rank > 0; --rank) {
     drawn.push_back(drawn.numel() > 200 ? 1 : size());
   }
   return drawn;
@@ -75,7 +77,8 @@ Dims Draft::broadcastable(const Dims& shape) {
 }
 
 Text Draft::tensor(const Dims& shape) {
-  if (depth >= kMaxDepth || shape.rank() > 4 || shape.numel() > 20'000 || random.percent(depth * 30 + 10)) return leaf(shape);
+  if (depth >= kMaxDepth || shape.rank() > 4 || shape.numel() > 20'000 || random.percent(depth * 30 + 10))
+    return leaf(shape);
   ++depth;
   Text text = draw(*this, {op_forms(), shape_forms(), call_forms()}).write(*this, shape);
   --depth;
@@ -85,28 +88,33 @@ Text Draft::tensor(const Dims& shape) {
 Text Draft::leaf(const Dims& shape) {
   const int choice = random.between(0, 99);
   if (choice < 80) {
-    if (const Variable* same = find([&](const Variable& v) { return v.kind == Kind::Tensor && v.shape == shape; })) {
+    if (const Variable* same =
+            find([&](const Variable& v) { return v.kind == Kind::Tensor && v.shape == shape; })) {
       return use(*same);
     }
   }
   if (choice < 55) {
-    if (const Variable* other = find([](const Variable& v) { return v.kind == Kind::Tensor; })) return adapt(Variable(*other), shape);
+    if (const Variable* other = find([](const Variable& v) { return v.kind == Kind::Tensor; }))
+      return adapt(Variable(*other), shape);
   }
   if (choice % 2 == 0) return constant(shape);
   if (!has(Feature::FreshLeaves) || random.percent(40)) return parameter(shape);
   tracked = true;
-  return random.percent(70) ? fill("torch.rand($, requires_grad=True)", {sizes(shape)}) : constant(shape) + ".requires_grad_()";
+  return random.percent(70) ? fill("torch.rand($, requires_grad=True)", {sizes(shape)})
+                            : constant(shape) + ".requires_grad_()";
 }
 
 /// Brings a variable into an expression of another shape, so that graphs connect.
 Text Draft::adapt(const Variable& variable, const Dims& shape) {
   const Dims& from = variable.shape;
   if (shape.empty()) return use(variable) + random.of({".sum()", ".mean()"});
-  if (from.rank() == shape.rank() && from.rank() <= 2 && from.without(from.rank() - 1) == shape.without(shape.rank() - 1) &&
+  if (from.rank() == shape.rank() && from.rank() <= 2 &&
+      from.without(from.rank() - 1) == shape.without(shape.rank() - 1) &&
       from.back() * shape.back() < 20'000) {
     return fill("($ @ $)", {use(variable), parameter({from.back(), shape.back()})});
   }
-  return fill("($$ $ $)", {use(variable), expands_to(from, shape) ? "" : ".sum()", random.of({"+", "*"}), constant(shape)});
+  return fill("($$ $ $)", {use(variable), expands_to(from, shape) ? "" : ".sum()", random.of({"+", "*"}),
+                           constant(shape)});
 }
 
 Text Draft::tracked_tensor(const Dims& shape) {
@@ -124,17 +132,22 @@ Text Draft::constant(const Dims& shape) {
 Text Draft::parameter(const Dims& shape) {
   const Variable* existing = find([&](const Variable& v) { return v.parameter && v.shape == shape; });
   if (existing != nullptr && random.percent(85)) return use(*existing);
-  return use(declare_in_set_up({fresh_name("w"), Kind::Tensor, shape, true, true}, fill("torch.rand($, requires_grad=True)", {sizes(shape)})));
+  return use(declare_in_set_up({fresh_name("w"), Kind::Tensor, shape, true, true},
+                               fill("torch.rand($, requires_grad=True)", {sizes(shape)})));
 }
 
 Text Draft::condition() {
-  const Variable* other = find([](const Variable& v) { return v.kind == Kind::Counter || v.kind == Kind::List; });
+  const Variable* other =
+      find([](const Variable& v) { return v.kind == Kind::Counter || v.kind == Kind::List; });
   Text subject = counter;
-  if (other != nullptr && random.percent(50)) subject = other->kind == Kind::List ? "len(" + other->name + ")" : other->name;
+  if (other != nullptr && random.percent(50))
+    subject = other->kind == Kind::List ? "len(" + other->name + ")" : other->name;
   const int period = random.between(2, 4);
-  Text test = random.percent(60)
-                  ? fill("$ % $ $ $", {subject, number(period), random.of({"==", "==", "!="}), number(random.between(0, period - 1))})
-                  : fill("$ $ $", {subject, random.of({"<", "<=", ">", ">=", "=="}), number(random.between(0, 5))});
+  Text test =
+      random.percent(60)
+          ? fill("$ % $ $ $", {subject, number(period), random.of({"==", "==", "!="}),
+                               number(random.between(0, period - 1))})
+          : fill("$ $ $", {subject, random.of({"<", "<=", ">", ">=", "=="}), number(random.between(0, 5))});
   if (random.percent(85)) return test;
   return random.percent(30) ? "not " + test : fill("$ $ $", {test, random.of({"and", "or"}), condition()});
 }
@@ -173,13 +186,17 @@ void Draft::block(const Text& header, const std::function<void()>& contents, boo
   if (output_->size() == written) line("pass");
   --indent;
   if (always_runs || first_inside == next_name_) return;
-  std::erase_if(scope_, [&](const Variable& v) { return !v.lasting && std::ranges::count(outside, v.name) == 0; });
+  std::erase_if(scope_,
+                [&](const Variable& v) { return !v.lasting && std::ranges::count(outside, v.name) == 0; });
 }
 
 void Draft::random_block(const Text& header, bool always_runs) {
-  block(header, [&] {
-    for (int count = random.of({1, 1, 2, 3}); count > 0; --count) statement();
-  }, always_runs);
+  block(
+      header,
+      [&] {
+        for (int count = random.of({1, 1, 2, 3}); count > 0; --count) statement();
+      },
+      always_runs);
 }
 
 void Draft::in_set_up(const std::function<void()>& contents) {
@@ -188,7 +205,8 @@ void Draft::in_set_up(const std::function<void()>& contents) {
   std::vector<Variable> hidden;
   std::ranges::copy_if(scope_, std::back_inserter(hidden), std::not_fn(&Variable::lasting));
   std::erase_if(scope_, std::not_fn(&Variable::lasting));
-  const auto before = std::tuple(std::exchange(output_, &collected), std::exchange(indent, 0), std::exchange(recording, true));
+  const auto before = std::tuple(std::exchange(output_, &collected), std::exchange(indent, 0),
+                                 std::exchange(recording, true));
   contents();
   std::tie(output_, indent, recording) = before;
   std::erase_if(scope_, std::not_fn(&Variable::lasting));
@@ -258,7 +276,8 @@ Variable Draft::some_tensor() {
 }
 
 Variable Draft::some_tracked() {
-  if (const Variable* found = find([](const Variable& v) { return v.kind == Kind::Tensor && v.tracked; }); found != nullptr && random.percent(80)) {
+  if (const Variable* found = find([](const Variable& v) { return v.kind == Kind::Tensor && v.tracked; });
+      found != nullptr && random.percent(80)) {
     return *found;
   }
   if (!recording) return some_parameter();
@@ -272,19 +291,23 @@ Variable Draft::some_parameter() {
 }
 
 Variable Draft::some_writable() {
-  const Variable* found = find([&](const Variable& v) { return v.kind == Kind::Tensor && (!v.parameter || !recording); });
+  const Variable* found =
+      find([&](const Variable& v) { return v.kind == Kind::Tensor && (!v.parameter || !recording); });
   if (found != nullptr && random.percent(75)) return *found;
   const Dims drawn = shape();
-  if (has(Feature::Carry) && random.percent(40)) return declare_in_set_up({fresh_name("s"), Kind::Tensor, drawn}, constant(drawn));
+  if (has(Feature::Carry) && random.percent(40))
+    return declare_in_set_up({fresh_name("s"), Kind::Tensor, drawn}, constant(drawn));
   return bind(drawn, [&] { return fill(random.of({"$.clone()", "$ + 1", "$ * 2"}), {tensor(drawn)}); });
 }
 
 Variable Draft::some_container(const Dims& shape) {
-  const Variable* found = find([&](const Variable& v) { return (v.kind == Kind::List || v.kind == Kind::Deque) && v.shape == shape; });
+  const Variable* found = find(
+      [&](const Variable& v) { return (v.kind == Kind::List || v.kind == Kind::Deque) && v.shape == shape; });
   if (found != nullptr && random.percent(85)) return *found;
   const Text first = random.percent(50) ? constant(shape) : "";
   if (random.percent(50)) return declare_in_set_up({fresh_name("xs"), Kind::List, shape}, "[" + first + "]");
-  return declare_in_set_up({fresh_name("q"), Kind::Deque, shape}, fill("deque([$], maxlen=$)", {first, number(random.between(1, 4))}));
+  return declare_in_set_up({fresh_name("q"), Kind::Deque, shape},
+                           fill("deque([$], maxlen=$)", {first, number(random.between(1, 4))}));
 }
 
 }  // namespace leakloop::generate

@@ -90,7 +90,8 @@ class Draft {
   /// Writes to the set-up instead, where only lasting variables can be read.
   void in_set_up(const std::function<void()>& contents);
   /// A `def`, whose `parameters` are tensors of `shape`.
-  void function(const Text& header, std::span<const Text> parameters, const Dims& shape, const std::function<void()>& body);
+  void function(const Text& header, std::span<const Text> parameters, const Dims& shape,
+                const std::function<void()>& body);
 
   // Variables.
 

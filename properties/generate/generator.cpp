@@ -20,13 +20,15 @@ void number_statements(loop::Loop& loop) {
   int line = 0;
   loop::for_each_statement(loop.statements, [&](Stmt& stmt) {
     stmt.position.line = ++line;
-    for (loop::Expr& expr : stmt.exprs) loop::for_each_part(expr, [&](loop::Expr& part) { part.position.line = line; });
+    for (loop::Expr& expr : stmt.exprs)
+      loop::for_each_part(expr, [&](loop::Expr& part) { part.position.line = line; });
   });
 }
 
 void remove_or_catch(loop::Loop& loop, int line, bool catchable, Random& random) {
   const std::vector<loop::Place> places = loop::places(loop);
-  const auto culprit = std::ranges::find(places, line, [](const loop::Place& place) { return place->position.line; });
+  const auto culprit =
+      std::ranges::find(places, line, [](const loop::Place& place) { return place->position.line; });
   if (culprit == places.end()) {
     loop = loop::parse("import torch\nfor i in range(100): pass");
   } else if (catchable && (*culprit)->kind == Stmt::Kind::Expression && random.percent(20)) {
@@ -40,16 +42,19 @@ void remove_or_catch(loop::Loop& loop, int line, bool catchable, Random& random)
 std::optional<Variable> describe(const std::string& name, const loop::Value& value, loop::Machine& machine) {
   using Kind = Variable::Kind;
   const auto is_usable = [](const loop::Value& tensor) {
-    return tensor.is_tensor() && tensor.layout().dtype == DType::Float32 && tensor.rank() <= 4 && tensor.layout().numel() <= 20'000;
+    return tensor.is_tensor() && tensor.layout().dtype == DType::Float32 && tensor.rank() <= 4 &&
+           tensor.layout().numel() <= 20'000;
   };
   if (is_usable(value)) {
     const bool tracked = machine.requires_grad(value);
-    return Variable{name, Kind::Tensor, value.sizes(), tracked, tracked && !value.as<model::Tensor>().source.node};
+    return Variable{name, Kind::Tensor, value.sizes(), tracked,
+                    tracked && !value.as<model::Tensor>().source.node};
   }
   if (value.is(loop::Type::List) || value.is(loop::Type::Deque)) {
     const auto& entries = value.as<loop::Sequence>();
     if (entries.size() == 0 || !is_usable(entries[0])) return std::nullopt;
-    return Variable{name, value.is(loop::Type::List) ? Kind::List : Kind::Deque, entries[0].sizes(), machine.requires_grad(entries[0])};
+    return Variable{name, value.is(loop::Type::List) ? Kind::List : Kind::Deque, entries[0].sizes(),
+                    machine.requires_grad(entries[0])};
   }
   if (value.is(loop::Type::Int)) return Variable{name, Kind::Counter};
   if (value.is(loop::Type::Layer)) return Variable{name, Kind::Layer};
@@ -65,7 +70,9 @@ void add_imports(loop::Loop& loop) {
       "import torch\nfrom collections import deque\n");
   for (const Stmt& import : kImports) {
     const std::string name = loop::imported_name(import);
-    const auto provides = [&](const Stmt& stmt) { return stmt.is_import() && loop::imported_name(stmt) == name; };
+    const auto provides = [&](const Stmt& stmt) {
+      return stmt.is_import() && loop::imported_name(stmt) == name;
+    };
     const auto uses = [&](const Stmt& stmt) { return loop::mentions(stmt, name); };
     if (std::ranges::none_of(loop.statements, provides) && std::ranges::any_of(loop.statements, uses)) {
       loop.statements.insert(loop.statements.begin(), import);
@@ -104,13 +111,15 @@ loop::Program generate(std::uint64_t seed, int size) {
 std::vector<Variable> scope_at(const loop::Loop& loop, const loop::Place& place) {
   loop::Names lasting;
   loop::Names earlier;
-  for (const Stmt& stmt : loop.statements) loop::add_bound_names(stmt, &stmt == &loop.statements.back() ? earlier : lasting);
+  for (const Stmt& stmt : loop.statements)
+    loop::add_bound_names(stmt, &stmt == &loop.statements.back() ? earlier : lasting);
   for (std::size_t i = 0; i < place.index; ++i) loop::add_bound_names((*place.block)[i], earlier);
 
   const loop::Program program = loop::compile(loop::Loop(loop));
   loop::Heap heap;
   model::Model model(heap);
-  loop::Interpreter interpreter(program, heap, model, loop::Budget::for_campaigns(), [](const auto&, const auto&) {});
+  loop::Interpreter interpreter(program, heap, model, loop::Budget::for_campaigns(),
+                                [](const auto&, const auto&) {});
   try {
     interpreter.set_up();
     interpreter.iterate();

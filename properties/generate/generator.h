@@ -5,7 +5,8 @@
 
 namespace leakloop::generate {
 
-/// A random loop of up to `size` statement forms, each of a line or a few. It depends on the seed and the size alone.
+/// A random loop of up to `size` statement forms, each of a line or a few. It depends on the seed and the
+/// size alone.
 loop::Program generate(std::uint64_t seed, int size = 6);
 
 /// Most random statements are fine, but not in every company. This takes out, or catches, those that raise;

@@ -15,32 +15,38 @@ Text function_or_method(Draft& d, const Text& name, const Text& operand, const T
 Text arithmetic(Draft& d, S shape) {
   std::array operands{d.tensor(shape), d.tensor(d.broadcastable(shape))};
   if (d.random.percent(50)) std::swap(operands[0], operands[1]);
-  if (d.random.percent(15)) return function_or_method(d, d.random.of({"add", "sub", "mul", "div", "pow"}), operands[0], operands[1]);
-  return fill("($ $ $)", {operands[0], d.random.of({"+", "+", "+", "*", "*", "*", "-", "/", "**"}), operands[1]});
+  if (d.random.percent(15))
+    return function_or_method(d, d.random.of({"add", "sub", "mul", "div", "pow"}), operands[0], operands[1]);
+  return fill("($ $ $)",
+              {operands[0], d.random.of({"+", "+", "+", "*", "*", "*", "-", "/", "**"}), operands[1]});
 }
 
 Text with_number(Draft& d, S shape) {
   if (d.random.percent(10)) return fill("(-$)", {d.tensor(shape)});
   const Text op = d.random.of({"+", "-", "*", "*", "/", "**"});
-  return d.random.percent(70) ? fill("($ $ $)", {d.tensor(shape), op, d.scalar()}) : fill("($ $ $)", {d.scalar(), op, d.tensor(shape)});
+  return d.random.percent(70) ? fill("($ $ $)", {d.tensor(shape), op, d.scalar()})
+                              : fill("($ $ $)", {d.scalar(), op, d.tensor(shape)});
 }
 
 Text activation(Draft& d, S shape) {
   const Text operand = d.tensor(shape);
-  if (d.random.percent(20)) return fill(d.random.of({"F.relu($)", "F.leaky_relu($)", "F.leaky_relu($, 0.2)"}), {operand});
+  if (d.random.percent(20))
+    return fill(d.random.of({"F.relu($)", "F.leaky_relu($)", "F.leaky_relu($, 0.2)"}), {operand});
   return function_or_method(d, d.random.of({"relu", "tanh", "sigmoid", "exp"}), operand);
 }
 
 Text other_function(Draft& d, S shape) {
   const Text operand = d.tensor(shape);
-  if (d.random.percent(20)) return function_or_method(d, "clamp", operand, d.random.of({"0.2, 0.8", "min=0", "max=1"}));
+  if (d.random.percent(20))
+    return function_or_method(d, "clamp", operand, d.random.of({"0.2, 0.8", "min=0", "max=1"}));
   return function_or_method(d, d.random.of({"log", "sin", "cos", "ceil", "neg", "reciprocal"}), operand);
 }
 
 Text product(Draft& d, S shape) {
   const std::int64_t inner = d.size();
   const int rank = shape.rank();
-  if (d.random.percent(15) || rank == 0) return fill("($ @ $)", {d.tensor(shape.with(rank, inner)), d.tensor({inner})});
+  if (d.random.percent(15) || rank == 0)
+    return fill("($ @ $)", {d.tensor(shape.with(rank, inner)), d.tensor({inner})});
   Dims left = shape;
   left[rank - 1] = inner;
   Dims right{inner, shape.back()};
@@ -76,7 +82,8 @@ Text along_rows(Draft& d, S shape) {
 Text loss(Draft& d, S shape) {
   if (!shape.empty()) return fill("F.mse_loss($, $, reduction=\"none\")", {d.tensor(shape), d.tensor(shape)});
   const Dims source = d.shape();
-  return fill("F.mse_loss($, $$)", {d.tensor(source), d.tensor(source), d.random.of({"", ", reduction=\"sum\""})});
+  return fill("F.mse_loss($, $$)",
+              {d.tensor(source), d.tensor(source), d.random.of({"", ", reduction=\"sum\""})});
 }
 
 /// An integer or bool tensor.
@@ -87,7 +94,8 @@ Text discrete(Draft& d, S shape) {
       case 1: return fill("($.$() + 1)", {d.tensor(shape), d.random.of({"int", "long", "bool"})});
       case 2: return fill("$.sort()[1]", {d.tensor(shape)});
       case 3:
-        return fill("torch.arange($, dtype=torch.$).view($)", {number(shape.numel()), d.random.of({"int32", "int64"}), sizes(shape)});
+        return fill("torch.arange($, dtype=torch.$).view($)",
+                    {number(shape.numel()), d.random.of({"int32", "int64"}), sizes(shape)});
       default:
         return fill("($ $ $)", {d.tensor(shape), d.random.of({"<", "<=", ">", ">=", "==", "!="}),
                                 d.random.percent(50) ? d.scalar() : d.tensor(shape)});
@@ -101,14 +109,17 @@ Text mixed_types(Draft& d, S shape) {
 }
 
 Text like(Draft& d, S shape) {
-  return d.untracked([&] { return fill("torch.$_like($)", {d.random.of({"rand", "randn", "zeros", "ones"}), d.tensor(shape)}); });
+  return d.untracked([&] {
+    return fill("torch.$_like($)", {d.random.of({"rand", "randn", "zeros", "ones"}), d.tensor(shape)});
+  });
 }
 
 /// The shape that a window turns into `shape`, and the arguments after the kernel size.
 std::pair<Dims, Text> before_window(Draft& d, Dims shape, int kernel) {
   const int stride = d.random.between(1, 2);
   const int padding = kernel > 2 ? d.random.between(0, 1) : 0;
-  for (const int dim : {shape.rank() - 2, shape.rank() - 1}) shape[dim] = (shape[dim] - 1) * stride + kernel - 2 * padding;
+  for (const int dim : {shape.rank() - 2, shape.rank() - 1})
+    shape[dim] = (shape[dim] - 1) * stride + kernel - 2 * padding;
   return {shape, fill("stride=$, padding=$", {number(stride), number(padding)})};
 }
 
@@ -120,11 +131,14 @@ Text windowed(Draft& d, S shape) {
   if (d.random.percent(30)) return fill("F.avg_pool2d($, $, $)", {d.tensor(source), number(kernel), options});
   const int channel = shape.rank() - 3;
   source[channel] = d.random.between(1, 2);
-  return fill("F.conv2d($, $, $, $)", {d.tensor(source), d.tensor({shape[channel], source[channel], kernel, kernel}),
-                                      d.random.percent(40) ? d.tensor({shape[channel]}) : "None", options});
+  return fill("F.conv2d($, $, $, $)",
+              {d.tensor(source), d.tensor({shape[channel], source[channel], kernel, kernel}),
+               d.random.percent(40) ? d.tensor({shape[channel]}) : "None", options});
 }
 
-Text changed_in_place(Draft& d, S shape) { return in_place_call(d, fill("($ * 2)", {d.tensor(shape)}), shape); }
+Text changed_in_place(Draft& d, S shape) {
+  return in_place_call(d, fill("($ * 2)", {d.tensor(shape)}), shape);
+}
 
 Text detached(Draft& d, S shape) {
   return d.untracked([&] { return d.tensor(shape); }) + d.random.of({".detach()", ".detach()", ".data"});
@@ -135,7 +149,9 @@ Text detached(Draft& d, S shape) {
 Text in_place_call(Draft& d, const Text& target, const Dims& shape) {
   switch (d.random.between(0, 9)) {
     case 0: return fill(d.random.of({"$.zero_()", "$.fill_(1)", "$.clamp_(0, 1)", "$.pow_(2)"}), {target});
-    case 1: return fill(d.random.of({"F.relu($, inplace=True)", "F.leaky_relu($, inplace=True)", "torch.relu_($)"}), {target});
+    case 1:
+      return fill(d.random.of({"F.relu($, inplace=True)", "F.leaky_relu($, inplace=True)", "torch.relu_($)"}),
+                  {target});
     case 2: return fill("$.$_()", {target, d.random.of({"log", "sin", "cos", "ceil", "neg", "reciprocal"})});
     case 3:
     case 4:

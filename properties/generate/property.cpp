@@ -15,7 +15,7 @@ struct Case {
   std::shared_ptr<const loop::Program> program;  ///< null if shrinking left the language
 };
 
-[[maybe_unused]] void showValue(const Case& value, std::ostream& out) {  // NOLINT(readability-identifier-naming)
+[[maybe_unused]] void showValue(const Case& value, std::ostream& out) {
   if (value.program) out << loop::print(value.program->loop);
 }
 
@@ -24,7 +24,8 @@ Case without_statement(const Case& original, std::size_t index) {
   loop::places(loop)[index].replace({});
   loop::remove_dependents(loop);
   try {
-    if (loop != original.program->loop) return {std::make_shared<loop::Program>(loop::compile(std::move(loop)))};
+    if (loop != original.program->loop)
+      return {std::make_shared<loop::Program>(loop::compile(std::move(loop)))};
   } catch (const loop::Refusal&) {  // NOLINT(bugprone-empty-catch): it is no candidate then
   }
   return {};
@@ -57,8 +58,8 @@ std::optional<Counterexample> falsify(const Property& property, std::uint64_t se
     return false;
   };
   rc::detail::TestListenerAdapter quiet;
-  const rc::detail::TestResult result = rc::detail::checkTestable(holds, rc::detail::TestMetadata(),
-                                                                  rc::detail::TestParams{.seed = seed, .maxSuccess = runs}, quiet);
+  const rc::detail::TestResult result = rc::detail::checkTestable(
+      holds, rc::detail::TestMetadata(), rc::detail::TestParams{.seed = seed, .maxSuccess = runs}, quiet);
   if (!smallest && !result.is<rc::detail::SuccessResult>()) {
     std::ostringstream message;
     rc::detail::printResultMessage(result, message);

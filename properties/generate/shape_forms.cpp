@@ -18,11 +18,13 @@ Text reshaped(Draft& d, S shape) {
   const int dim = d.random.between(0, shape.rank());
   if (dim < shape.rank() && shape[dim] == 1) {
     const Text source = d.tensor(shape.without(dim));
-    return d.random.percent(50) ? fill("$.unsqueeze($)", {source, number(dim)}) : fill("$[$None]", {source, skip_to(dim)});
+    return d.random.percent(50) ? fill("$.unsqueeze($)", {source, number(dim)})
+                                : fill("$[$None]", {source, skip_to(dim)});
   }
   if (d.random.percent(30)) return fill("$.squeeze($)", {d.tensor(shape.with(dim, 1)), number(dim)});
   if (d.random.percent(50)) return fill("$.view($)", {d.tensor({shape.numel()}), sizes(shape)});
-  return fill("$.reshape($)", {d.tensor(d.random.percent(50) ? shape : Dims{1, shape.numel()}), sizes(shape)});
+  return fill("$.reshape($)",
+              {d.tensor(d.random.percent(50) ? shape : Dims{1, shape.numel()}), sizes(shape)});
 }
 
 Text transposed(Draft& d, S shape) {
@@ -36,7 +38,8 @@ Text transposed(Draft& d, S shape) {
 
 Text expanded(Draft& d, S shape) {
   if (shape.empty()) return "";
-  return fill("$.expand($)", {d.tensor(d.random.percent(50) ? shape.without(0) : d.broadcastable(shape)), sizes(shape)});
+  return fill("$.expand($)",
+              {d.tensor(d.random.percent(50) ? shape.without(0) : d.broadcastable(shape)), sizes(shape)});
 }
 
 Text part_of_larger(Draft& d, S shape) {
@@ -45,12 +48,15 @@ Text part_of_larger(Draft& d, S shape) {
   if (d.random.percent(30)) return fill("$[$1]", {d.tensor(shape.with(dim, 2)), skip_to(dim)});
   Dims source = shape;
   source[dim] *= 2;
-  if (d.random.percent(40)) return fill("$.chunk(2, $)[$]", {d.tensor(source), number(dim), number(d.random.between(0, 1))});
-  return fill("$[$$]", {d.tensor(source), skip_to(dim), d.random.of({Text("::2"), ":" + number(shape[dim]), number(shape[dim]) + ":"})});
+  if (d.random.percent(40))
+    return fill("$.chunk(2, $)[$]", {d.tensor(source), number(dim), number(d.random.between(0, 1))});
+  return fill("$[$$]", {d.tensor(source), skip_to(dim),
+                        d.random.of({Text("::2"), ":" + number(shape[dim]), number(shape[dim]) + ":"})});
 }
 
 Text copied(Draft& d, S shape) {
-  return d.tensor(shape) + d.random.of({".clone()", ".clone()", ".contiguous()", ".contiguous()", ".float()", ".to(\"cpu\")", ".cuda()"});
+  return d.tensor(shape) + d.random.of({".clone()", ".clone()", ".contiguous()", ".contiguous()", ".float()",
+                                        ".to(\"cpu\")", ".cuda()"});
 }
 
 Text joined(Draft& d, S shape) {
@@ -69,10 +75,12 @@ Text joined(Draft& d, S shape) {
 
 Text from_container(Draft& d, S shape) {
   using enum Variable::Kind;
-  const Variable* found = d.find([&](const Variable& v) { return (v.kind == List || v.kind == Deque) && v.shape == shape; });
+  const Variable* found =
+      d.find([&](const Variable& v) { return (v.kind == List || v.kind == Deque) && v.shape == shape; });
   if (found == nullptr) return "";
   const Text name = d.use(*found);
-  if (d.random.percent(70)) return fill("($[$] if len($) > 0 else $)", {name, d.random.of({"0", "-1"}), name, d.constant(shape)});
+  if (d.random.percent(70))
+    return fill("($[$] if len($) > 0 else $)", {name, d.random.of({"0", "-1"}), name, d.constant(shape)});
   return fill("torch.stack([*$, $]).sum(0)", {name, d.constant(shape)});
 }
 
@@ -80,7 +88,8 @@ Text from_container(Draft& d, S shape) {
 
 std::pair<Text, Dims> some_view(Draft& d, const Text& tensor, const Dims& shape) {
   const int choice = d.random.between(0, 4);
-  if (shape.empty() || choice == 0) return {tensor + d.random.of({"[None]", ".unsqueeze(0)"}), shape.with(0, 1)};
+  if (shape.empty() || choice == 0)
+    return {tensor + d.random.of({"[None]", ".unsqueeze(0)"}), shape.with(0, 1)};
   if (choice == 1 && shape.rank() == 2) return {tensor + ".t()", {shape[1], shape[0]}};
   if (choice == 2) return {tensor + ".reshape(-1)", {shape.numel()}};
   if (choice == 3 && shape[0] > 0) return {tensor + d.random.of({"[0]", "[-1]"}), shape.without(0)};

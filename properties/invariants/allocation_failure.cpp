@@ -9,7 +9,8 @@ namespace {
 /// The second iteration meets what the first left behind; later ones add little.
 constexpr std::size_t kFailingIterations = 2;
 
-Breach fail_from(const loop::Program& program, Target& target, Plan plan, std::int64_t first, std::int64_t last) {
+Breach fail_from(const loop::Program& program, Target& target, Plan plan, std::int64_t first,
+                 std::int64_t last) {
   plan.failing_allocations = {first, last};
   const Trace trace = target.run(program, plan);
   const auto breach = [&](bool is_leak, const std::string& what, const std::string& cause) {
@@ -17,7 +18,8 @@ Breach fail_from(const loop::Program& program, Target& target, Plan plan, std::i
                      fmt::format("after allocation {} failed, {}", first, what), cause};
   };
   if (trace.crash) return breach(false, *trace.crash, "internal error");
-  if (trace.out_of_memory && trace.stopped_in >= 0) return breach(false, "the next step is out of memory too", "does not recover");
+  if (trace.out_of_memory && trace.stopped_in >= 0)
+    return breach(false, "the next step is out of memory too", "does not recover");
   if (trace.teardown == Figures{}) return std::nullopt;
 
   // A step that was cut short may leave cycles that no whole one does, so judge the heap by itself.
@@ -30,7 +32,8 @@ Breach fail_from(const loop::Program& program, Target& target, Plan plan, std::i
 
 }  // namespace
 
-Breach check_allocation_failure(const loop::Program& program, Target& target, const Plan& plan, const Trace& unhindered) {
+Breach check_allocation_failure(const loop::Program& program, Target& target, const Plan& plan,
+                                const Trace& unhindered) {
   const std::int64_t count = unhindered.iterations.size() >= kFailingIterations
                                  ? unhindered.iterations[kFailingIterations - 1].allocations
                                  : unhindered.last.allocations;

@@ -9,12 +9,14 @@ using Occasion = AllocatorState::Occasion;
 
 constexpr std::int64_t kLargestSmallRequest = 1 << 20;
 
-std::optional<std::string> audit_segment(const AllocatorState& state, const AllocatorState::Segment& segment) {
+std::optional<std::string> audit_segment(const AllocatorState& state,
+                                         const AllocatorState::Segment& segment) {
   std::int64_t end = 0;
   bool after_free = false;
   for (const auto& block : segment.blocks) {
     const bool is_free = block.requested == 0;
-    if (block.offset != end || block.size <= 0 || block.requested > block.size) return "blocks do not tile their segment";
+    if (block.offset != end || block.size <= 0 || block.requested > block.size)
+      return "blocks do not tile their segment";
     if (is_free && after_free) return "free neighbours are not merged";
     if (is_free && state.occasion == Occasion::BeforeReserving && block.size >= state.request &&
         segment.small == (state.request <= kLargestSmallRequest)) {
@@ -44,14 +46,17 @@ std::optional<std::string> audit(const AllocatorState& state) {
       ++sum.blocks;
     }
   }
-  const auto totals = [](const AllocatorState& of) { return std::tuple(of.requested, of.allocated, of.reserved, of.blocks); };
+  const auto totals = [](const AllocatorState& of) {
+    return std::tuple(of.requested, of.allocated, of.reserved, of.blocks);
+  };
   if (totals(sum) != totals(state)) return "the statistics do not add up";
   return std::nullopt;
 }
 
 Breach check_allocator(const Evidence& evidence) {
   for (const AllocatorState& state : evidence.target.allocator) {
-    if (const auto problem = audit(state)) return Violation{Invariant::Allocator, false, state.sample, *problem, *problem};
+    if (const auto problem = audit(state))
+      return Violation{Invariant::Allocator, false, state.sample, *problem, *problem};
   }
   return std::nullopt;
 }

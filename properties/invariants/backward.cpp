@@ -15,7 +15,8 @@ Breach check_backward(const Evidence& evidence) {
     // Where nodes are in excess as well, more has gone wrong than this.
     if (actual.ran_backward && excess > excess_before && actual.live.nodes == expected.live.nodes) {
       return Violation{Invariant::Backward, true, i,
-                       fmt::format("after backward, the target holds {} than the model", describe_difference(actual.live, expected.live))};
+                       fmt::format("after backward, the target holds {} than the model",
+                                   describe_difference(actual.live, expected.live))};
     }
     excess_before = std::max<std::int64_t>(excess, 0);
   }

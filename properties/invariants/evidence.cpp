@@ -24,8 +24,8 @@ std::string describe_difference(const Figures& actual, const Figures& expected) 
   std::string text;
   for (const auto& [amount, noun] : parts) {
     if (amount == 0) continue;
-    text += fmt::format("{}{} {} {}{}", text.empty() ? "" : ", ", std::abs(amount), amount > 0 ? "more" : "fewer", noun,
-                        std::abs(amount) == 1 ? "" : "s");
+    text += fmt::format("{}{} {} {}{}", text.empty() ? "" : ", ", std::abs(amount),
+                        amount > 0 ? "more" : "fewer", noun, std::abs(amount) == 1 ? "" : "s");
   }
   return text;
 }

@@ -22,7 +22,9 @@ enum class Invariant : std::uint8_t {
 constexpr auto kInvariantNames = std::to_array<std::string_view>(
     {"no-grad", "backward", "liveness", "steady-state", "teardown", "allocator", "allocation-failure"});
 
-constexpr std::string_view name_of(Invariant invariant) { return kInvariantNames[static_cast<std::size_t>(invariant)]; }
+constexpr std::string_view name_of(Invariant invariant) {
+  return kInvariantNames[static_cast<std::size_t>(invariant)];
+}
 
 class Invariants {
  public:
@@ -72,7 +74,8 @@ Breach check_allocator(const Evidence& evidence);
 /// What is wrong with one state of an allocator, if anything.
 std::optional<std::string> audit(const AllocatorState& state);
 /// Runs the target once for each allocation that can fail.
-Breach check_allocation_failure(const loop::Program& program, Target& target, const Plan& plan, const Trace& unhindered);
+Breach check_allocation_failure(const loop::Program& program, Target& target, const Plan& plan,
+                                const Trace& unhindered);
 
 /// "2 more nodes and 512 more bytes"
 std::string describe_difference(const Figures& actual, const Figures& expected);

@@ -13,21 +13,27 @@ Breach compare_errors(const Evidence& evidence, std::size_t common) {
     return Violation{Invariant::Liveness, false, common == 0 ? 0 : common - 1, message, cause};
   };
   const auto differs = [&](const std::string& message) { return fault("raises differently", message); };
-  if (target.crash) return fault("internal error", "the target broke an assumption of its own: " + *target.crash);
+  if (target.crash)
+    return fault("internal error", "the target broke an assumption of its own: " + *target.crash);
 
   const bool model_stopped = common == model.samples.size();
   const bool target_stopped = common == target.samples.size();
   if (!model_stopped && !target_stopped && !(model.error && common + 1 == model.samples.size()) &&
       !(target.error && common + 1 == target.samples.size())) {
     return differs(fmt::format("the target goes on at line {}, the model at line {}",
-                                                   target.samples[common].stamp.line, model.samples[common].stamp.line));
+                               target.samples[common].stamp.line, model.samples[common].stamp.line));
   }
-  const auto raises_here = [&](const Trace& trace) { return trace.error && trace.samples.size() <= common + 1; };
-  if (target.error && raises_here(target) && !(raises_here(model) && evidence.ran_alike()) && !(model_stopped && model.exhausted)) {
-    return differs(fmt::format("the target raises at line {}, and the model does not: {}", target.error->line, target.error->message));
+  const auto raises_here = [&](const Trace& trace) {
+    return trace.error && trace.samples.size() <= common + 1;
+  };
+  if (target.error && raises_here(target) && !(raises_here(model) && evidence.ran_alike()) &&
+      !(model_stopped && model.exhausted)) {
+    return differs(fmt::format("the target raises at line {}, and the model does not: {}", target.error->line,
+                               target.error->message));
   }
   if (model.error && raises_here(model) && !evidence.ran_alike() && !(target_stopped && target.exhausted)) {
-    return differs(fmt::format("the model raises at line {}, and the target does not: {}", model.error->line, model.error->message));
+    return differs(fmt::format("the model raises at line {}, and the target does not: {}", model.error->line,
+                               model.error->message));
   }
   if (model.error && target.error && model.error->type != target.error->type) {
     return differs(fmt::format("the target raises {}, the model {}", target.error->type, model.error->type));
@@ -47,8 +53,9 @@ Breach check_liveness(const Evidence& evidence) {
     const Figures& expected = evidence.model.samples[i].live;
     const Figures& actual = evidence.target.samples[i].live;
     if (actual == expected) continue;
-    return Violation{Invariant::Liveness, actual.exceeds(expected), i,
-                     fmt::format("the target holds {} than the model", describe_difference(actual, expected))};
+    return Violation{
+        Invariant::Liveness, actual.exceeds(expected), i,
+        fmt::format("the target holds {} than the model", describe_difference(actual, expected))};
   }
   return compare_errors(evidence, common);
 }

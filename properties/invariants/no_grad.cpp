@@ -8,7 +8,9 @@ Breach check_no_grad(const Evidence& evidence) {
   const std::vector<Sample>& samples = evidence.target.samples;
   for (std::size_t i = 0; i < samples.size(); ++i) {
     if (samples[i].recorded_without_grad == 0) continue;
-    return Violation{Invariant::NoGrad, true, i, "the target recorded a node or saved a tensor under no_grad, or in detach", "records a graph"};
+    return Violation{Invariant::NoGrad, true, i,
+                     "the target recorded a node or saved a tensor under no_grad, or in detach",
+                     "records a graph"};
   }
   return std::nullopt;
 }

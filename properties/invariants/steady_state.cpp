@@ -14,7 +14,8 @@ Breach check_steady_state(const Evidence& evidence) {
   const Figures& before = iterations[iterations.size() - 1 - course->cycle].live;
   if (!now.exceeds(before)) return std::nullopt;
   return Violation{Invariant::SteadyState, true, Plan::kEnd,
-                   fmt::format("the model is steady, but the target holds {} than one period earlier", describe_difference(now, before))};
+                   fmt::format("the model is steady, but the target holds {} than one period earlier",
+                               describe_difference(now, before))};
 }
 
 }  // namespace leakloop

@@ -8,7 +8,7 @@ namespace leakloop::loop {
 /// How much one run may do. Beyond that the verdict is `undecided`.
 struct Budget {
   int iterations = 200'000;
-  std::int64_t work = 40'000'000;    ///< statements, ops, nodes run backward, and entries copied
+  std::int64_t work = 40'000'000;  ///< statements, ops, nodes run backward, and entries copied
   std::int64_t nodes = 5'000'000;  ///< alive at once
   std::int64_t bytes = std::int64_t{1} << 50;
   std::int64_t elements = std::numeric_limits<std::int64_t>::max();  ///< that ops read and write
@@ -16,7 +16,12 @@ struct Budget {
 
   /// For generated loops, where one slow case must not stall a campaign.
   static Budget for_campaigns() {
-    return {.iterations = 400, .work = 40'000, .nodes = 20'000, .bytes = 96 << 20, .elements = 20'000'000, .call_depth = 12};
+    return {.iterations = 200,
+            .work = 12'000,
+            .nodes = 5'000,
+            .bytes = 96 << 20,
+            .elements = 20'000'000,
+            .call_depth = 12};
   }
 };
 

@@ -9,7 +9,8 @@ namespace leakloop::loop {
 namespace {
 
 bool is_method(const Stmt& stmt) {
-  return stmt.kind == Stmt::Kind::Def && (stmt.exprs[0].is_name("forward") || stmt.exprs[0].is_name("backward"));
+  return stmt.kind == Stmt::Kind::Def &&
+         (stmt.exprs[0].is_name("forward") || stmt.exprs[0].is_name("backward"));
 }
 
 void fill_empty_blocks(Block& block) {
@@ -20,7 +21,8 @@ void fill_empty_blocks(Block& block) {
     if (stmt.orelse.empty() && stmt.kind == Stmt::Kind::Try) stmt.orelse.emplace_back();
   }
   std::erase_if(block, [](const Stmt& stmt) {
-    return stmt.kind == Stmt::Kind::Class && std::ranges::count(stmt.body, Stmt::Kind::Def, &Stmt::kind) != std::ssize(stmt.body);
+    return stmt.kind == Stmt::Kind::Class &&
+           std::ranges::count(stmt.body, Stmt::Kind::Def, &Stmt::kind) != std::ssize(stmt.body);
   });
 }
 
@@ -35,7 +37,8 @@ bool remove_readers(Block& block, const Names& defined, const Stmt* main) {
     bool found = false;
     for (const Expr& expr : stmt.exprs) {
       for_each_part(expr, [&](const Expr& part) {
-        found |= part.kind == Expr::Kind::Name && !defined.contains(part.text) && library().find("builtins." + part.text) == nullptr;
+        found |= part.kind == Expr::Kind::Name && !defined.contains(part.text) &&
+                 library().find("builtins." + part.text) == nullptr;
       });
     }
     return found;
@@ -76,7 +79,8 @@ void remove_unused_imports(Loop& loop) {
       });
     }
   });
-  std::erase_if(loop.statements, [&](const Stmt& stmt) { return stmt.is_import() && !used.contains(imported_name(stmt)); });
+  std::erase_if(loop.statements,
+                [&](const Stmt& stmt) { return stmt.is_import() && !used.contains(imported_name(stmt)); });
 }
 
 void catch_errors(const Place& place) {

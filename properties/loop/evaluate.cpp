@@ -66,7 +66,8 @@ Value Interpreter::evaluate(const Expr& expr) {
     case Unary:
     case Binary:
     case Conditional: return evaluate_operator(expr);
-    case Lambda: return make_closure(expr.binding.index, parts.first(parts.size() - 1), nullptr, &parts.back());
+    case Lambda:
+      return make_closure(expr.binding.index, parts.first(parts.size() - 1), nullptr, &parts.back());
     default: current_ = &expr; unsupported("syntax error: this is no expression");
   }
 }
@@ -115,7 +116,8 @@ Value Interpreter::evaluate_call(const Expr& expr) {
     // A method is called directly, without making a bound one first.
     Value owner = evaluate(function.parts[0]);
     current_ = &function;
-    const Builtin* method = function.binding.member != nullptr ? function.binding.member->of(owner.type) : nullptr;
+    const Builtin* method =
+        function.binding.member != nullptr ? function.binding.member->of(owner.type) : nullptr;
     if (method != nullptr && !method->is_property) {
       callee = Value::of(*method);
       arguments.push_back(std::move(owner));
@@ -148,7 +150,8 @@ Value Interpreter::call(const Value& callee, Values arguments, std::vector<Keywo
   if (call_depth_ > budget_.call_depth) {
     throw LimitExceeded(fmt::format("calls are nested more than {} deep", budget_.call_depth));
   }
-  const Value pinned = callee;  // NOLINT(performance-unnecessary-copy-initialization): it may rebind its own name
+  const Value pinned =
+      callee;  // NOLINT(performance-unnecessary-copy-initialization): it may rebind its own name
   if (callee.is(Type::Layer)) return call_layer(*this, pinned, std::move(arguments), keywords);
   return pinned.as<Callable>().call(*this, std::move(arguments), std::move(keywords));
 }
@@ -178,7 +181,8 @@ Value Interpreter::make_closure(int function, std::span<const Expr> parameters, 
 Value Interpreter::call_closure(const Closure& closure, Values arguments, std::vector<Keyword> keywords) {
   const std::span parameters = closure.parameters;
   if (arguments.size() > parameters.size()) {
-    fail(ErrorKind::Type, "a function of {} parameters was given {} arguments", parameters.size(), arguments.size());
+    fail(ErrorKind::Type, "a function of {} parameters was given {} arguments", parameters.size(),
+         arguments.size());
   }
   arguments.resize(parameters.size());
   for (Keyword& keyword : keywords) {
@@ -196,7 +200,8 @@ Value Interpreter::call_closure(const Closure& closure, Values arguments, std::v
     frame.cells.push_back(heap_.make<Cell>(info.locals[i]));
     if (i >= parameters.size()) continue;
     if (arguments[i].is(Type::Unbound)) arguments[i] = closure.defaults[i];
-    if (arguments[i].is(Type::Unbound)) fail(ErrorKind::Type, "the argument '{}' is missing", parameters[i].text);
+    if (arguments[i].is(Type::Unbound))
+      fail(ErrorKind::Type, "the argument '{}' is missing", parameters[i].text);
     frame.cells[i]->slot = {std::move(arguments[i]), heap_.now};
   }
   frame.cells.insert(frame.cells.end(), closure.captured.begin(), closure.captured.end());
@@ -217,7 +222,9 @@ Value Interpreter::call_closure(const Closure& closure, Values arguments, std::v
   return std::move(frame.result);
 }
 
-Value Interpreter::sequence(Type type, Values values) { return Sequence::make(heap_, type, std::move(values)); }
+Value Interpreter::sequence(Type type, Values values) {
+  return Sequence::make(heap_, type, std::move(values));
+}
 
 Values Interpreter::elements(const Value& iterable) {
   if (iterable.is_sequence()) {
@@ -231,7 +238,8 @@ Values Interpreter::elements(const Value& iterable) {
   const std::int64_t count = count_steps(range.start.value_or(0), range.stop.value_or(0), range.step);
   charge(count);
   Values values;
-  for (std::int64_t i = 0; i < count; ++i, next += range.step) values.push_back(Value::whole(static_cast<std::int64_t>(next)));
+  for (std::int64_t i = 0; i < count; ++i, next += range.step)
+    values.push_back(Value::whole(static_cast<std::int64_t>(next)));
   return values;
 }
 

@@ -15,17 +15,20 @@ namespace {
 using Kind = Expr::Kind;
 
 constexpr auto kKeywords = std::to_array<std::string_view>(
-    {"False", "None", "True",   "and",      "as",  "assert", "async", "await",  "break", "class", "continue", "def",
-     "del",   "elif", "else",   "except",   "finally", "for", "from", "global", "if",    "import", "in",      "is",
-     "lambda", "nonlocal", "not", "or",     "pass", "raise", "return", "try",   "while", "with",  "yield"});
+    {"False", "None",     "True",  "and",    "as",   "assert", "async",  "await",    "break",
+     "class", "continue", "def",   "del",    "elif", "else",   "except", "finally",  "for",
+     "from",  "global",   "if",    "import", "in",   "is",     "lambda", "nonlocal", "not",
+     "or",    "pass",     "raise", "return", "try",  "while",  "with",   "yield"});
 
 /// Python that the loop language leaves out, by the token that gives it away.
 constexpr auto kLeftOut = std::to_array<std::pair<std::string_view, std::string_view>>({
-    {"{", "a dict or set"}, {"for", "a comprehension"}, {"while", "'while'"},    {"break", "'break'"},
-    {"continue", "'continue'"}, {"assert", "'assert'"}, {"yield", "'yield'"},    {"async", "'async'"},
-    {"await", "'await'"}, {"nonlocal", "'nonlocal'"}, {"finally", "'finally'"},  {"in", "the operator 'in'"},
-    {"&", "the operator '&'"}, {"|", "the operator '|'"}, {"^", "the operator '^'"}, {"~", "the operator '~'"},
-    {"<<", "the operator '<<'"}, {">>", "the operator '>>'"}, {"@", "a decorator"}, {"**", "'**' unpacking"},
+    {"{", "a dict or set"},     {"for", "a comprehension"},  {"while", "'while'"},
+    {"break", "'break'"},       {"continue", "'continue'"},  {"assert", "'assert'"},
+    {"yield", "'yield'"},       {"async", "'async'"},        {"await", "'await'"},
+    {"nonlocal", "'nonlocal'"}, {"finally", "'finally'"},    {"in", "the operator 'in'"},
+    {"&", "the operator '&'"},  {"|", "the operator '|'"},   {"^", "the operator '^'"},
+    {"~", "the operator '~'"},  {"<<", "the operator '<<'"}, {">>", "the operator '>>'"},
+    {"@", "a decorator"},       {"**", "'**' unpacking"},
 });
 
 bool is_keyword(std::string_view word) { return std::ranges::binary_search(kKeywords, word); }
@@ -48,7 +51,8 @@ Expr join(Operator op, Expr left, Expr right) {
 
 void ExpressionParser::Nesting::deepen() const {
   if (++parser_.depth_ <= kMaxNesting) return;
-  throw Refusal(parser_.peek().position, fmt::format("nested too deeply: the limit is {} levels", kMaxNesting));
+  throw Refusal(parser_.peek().position,
+                fmt::format("nested too deeply: the limit is {} levels", kMaxNesting));
 }
 
 void ExpressionParser::expect(std::string_view text) {
@@ -58,7 +62,8 @@ void ExpressionParser::expect(std::string_view text) {
 void ExpressionParser::unexpected(std::string_view wanted) const {
   const Token& token = peek();
   for (const auto& [text, feature] : kLeftOut) {
-    if (token.text == text) throw Refusal(token.position, fmt::format("{} is not in the loop language", feature));
+    if (token.text == text)
+      throw Refusal(token.position, fmt::format("{} is not in the loop language", feature));
   }
   std::string found = fmt::format("'{}'", token.text.substr(0, 40));
   if (at(Token::Kind::String)) found = "a string";
@@ -84,7 +89,8 @@ std::vector<Expr> ExpressionParser::parameters(std::string_view closer) {
     if (closer == ")" && accept(":")) expression();  // an annotation
     if (accept("=")) parameter.parts.push_back(expression());
     if (parameter.parts.empty() && !list.empty() && !list.back().parts.empty()) {
-      throw Refusal(parameter.position, "syntax error: a parameter without a default follows one with a default");
+      throw Refusal(parameter.position,
+                    "syntax error: a parameter without a default follows one with a default");
     }
     list.push_back(std::move(parameter));
     if (!accept(",")) break;
@@ -294,7 +300,8 @@ Expr ExpressionParser::number() {
     result = std::from_chars(digits.data(), end, expr.real);
   }
   if (result.ec != std::errc() || result.ptr != end) {
-    throw Refusal(expr.position, fmt::format("'{}' is not a decimal number that fits 64 bits", written.substr(0, 40)));
+    throw Refusal(expr.position,
+                  fmt::format("'{}' is not a decimal number that fits 64 bits", written.substr(0, 40)));
   }
   return expr;
 }

@@ -31,7 +31,9 @@ class ExpressionParser {
     int before_;
   };
 
-  const Token& peek(std::size_t ahead = 0) const { return tokens_[std::min(at_ + ahead, tokens_.size() - 1)]; }
+  const Token& peek(std::size_t ahead = 0) const {
+    return tokens_[std::min(at_ + ahead, tokens_.size() - 1)];
+  }
   const Token& take() { return tokens_[at_ + 1 < tokens_.size() ? at_++ : at_]; }
   bool at(std::string_view text) const { return peek().text == text; }
   bool at(Token::Kind kind) const { return peek().kind == kind; }

@@ -8,7 +8,8 @@ namespace {
 constexpr int kSeparateDecisions = 24;
 
 template <class T>
-std::span<const T> of_iteration(const std::vector<T>& all, const std::vector<std::size_t>& starts, int iteration) {
+std::span<const T> of_iteration(const std::vector<T>& all, const std::vector<std::size_t>& starts,
+                                int iteration) {
   return std::span(all).subspan(starts[iteration], starts[iteration + 1] - starts[iteration]);
 }
 
@@ -25,7 +26,8 @@ void Gaps::note(int site, std::int64_t a, std::int64_t b) {
   Gap& gap = gaps_[state.last];
   gap.tie |= a == b;
   if (a == b) return;
-  const std::uint64_t width = static_cast<std::uint64_t>(std::max(a, b)) - static_cast<std::uint64_t>(std::min(a, b));
+  const std::uint64_t width =
+      static_cast<std::uint64_t>(std::max(a, b)) - static_cast<std::uint64_t>(std::min(a, b));
   std::uint64_t& side = a > b ? gap.above : gap.below;
   side = side == 0 ? width : std::min(side, width);
 }
@@ -44,9 +46,11 @@ void Gaps::discard() {
 }
 
 bool Gaps::repeats(int earlier, int later) const {
-  const auto holds = [](std::uint64_t before, std::uint64_t now) { return (before == 0) == (now == 0) && now >= before; };
-  return std::ranges::equal(of_iteration(gaps_, gap_starts_, earlier), of_iteration(gaps_, gap_starts_, later),
-                            [&](const Gap& before, const Gap& now) {
+  const auto holds = [](std::uint64_t before, std::uint64_t now) {
+    return (before == 0) == (now == 0) && now >= before;
+  };
+  return std::ranges::equal(of_iteration(gaps_, gap_starts_, earlier),
+                            of_iteration(gaps_, gap_starts_, later), [&](const Gap& before, const Gap& now) {
                               return before.site == now.site && before.tie == now.tie &&
                                      holds(before.above, now.above) && holds(before.below, now.below);
                             });

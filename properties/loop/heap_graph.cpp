@@ -24,7 +24,8 @@ void HeapDrawing::Linker::see(std::string_view role, Hold& hold, const Stamp* ma
   Vertex& vertex = drawing_.graph.vertices[holder];
   const Stamp& born = hold.object()->born();
   const Stamp& later = born.step > vertex.born.step ? born : vertex.born;
-  vertex.links.push_back({std::string(role), drawing_.index_of(*hold.object()), made != nullptr ? *made : later});
+  vertex.links.push_back(
+      {std::string(role), drawing_.index_of(*hold.object()), made != nullptr ? *made : later});
 }
 
 std::uint64_t shape_of(Object& variables) {

@@ -18,15 +18,17 @@ struct Vertex {
   enum class Visit : std::uint8_t { Never, Retained, Released };
 
   std::string_view kind;
-  std::string label;       ///< an op's name, or a tensor's type
-  std::int64_t bytes = 0;  ///< of a storage; or, of a tensor, those that its elements need
+  std::string label;        ///< an op's name, or a tensor's type
+  std::int64_t bytes = 0;   ///< of a storage; or, of a tensor, those that its elements need
   std::int64_t number = 0;  ///< of a node, in the order of making: the same on every machine
   Stamp born;
   Visit visit = Visit::Never;
   std::vector<Link> links;
 
   /// Whether it shows in the figures.
-  bool is_counted() const { return kind == "node" || kind == "saved" || kind == "hook" || (kind == "storage" && bytes > 0); }
+  bool is_counted() const {
+    return kind == "node" || kind == "saved" || kind == "hook" || (kind == "storage" && bytes > 0);
+  }
 };
 
 /// Who holds what, at one moment. Vertex 0 stands for the variables, and its roles are their names.
@@ -42,7 +44,9 @@ class HeapDrawing {
  public:
   HeapDrawing(Heap& heap, Object& variables);
 
-  std::uint32_t index_of(const Object& object) const { return static_cast<std::uint32_t>(object.mark - first_mark_); }
+  std::uint32_t index_of(const Object& object) const {
+    return static_cast<std::uint32_t>(object.mark - first_mark_);
+  }
   /// Adds a link from the vertex `holder` for everything that `visitor(holder)` is shown.
   HoldVisitor& visitor(std::uint32_t holder);
 

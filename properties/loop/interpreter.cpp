@@ -187,7 +187,8 @@ Interpreter::Flow Interpreter::run_try(const Stmt& stmt) {
 void Interpreter::define_class(const Stmt& stmt) {
   const Ref<Record> methods = heap_.make<Record>("class");
   for (const Stmt& def : stmt.body) {
-    methods->set(def.exprs[0].text, make_closure(def.function, std::span(def.exprs).subspan(1), &def.body, nullptr));
+    methods->set(def.exprs[0].text,
+                 make_closure(def.function, std::span(def.exprs).subspan(1), &def.body, nullptr));
   }
   assign(stmt.exprs[0], {Type::Class, methods});
 }

@@ -42,7 +42,9 @@ class Lexer {
     int narrow = 0;
   };
 
-  char peek(std::size_t ahead = 0) const { return at_ + ahead < source_.size() ? source_[at_ + ahead] : '\0'; }
+  char peek(std::size_t ahead = 0) const {
+    return at_ + ahead < source_.size() ? source_[at_ + ahead] : '\0';
+  }
   Position here() const { return {line_, static_cast<int>(at_ - line_start_) + 1}; }
   void add(Token::Kind kind, std::size_t start, Position position) {
     tokens_.push_back({kind, source_.substr(start, at_ - start), position});
@@ -80,7 +82,8 @@ class Lexer {
     if (peek() != '\0' && !is_line_end(peek())) {
       change_indent(indent);
       while (peek() != '\0' && (!is_line_end(peek()) || !open_.empty())) token();
-      if (!open_.empty()) throw Refusal(open_.back().position, fmt::format("'{}' is never closed", open_.back().text));
+      if (!open_.empty())
+        throw Refusal(open_.back().position, fmt::format("'{}' is never closed", open_.back().text));
       add(Token::Kind::Newline, at_, here());
     }
     if (peek() != '\0') next_line();
@@ -169,11 +172,12 @@ class Lexer {
     const char c = peek();
     const auto among = [c](std::string_view set) { return set.find(c) != std::string_view::npos; };
     if (!among("()[]{},:;.+-*/%@<>=!&|^~")) {
-      throw Refusal(position, c > ' ' && c <= '~'
-                                  ? fmt::format("unexpected character '{}'", c)
-                                  : fmt::format("unexpected byte 0x{:02x}: a binary file, or a character that "
-                                                "Python allows only in strings and comments",
-                                                static_cast<unsigned char>(c)));
+      throw Refusal(position,
+                    c > ' ' && c <= '~'
+                        ? fmt::format("unexpected character '{}'", c)
+                        : fmt::format("unexpected byte 0x{:02x}: a binary file, or a character that "
+                                      "Python allows only in strings and comments",
+                                      static_cast<unsigned char>(c)));
     }
     ++at_;
     if (c == '.' && peek() == '.' && peek(1) == '.') at_ += 2;

@@ -16,7 +16,8 @@ struct Figures {
 
   bool operator==(const Figures&) const = default;
   Figures operator-(const Figures& other) const {
-    return {bytes - other.bytes, blocks - other.blocks, nodes - other.nodes, saved - other.saved, hooks - other.hooks};
+    return {bytes - other.bytes, blocks - other.blocks, nodes - other.nodes, saved - other.saved,
+            hooks - other.hooks};
   }
   /// Whether any figure is higher than the other's.
   bool exceeds(const Figures& other) const {

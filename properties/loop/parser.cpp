@@ -111,7 +111,8 @@ class Parser : public ExpressionParser {
     Stmt stmt = begin(Kind::Try);
     stmt.body = suite();
     expect("except");
-    if (!accept("RuntimeError")) throw Refusal(peek().position, "only 'except RuntimeError' is in the loop language");
+    if (!accept("RuntimeError"))
+      throw Refusal(peek().position, "only 'except RuntimeError' is in the loop language");
     if (accept("as")) stmt.text = name().text;
     stmt.orelse = suite();
     return stmt;
@@ -132,8 +133,9 @@ class Parser : public ExpressionParser {
     Stmt stmt = begin(Kind::Class);
     const auto require = [&](bool found) {
       if (found) return;
-      throw Refusal(stmt.position, "the only classes in the loop language are subclasses of autograd.Function "
-                                   "with a static forward and backward");
+      throw Refusal(stmt.position,
+                    "the only classes in the loop language are subclasses of autograd.Function "
+                    "with a static forward and backward");
     };
     stmt.exprs.push_back(name());
     require(accept("("));
@@ -190,8 +192,8 @@ class Parser : public ExpressionParser {
     if (at("return") || at("raise")) {
       Stmt stmt = begin(at("return") ? Kind::Return : Kind::Raise);
       if (at_expression()) stmt.exprs.push_back(expression_list());
-      if (stmt.kind == Kind::Raise &&
-          (stmt.exprs.empty() || !(stmt.exprs[0].is_name("RuntimeError") || calls(stmt.exprs[0], "RuntimeError")))) {
+      if (stmt.kind == Kind::Raise && (stmt.exprs.empty() || !(stmt.exprs[0].is_name("RuntimeError") ||
+                                                               calls(stmt.exprs[0], "RuntimeError")))) {
         throw Refusal(stmt.position, "only 'raise RuntimeError' is in the loop language");
       }
       return stmt;
@@ -259,9 +261,10 @@ Loop parse(std::string_view source) {
   }
   for (auto after = main + 1; after != block.end(); ++after) {
     if (after->kind == Kind::Expression && calls(after->exprs[0], "print")) continue;
-    throw Refusal(after->position,
-                  fmt::format("{} after the loop of line {}, which is taken to run for ever",
-                              is_range_loop(*after) ? "a second top-level loop" : "a statement", main->position.line));
+    throw Refusal(
+        after->position,
+        fmt::format("{} after the loop of line {}, which is taken to run for ever",
+                    is_range_loop(*after) ? "a second top-level loop" : "a statement", main->position.line));
   }
   block.erase(main + 1, block.end());
   return {std::move(block)};

@@ -111,7 +111,8 @@ class Printer {
 
   void subscript(const Expr& subject, const Expr& index) {
     expression(subject, kAtom);
-    const bool has_star = std::ranges::any_of(index.parts, [](const Expr& e) { return e.kind == Expr::Kind::Starred; });
+    const bool has_star =
+        std::ranges::any_of(index.parts, [](const Expr& e) { return e.kind == Expr::Kind::Starred; });
     if (index.kind == Expr::Kind::Tuple && !index.parts.empty() && !has_star) {
       enclosed("[", index.parts, index.parts.size() == 1 ? ",]" : "]");
     } else {
@@ -148,14 +149,17 @@ class Printer {
       case Del: enclosed("del ", stmt.exprs, ""); return;
       case Global: enclosed("global ", stmt.exprs, ""); return;
       case Import: text += "import " + stmt.text; break;
-      case ImportFrom: text += "from " + stmt.text.substr(0, dot) + " import " + stmt.text.substr(dot + 1); break;
+      case ImportFrom:
+        text += "from " + stmt.text.substr(0, dot) + " import " + stmt.text.substr(dot + 1);
+        break;
       case Return: text += stmt.exprs.empty() ? "return" : "return "; break;
       case Raise: text += "raise "; break;
       default: break;
     }
     for (const Expr& expr : stmt.exprs) {
       if (stmt.is_import()) text += " as ";
-      if (&expr != stmt.exprs.data()) text += stmt.kind == Update ? ' ' + std::string(spelling(stmt.op)) + "= " : " = ";
+      if (&expr != stmt.exprs.data())
+        text += stmt.kind == Update ? ' ' + std::string(spelling(stmt.op)) + "= " : " = ";
       outermost(expr);
     }
   }
@@ -203,7 +207,9 @@ class Printer {
 }  // namespace
 
 std::string print(const Loop& loop) {
-  const auto stands_apart = [](const Stmt& stmt) { return stmt.kind == Stmt::Kind::Def || stmt.kind == Stmt::Kind::Class; };
+  const auto stands_apart = [](const Stmt& stmt) {
+    return stmt.kind == Stmt::Kind::Def || stmt.kind == Stmt::Kind::Class;
+  };
   Printer printer;
   const Stmt* previous = nullptr;
   for (const Stmt& stmt : loop.statements) {

@@ -39,7 +39,8 @@ class Compiler {
       program_.globals.push_back(name);
     }
     for (const auto& [name, import] : imports_) {
-      if (globals.contains(name)) throw Refusal(import.position, fmt::format("'{}' is both imported and assigned", name));
+      if (globals.contains(name))
+        throw Refusal(import.position, fmt::format("'{}' is both imported and assigned", name));
     }
     block(file);
   }
@@ -85,7 +86,8 @@ class Compiler {
   void statement(Stmt& stmt) {
     using enum Stmt::Kind;
     if (stmt.is_import() || stmt.kind == Global || stmt.kind == Raise) return;
-    if (stmt.kind == Return && open_.empty()) throw Refusal(stmt.position, "syntax error: 'return' outside a function");
+    if (stmt.kind == Return && open_.empty())
+      throw Refusal(stmt.position, "syntax error: 'return' outside a function");
     if (stmt.kind == Def) {
       expression(stmt.exprs[0]);
       define(stmt);
@@ -115,7 +117,8 @@ class Compiler {
     for (Expr& parameter : parameters) {
       for (Expr& fallback : parameter.parts) expression(fallback);
       if (std::ranges::count(info.locals, parameter.text) > 0) {
-        throw Refusal(parameter.position, fmt::format("syntax error: two parameters are named '{}'", parameter.text));
+        throw Refusal(parameter.position,
+                      fmt::format("syntax error: two parameters are named '{}'", parameter.text));
       }
       info.locals.push_back(parameter.text);
     }
@@ -158,7 +161,8 @@ class Compiler {
     } else if (exceptions_.contains(expr.text)) {
       throw Refusal(expr.position, fmt::format("the exception '{}' may only be printed", expr.text));
     } else {
-      throw Refusal(expr.position, fmt::format("name '{}' is not defined, or not in the loop language", expr.text));
+      throw Refusal(expr.position,
+                    fmt::format("name '{}' is not defined, or not in the loop language", expr.text));
     }
   }
 
@@ -184,7 +188,8 @@ class Compiler {
       const Expr& callee = part.parts[0];
       const Member* member = callee.kind == Expr::Kind::Attribute ? library().member(callee.text) : nullptr;
       found |= member != nullptr && member->has_effect;
-      found |= callee.kind == Expr::Kind::Name && (globals_.contains(callee.text) || local(callee.text, open_.size()));
+      found |= callee.kind == Expr::Kind::Name &&
+               (globals_.contains(callee.text) || local(callee.text, open_.size()));
     });
     return found;
   }
@@ -200,8 +205,8 @@ class Compiler {
       }
       expression(argument);
       if (callee != nullptr && argument.kind == Expr::Kind::Keyword && !callee->position_of(argument.text)) {
-        throw Refusal(argument.position,
-                      fmt::format("{}: the argument '{}' is not in the loop language", callee->name, argument.text));
+        throw Refusal(argument.position, fmt::format("{}: the argument '{}' is not in the loop language",
+                                                     callee->name, argument.text));
       }
     }
   }

@@ -11,8 +11,9 @@ bool reaches_nothing(const Value& value) { return !value.hold || value.hold.obje
 
 std::string_view name_of(Type type) {
   constexpr std::array<std::string_view, kTypeCount> kNames{
-      "nothing", "None",  "bool",  "int",   "float",    "int",   "float", "str",   "ellipsis",  "dtype",           "builtin", "tensor",
-      "tuple",   "list",  "deque", "range", "slice",    "function", "class", "ctx", "layer", "optimizer", "context manager", "hook handle"};
+      "nothing",  "None",     "bool",    "int",    "float", "int",       "float",           "str",
+      "ellipsis", "dtype",    "builtin", "tensor", "tuple", "list",      "deque",           "range",
+      "slice",    "function", "class",   "ctx",    "layer", "optimizer", "context manager", "hook handle"};
   return kNames[static_cast<std::size_t>(type)];
 }
 
@@ -121,7 +122,9 @@ void Record::set(std::string_view name, Value value) {
 
 std::int64_t count_steps(std::int64_t start, std::int64_t stop, std::int64_t step) {
   if (step > 0 ? start >= stop : start <= stop) return 0;
-  const auto distance = [](std::uint64_t from, std::uint64_t to, bool rising) { return rising ? to - from : from - to; };
+  const auto distance = [](std::uint64_t from, std::uint64_t to, bool rising) {
+    return rising ? to - from : from - to;
+  };
   const std::uint64_t count = (distance(start, stop, step > 0) - 1) / distance(0, step, step > 0) + 1;
   return static_cast<std::int64_t>(std::min<std::uint64_t>(count, std::numeric_limits<std::int64_t>::max()));
 }

@@ -124,7 +124,9 @@ struct Slot {
 class Sequence final : public Object {
  public:
   Sequence(Heap& heap, Type type, Values values);
-  static Value make(Heap& heap, Type type, Values values) { return {type, heap.make<Sequence>(type, std::move(values))}; }
+  static Value make(Heap& heap, Type type, Values values) {
+    return {type, heap.make<Sequence>(type, std::move(values))};
+  }
 
   std::string_view kind() const override { return name_of(type_); }
   void visit(HoldVisitor& visitor) override;
@@ -160,7 +162,9 @@ class Record : public Object {
   /// Unbound if there is none.
   Value get(std::string_view name) const;
   void set(std::string_view name, Value value);
-  void add(std::string_view name, Value value) { fields.emplace_back(name, Slot{std::move(value), heap().now}); }
+  void add(std::string_view name, Value value) {
+    fields.emplace_back(name, Slot{std::move(value), heap().now});
+  }
 
   std::vector<std::pair<std::string_view, Slot>> fields;
 

@@ -29,7 +29,8 @@ std::size_t target_count(const Stmt& stmt) {
 
 void add_target_names(const Expr& target, Names& names) {
   if (target.kind == Expr::Kind::Name) names.insert(target.text);
-  if (target.kind == Expr::Kind::Tuple || target.kind == Expr::Kind::List || target.kind == Expr::Kind::Starred) {
+  if (target.kind == Expr::Kind::Tuple || target.kind == Expr::Kind::List ||
+      target.kind == Expr::Kind::Starred) {
     for (const Expr& part : target.parts) add_target_names(part, names);
   }
 }
@@ -71,7 +72,8 @@ void add_bound_names(const Stmt& stmt, Names& names) {
 std::string imported_name(const Stmt& import) {
   if (!import.exprs.empty()) return import.exprs[0].text;
   const std::string& path = import.text;
-  return import.kind == Stmt::Kind::Import ? path.substr(0, path.find('.')) : path.substr(path.rfind('.') + 1);
+  return import.kind == Stmt::Kind::Import ? path.substr(0, path.find('.'))
+                                           : path.substr(path.rfind('.') + 1);
 }
 
 bool mentions(const Stmt& stmt, std::string_view name) {
@@ -83,8 +85,9 @@ bool mentions(const Stmt& stmt, std::string_view name) {
 
 int count_statements(const Loop& loop) {
   int count = 0;
-  for_each_statement(loop.statements,
-                     [&](const Stmt& stmt) { count += static_cast<int>(!stmt.is_compound() && !stmt.is_import()); });
+  for_each_statement(loop.statements, [&](const Stmt& stmt) {
+    count += static_cast<int>(!stmt.is_compound() && !stmt.is_import());
+  });
   return count;
 }
 

@@ -10,17 +10,21 @@ std::size_t index_in(const Tensors& tensors, const Ref<Tensor>& tensor) {
   return std::ranges::find(tensors, tensor.get(), &Ref<Tensor>::get) - tensors.begin();
 }
 
-bool is_among(const Tensors& tensors, const Ref<Tensor>& tensor) { return index_in(tensors, tensor) < tensors.size(); }
+bool is_among(const Tensors& tensors, const Ref<Tensor>& tensor) {
+  return index_in(tensors, tensor) < tensors.size();
+}
 
 }  // namespace
 
-Ref<Tensor> Model::adopt_output(const Ref<Tensor>& output, const Port& port, const Tensors& inputs, bool dirty) {
+Ref<Tensor> Model::adopt_output(const Ref<Tensor>& output, const Port& port, const Tensors& inputs,
+                                bool dirty) {
   const bool was_input = is_among(inputs, output);
   const bool loses_history = !port.node && output->requires_grad();
   if (loses_history && was_input) return tensor_of(detach(value_of(output)));
   if (dirty && !loses_history) {
     if (!port.node) return output;
-    if (output->base && port.node->outputs.size() > 1) fail("a Function that modifies a view must have one output");
+    if (output->base && port.node->outputs.size() > 1)
+      fail("a Function that modifies a view must have one output");
     permit_in_place(*output);
     output->grad = {};
     rewrite_history(*output, port, index_in(inputs, output));
@@ -60,10 +64,12 @@ loop::Values Model::apply_function(const void* /*identity*/, std::span<const Val
   if (node) {
     node->derivative = done.backward;
     for (std::size_t i = 0; i < arguments.size(); ++i) {
-      node->inputs.push_back(arguments[i] ? Node::Input{ports[i], arguments[i]->shape.sizes} : Node::Input{.is_tensor = false});
+      node->inputs.push_back(arguments[i] ? Node::Input{ports[i], arguments[i]->shape.sizes}
+                                          : Node::Input{.is_tensor = false});
     }
     for (const Ref<Tensor>& output : outputs) {
-      node->outputs.push_back(output ? Node::Output{output->shape.sizes, output->shape.dtype} : Node::Output{.dtype = {}});
+      node->outputs.push_back(output ? Node::Output{output->shape.sizes, output->shape.dtype}
+                                     : Node::Output{.dtype = {}});
     }
   }
   for (std::size_t i = 0; i < outputs.size(); ++i) {
@@ -71,7 +77,9 @@ loop::Values Model::apply_function(const void* /*identity*/, std::span<const Val
     const Port port = is_floating(outputs[i]->shape.dtype) ? Port{node, i} : Port{};
     outputs[i] = adopt_output(outputs[i], port, arguments, is_among(dirty, outputs[i]));
   }
-  for (const Ref<Tensor>& tensor : node ? tensors_of(done.to_save) : Tensors()) {
+  if (!node) return values_of(std::move(outputs));
+  node->freed = true;  // a node whose pack hook throws has lost what it needs
+  for (const Ref<Tensor>& tensor : tensors_of(done.to_save)) {
     Ref<Saved> saved;
     if (tensor) {
       const bool is_output = is_among(outputs, tensor) && is_floating(tensor->shape.dtype);
@@ -79,6 +87,7 @@ loop::Values Model::apply_function(const void* /*identity*/, std::span<const Val
     }
     node->saved.push_back(saved);
   }
+  node->freed = false;
   return values_of(std::move(outputs));
 }
 

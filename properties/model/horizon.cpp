@@ -44,7 +44,8 @@ std::int64_t container_turnover(const loop::Heap& heap, int window_start, int la
 /// parameters with plain gradients cannot.
 bool may_relay(const loop::Slot& slot) {
   const auto has_changed = [](const Tensor& tensor) {
-    return tensor.source.node || tensor.storage->born().iteration >= 0 || (tensor.grad && tensor.grad->source.node);
+    return tensor.source.node || tensor.storage->born().iteration >= 0 ||
+           (tensor.grad && tensor.grad->source.node);
   };
   if (slot.stored.iteration >= 0) return !slot.value.is_number();
   if (slot.value.is_tensor()) return has_changed(slot.value.as<Tensor>());
@@ -79,9 +80,12 @@ void Horizon::propose(int cycle, int from, bool rising) {
   // A value can pass through each carried variable in turn, one cycle at a time, before anything levels off.
   int carried = 0;
   for (std::size_t i = 0; i < interpreter_.variables().fields.size(); ++i) {
-    carried += static_cast<int>(interpreter_.is_carried(i) && may_relay(interpreter_.variables().fields[i].second));
+    carried +=
+        static_cast<int>(interpreter_.is_carried(i) && may_relay(interpreter_.variables().fields[i].second));
   }
-  const auto after = [&](std::int64_t cycles) { return static_cast<int>(std::min<std::int64_t>(count() + cycles * cycle, 1 << 30)); };
+  const auto after = [&](std::int64_t cycles) {
+    return static_cast<int>(std::min<std::int64_t>(count() + cycles * cycle, 1 << 30));
+  };
   const std::int64_t turnover = container_turnover(interpreter_.heap(), from, count() - cycle);
   candidate.containers_deadline = after(std::max<std::int64_t>(turnover - kRisingCycles, 0));
   candidate.deadline = after(turnover + std::min(carried, kMaxCarriedVariables) + (rising ? 0 : 2));
@@ -93,8 +97,9 @@ std::optional<Course> Horizon::look() {
   Candidate& candidate = *candidate_;
   const int cycle = candidate.cycle;
   candidate.next_look = count() + cycle;
-  const bool on_course = decides_alike(cycle, count() - 3 * cycle) &&
-                         (candidate.rising ? rises(cycle, count() - 2 * cycle) : is_flat(cycle, count() - 2 * cycle));
+  const bool on_course =
+      decides_alike(cycle, count() - 3 * cycle) &&
+      (candidate.rising ? rises(cycle, count() - 2 * cycle) : is_flat(cycle, count() - 2 * cycle));
   std::optional<Course> course;
   if (on_course) {
     const bool recurs = !candidate.rising && candidate.shapes.size() < kMaxShapes &&
@@ -114,7 +119,8 @@ std::optional<Course> Horizon::best_effort() const {
 bool Horizon::decides_alike(int cycle, int from) const {
   const loop::Gaps& gaps = interpreter_.gaps();
   return for_all(from + cycle, count(), [&](int t) { return gaps.repeats(t - cycle, t); }) &&
-         for_all(from + 2 * cycle, count(), [&](int t) { return gaps.counters_keep_course(t - 2 * cycle, t - cycle, t); });
+         for_all(from + 2 * cycle, count(),
+                 [&](int t) { return gaps.counters_keep_course(t - 2 * cycle, t - cycle, t); });
 }
 
 bool Horizon::is_flat(int cycle, int from) const {
@@ -145,16 +151,19 @@ std::optional<Course> Horizon::course_of(const Candidate& candidate) const {
     course.growth = Course::Growth::Linear;
     const int from = count() - 2 * cycle;
     if (!for_all(from, count(), [&](int t) { return rise(t, cycle) == rise(t - cycle, cycle); })) {
-      if (!for_all(from, count(), [&](int t) { return !rise(t - cycle, cycle).exceeds(rise(t, cycle)); })) return std::nullopt;
+      if (!for_all(from, count(), [&](int t) { return !rise(t - cycle, cycle).exceeds(rise(t, cycle)); }))
+        return std::nullopt;
       for (const int end : {count() - cycle, count()}) {
-        if (for_all(end - cycle, end, [&](int t) { return rise(t, cycle) == rise(t - cycle, cycle); })) return std::nullopt;
+        if (for_all(end - cycle, end, [&](int t) { return rise(t, cycle) == rise(t - cycle, cycle); }))
+          return std::nullopt;
       }
       course.growth = Course::Growth::Faster;
       return course;
     }
   }
   for (int period = 1; period < cycle; ++period) {
-    if (cycle % period == 0 && repeats_after(period, 2)) return Course{course.growth, period, cycle, course.settled};
+    if (cycle % period == 0 && repeats_after(period, 2))
+      return Course{course.growth, period, cycle, course.settled};
   }
   return course;
 }

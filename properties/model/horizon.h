@@ -40,7 +40,9 @@ class Horizon {
   };
 
   int count() const { return static_cast<int>(history_.size()); }
-  loop::Figures rise(int iteration, int cycle) const { return history_[iteration] - history_[iteration - cycle]; }
+  loop::Figures rise(int iteration, int cycle) const {
+    return history_[iteration] - history_[iteration - cycle];
+  }
   void search();
   void propose(int cycle, int from, bool rising);
   std::optional<Course> look();

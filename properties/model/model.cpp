@@ -19,7 +19,8 @@ void give_source(Tensor& tensor, const Port& port) {
 }
 
 void check_restriction(const Tensor& view) {
-  if (view.restriction != nullptr) fail("{}, or its base, was modified in place while recording", view.restriction);
+  if (view.restriction != nullptr)
+    fail("{}, or its base, was modified in place while recording", view.restriction);
 }
 
 void check_overlap(Op op, std::span<const Ref<Tensor>> inputs, const Attrs& attrs) {
@@ -62,7 +63,9 @@ Ref<Node> Model::new_node(Node::Role role) {
 }
 
 bool Model::tracks(std::span<const Ref<Tensor>> inputs) const {
-  return grad_enabled_ && std::ranges::any_of(inputs, [](const Ref<Tensor>& input) { return input && input->requires_grad(); });
+  return grad_enabled_ && std::ranges::any_of(inputs, [](const Ref<Tensor>& input) {
+           return input && input->requires_grad();
+         });
 }
 
 const Port& Model::source_of(Tensor& tensor) {
@@ -112,8 +115,8 @@ Ref<Tensor> Model::restore(const Saved& saved, Node* owner) const {
     fail("{} was saved for backward at line {}, and has been modified by an in-place operation since",
          to_string(saved.layout), saved.born().line);
   }
-  Ref<Tensor> tensor =
-      saved.packed ? alias(*saved.packed->unpack()) : heap_.make<Tensor>(saved.layout, saved.storage, saved.version);
+  Ref<Tensor> tensor = saved.packed ? alias(*saved.packed->unpack())
+                                    : heap_.make<Tensor>(saved.layout, saved.storage, saved.version);
   if (tensor->shape.sizes != saved.layout.sizes || tensor->shape.dtype != saved.layout.dtype) {
     fail("{} was saved for backward, but {} came back", to_string(saved.layout), to_string(tensor->shape));
   }
@@ -141,8 +144,10 @@ Ref<Node> Model::link(Op op, std::span<const Ref<Tensor>> inputs, const Attrs& a
 
 void Model::save_result(Node& node, const Ref<Tensor>& result) {
   if (!saves(node, kResultLetter)) return;
+  node.freed = true;  // a node whose pack hook throws has lost what it needs
   const Ref<Saved> saved = save(result, 0);
-  if (!node.freed) node.saved.back() = saved;
+  node.saved.back() = saved;
+  node.freed = false;
 }
 
 Ref<Tensor> Model::run(Op op, std::span<const Ref<Tensor>> inputs, const Attrs& attrs) {

@@ -71,7 +71,8 @@ class Model final : public loop::Machine {
   Ref<Tensor> allocate(const Layout& layout, std::int64_t bytes);
   Ref<Tensor> view_of(Tensor& tensor, const Layout& layout) const;
   bool tracks(std::span<const Ref<Tensor>> inputs) const;
-  Ref<Node> link(Op op, std::span<const Ref<Tensor>> inputs, const Attrs& attrs, const Dims& sizes, bool in_place);
+  Ref<Node> link(Op op, std::span<const Ref<Tensor>> inputs, const Attrs& attrs, const Dims& sizes,
+                 bool in_place);
   void save_result(Node& node, const Ref<Tensor>& result);
   Ref<Saved> save(const Ref<Tensor>& tensor, std::optional<std::size_t> output = {});
   void permit_in_place(Tensor& tensor);

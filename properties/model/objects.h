@@ -78,7 +78,9 @@ struct Tensor final : loop::TensorObject {
   void describe(loop::Vertex& vertex) const override;
   std::uint64_t fingerprint() const override;
 
-  bool requires_grad() const { return flagged || source.node || (base && (base->flagged || base->source.node)); }
+  bool requires_grad() const {
+    return flagged || source.node || (base && (base->flagged || base->source.node));
+  }
   const Version& shared_version() { return version ? version : version = std::make_shared<std::int64_t>(0); }
   void set_grad(Ref<Tensor> gradient) {
     grad = std::move(gradient);
@@ -117,7 +119,8 @@ struct Packer : loop::Object {
 };
 
 struct Saved final : loop::Object {
-  Saved(Heap& heap, loop::Figures& live, const Layout& shape) : Object(heap), layout(shape), entry(live.saved, 1) {}
+  Saved(Heap& heap, loop::Figures& live, const Layout& shape)
+      : Object(heap), layout(shape), entry(live.saved, 1) {}
   std::string_view kind() const override { return "saved"; }
   void visit(HoldVisitor& visitor) override;
   void describe(loop::Vertex& vertex) const override;

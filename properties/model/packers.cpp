@@ -15,7 +15,9 @@ struct PackedValue final : Packed {
     visitor("value", value.hold);
     visitor("callback", unpack_hook);
   }
-  Ref<Tensor> unpack() override { return tensor_of(unpack_hook ? unpack_hook->call({value}).to_tensor() : value); }
+  Ref<Tensor> unpack() override {
+    return tensor_of(unpack_hook ? unpack_hook->call({value}).to_tensor() : value);
+  }
 
   loop::Value value;
   Ref<Callback> unpack_hook;
@@ -91,7 +93,8 @@ struct Checkpoint final : Packer {
       if (signal.replay != second_run.get()) throw;
       return second_run->gathered;
     }
-    fail("checkpoint: {} tensors were saved the first time, and {} when recomputing", tickets, second_run->gathered.size());
+    fail("checkpoint: {} tensors were saved the first time, and {} when recomputing", tickets,
+         second_run->gathered.size());
   }
 
   Model& model;
@@ -103,7 +106,8 @@ struct Checkpoint final : Packer {
 };
 
 struct Ticket final : Packed {
-  Ticket(Heap& heap, Ref<Checkpoint> issuer, std::size_t number) : Packed(heap), checkpoint(std::move(issuer)), index(number) {}
+  Ticket(Heap& heap, Ref<Checkpoint> issuer, std::size_t number)
+      : Packed(heap), checkpoint(std::move(issuer)), index(number) {}
   void visit(HoldVisitor& visitor) override { visitor("checkpoint", checkpoint); }
   Ref<Tensor> unpack() override { return checkpoint->fetch(index); }
 
@@ -111,7 +115,9 @@ struct Ticket final : Packed {
   std::size_t index;
 };
 
-Ref<Packed> Checkpoint::pack(const Ref<Tensor>& /*tensor*/) { return heap().make<Ticket>(Ref<Checkpoint>(this), tickets++); }
+Ref<Packed> Checkpoint::pack(const Ref<Tensor>& /*tensor*/) {
+  return heap().make<Ticket>(Ref<Checkpoint>(this), tickets++);
+}
 
 }  // namespace
 

@@ -15,8 +15,8 @@ loop::Values Model::backward(const loop::BackwardRequest& request) {
   for (std::size_t i = 0; i < seeds.size(); ++i) {
     auto& root = request.roots[i].as<Tensor>();
     if (seeds[i] && seeds[i]->shape.sizes != root.shape.sizes) {
-      fail("backward: a gradient of shape {} does not match an output of shape {}", to_string(seeds[i]->shape.sizes),
-           to_string(root.shape.sizes));
+      fail("backward: a gradient of shape {} does not match an output of shape {}",
+           to_string(seeds[i]->shape.sizes), to_string(root.shape.sizes));
     }
     if (!seeds[i] && root.requires_grad() && root.shape.numel() != 1) {
       fail("backward: an output of shape {} needs an explicit gradient", to_string(root.shape.sizes));
@@ -31,7 +31,8 @@ loop::Values Model::backward(const loop::BackwardRequest& request) {
     wanted.push_back(port_of(input.as<Tensor>()));
   }
   const loop::GradModeScope mode(*this, request.create_graph);
-  return values_of(Pass(*this, request.create_graph, request.retain_graph.value_or(request.create_graph)).run(roots, seeds, wanted));
+  return values_of(Pass(*this, request.create_graph, request.retain_graph.value_or(request.create_graph))
+                       .run(roots, seeds, wanted));
 }
 
 Pass::Pass(Model& model, bool create_graph, bool retain_graph)
@@ -149,11 +150,13 @@ void Pass::step(Node& node, Tensors grads) {
   for (std::size_t i = 0; i < needed.size(); ++i) {
     if (!needed[i] || !results[i]) continue;
     const auto& [port, sizes, is_tensor] = node.inputs[i];
-    results[i] = fit(fit(results[i], sizes_of(results[i], sizes), sizes), sizes, port.node->outputs[port.output].sizes);
+    results[i] = fit(fit(results[i], sizes_of(results[i], sizes), sizes), sizes,
+                     port.node->outputs[port.output].sizes);
   }
 
   const bool holds = !node.saved.empty() || node.update || node.derivative;
-  node.visited = retain_graph_ && !node.saved.empty() ? loop::Vertex::Visit::Retained : loop::Vertex::Visit::Released;
+  node.visited =
+      retain_graph_ && !node.saved.empty() ? loop::Vertex::Visit::Retained : loop::Vertex::Visit::Released;
   if (!retain_graph_ && holds) {
     node.freed = true;
     node.saved = {};
@@ -181,13 +184,16 @@ Tensors Pass::differentiate(Node& node, Tensors grads, const std::vector<bool>& 
 
 Tensors Pass::unpack(Node& node) {
   if (node.freed) {
-    fail("backward ran a second time through the {} of line {}, whose saved tensors were freed; detach what is "
-         "carried over, or pass retain_graph=True",
-         node.name(), node.born().line);
+    fail(
+        "backward ran a second time through the {} of line {}, whose saved tensors were freed; detach what "
+        "is "
+        "carried over, or pass retain_graph=True",
+        node.name(), node.born().line);
   }
   Tensors tensors;
   tensors.reserve(node.saved.size());
-  for (const Ref<Saved>& saved : std::vector(node.saved)) tensors.push_back(saved ? model_.restore(*saved, &node) : Ref<Tensor>());
+  for (const Ref<Saved>& saved : std::vector(node.saved))
+    tensors.push_back(saved ? model_.restore(*saved, &node) : Ref<Tensor>());
   return tensors;
 }
 
@@ -242,14 +248,16 @@ Tensors Pass::through_function(Node& node, Tensors grads, const std::vector<bool
     const Layout layout = Layout::contiguous(output.sizes, *output.dtype);
     grads[i] = grads[i] ? fresh(grads[i], layout) : model_.allocate(layout);
   }
-  Tensors results = tensors_of(node.derivative->call(values_of(std::move(grads)), [&] { return values_of(unpack(node)); }));
+  Tensors results =
+      tensors_of(node.derivative->call(values_of(std::move(grads)), [&] { return values_of(unpack(node)); }));
   while (results.size() > needed.size() && !results.back()) results.pop_back();
   if (results.size() != needed.size()) {
     fail("a Function's backward returned {} gradients for {} inputs", results.size(), needed.size());
   }
   for (std::size_t i = 0; i < results.size(); ++i) {
     if (!results[i]) continue;
-    if (!node.inputs[i].is_tensor) fail("a Function's backward returned a gradient for input {}, no tensor", i);
+    if (!node.inputs[i].is_tensor)
+      fail("a Function's backward returned a gradient for input {}, no tensor", i);
     if (needed[i]) results[i] = model_.run(Op::Cast, {&results[i], 1}, DType::Float32);
   }
   return results;
@@ -257,11 +265,13 @@ Tensors Pass::through_function(Node& node, Tensors grads, const std::vector<bool
 
 Ref<Tensor> Pass::fresh(const Ref<Tensor>& grad, const Layout& layout) {
   if (!create_graph_) return model_.allocate(layout);
-  return model_.run(Op::Restride, {&grad, 1}, Region{.base_sizes = layout.sizes, .base_strides = layout.strides});
+  return model_.run(Op::Restride, {&grad, 1},
+                    Region{.base_sizes = layout.sizes, .base_strides = layout.strides});
 }
 
 Ref<Tensor> Pass::fit(const Ref<Tensor>& grad, const Dims& from, const Dims& to) {
-  if (!expands_to(to, from)) fail("a gradient of shape {} does not fit an input of shape {}", to_string(from), to_string(to));
+  if (!expands_to(to, from))
+    fail("a gradient of shape {} does not fit an input of shape {}", to_string(from), to_string(to));
   if (!create_graph_) return token_;
   if (from == to) return grad;
   const Ref<Tensor> summed = model_.run(Op::Sum, {&grad, 1}, broadcast_axes(to, from));

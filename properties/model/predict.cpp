@@ -17,7 +17,8 @@ Prediction run(const loop::Program& program, const Plan& plan, bool until_known)
     if (until_known) course = horizon.observe(recorder.trace().iterations.back().live);
   }
   Trace trace = recorder.finish();
-  if (trace.refusal && until_known) throw loop::Refusal(*trace.refusal, trace.error ? trace.error->message : "");
+  if (trace.refusal && until_known)
+    throw loop::Refusal(*trace.refusal, trace.error ? trace.error->message : "");
   if (!course && !trace.error) course = horizon.best_effort();
   return {std::move(trace), course};
 }

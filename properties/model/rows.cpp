@@ -9,7 +9,9 @@ struct Term {
   Model& model;
   Ref<Tensor> tensor;
 
-  Term operator()(Op op, const Attrs& attrs = {}) const { return {model, model.run(op, {&tensor, 1}, attrs)}; }
+  Term operator()(Op op, const Attrs& attrs = {}) const {
+    return {model, model.run(op, {&tensor, 1}, attrs)};
+  }
   Term operator()(Op op, const Term& b, const Attrs& attrs = {}) const {
     return {model, model.run(op, std::array{tensor, b.tensor}, attrs)};
   }
@@ -53,7 +55,9 @@ struct Row {
 
 Term unchanged(C c) { return c.g; }
 Term nothing(C c) { return c.zeros(); }
-Term spread(C c) { return c.g(Op::Reshape, Resize{kept_sizes(c.sizes, c.get<Axes>())})(Op::Expand, Resize{c.sizes}); }
+Term spread(C c) {
+  return c.g(Op::Reshape, Resize{kept_sizes(c.sizes, c.get<Axes>())})(Op::Expand, Resize{c.sizes});
+}
 
 Term power(C c) {
   const Term& guarded = c.wrt == 0 ? c.b : c.a;
@@ -183,9 +187,12 @@ bool saves_anything(const Node& node) {
   return any_needed(node, [](std::string_view reads) { return !reads.empty(); });
 }
 
-Ref<Tensor> derive(Model& model, const Node& node, const Tensors& saved, const Ref<Tensor>& grad, std::size_t input) {
+Ref<Tensor> derive(Model& model, const Node& node, const Tensors& saved, const Ref<Tensor>& grad,
+                   std::size_t input) {
   const auto term = [&](std::size_t i) { return Term{model, i < saved.size() ? saved[i] : Ref<Tensor>()}; };
-  const Case taken{{model, grad}, term(0), term(1), term(2), term(node.inputs.size()), input, node.inputs[input].sizes, node.attrs};
+  const Case taken{
+      {model, grad}, term(0), term(1), term(2), term(node.inputs.size()), input, node.inputs[input].sizes,
+      node.attrs};
   return row_of(node.op).formula(taken).tensor;
 }
 

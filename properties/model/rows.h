@@ -14,6 +14,7 @@ bool saves(const Node& node, char letter);
 bool saves_anything(const Node& node);
 
 /// Builds the graph that differentiating `node` for one input leaves behind under create_graph.
-Ref<Tensor> derive(Model& model, const Node& node, const Tensors& saved, const Ref<Tensor>& grad, std::size_t input);
+Ref<Tensor> derive(Model& model, const Node& node, const Tensors& saved, const Ref<Tensor>& grad,
+                   std::size_t input);
 
 }  // namespace leakloop::model

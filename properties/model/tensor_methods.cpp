@@ -18,7 +18,9 @@ struct Handle final : loop::Object {
 
 }  // namespace
 
-Value Model::create(const Layout& layout, const Initializer& /*initializer*/) { return value_of(allocate(layout)); }
+Value Model::create(const Layout& layout, const Initializer& /*initializer*/) {
+  return value_of(allocate(layout));
+}
 
 Value Model::apply(Op op, std::span<const Value> inputs, const Attrs& attrs) {
   if (inputs.size() > 2) return value_of(run(op, tensors_of(inputs), attrs));
@@ -40,7 +42,8 @@ loop::Values Model::split(const Value& tensor, std::span<const Range> ranges) {
 }
 
 double Model::item(const Value& tensor) {
-  if (tensor.layout().numel() != 1) fail("item: a tensor of shape {} is no single number", to_string(tensor.sizes()));
+  if (tensor.layout().numel() != 1)
+    fail("item: a tensor of shape {} is no single number", to_string(tensor.sizes()));
   return 0;
 }
 

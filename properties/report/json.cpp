@@ -8,7 +8,9 @@ namespace leakloop {
 namespace {
 
 /// Whole rates are written as integers.
-Json rate(double value) { return value == std::floor(value) ? Json(static_cast<std::int64_t>(value)) : Json(value); }
+Json rate(double value) {
+  return value == std::floor(value) ? Json(static_cast<std::int64_t>(value)) : Json(value);
+}
 
 Json text_or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
 

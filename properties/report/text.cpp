@@ -57,7 +57,9 @@ class TextReport {
 
  private:
   void headline(const std::string& text) { text_ += fmt::format("{}: {}\n\n", file_.name, text); }
-  void row(std::string_view label, const std::string& text) { text_ += fmt::format("{:<9} {}\n", label, text); }
+  void row(std::string_view label, const std::string& text) {
+    text_ += fmt::format("{:<9} {}\n", label, text);
+  }
 
   std::string source_line(int number) const {
     std::string_view rest = file_.source;
@@ -77,14 +79,16 @@ class TextReport {
   void quote(int number, std::string_view note) {
     if (number < 1) return;
     const std::string line = source_line(number);
-    text_ += fmt::format("{:>5} | {}\n{:>5} | {:{}}^ {}\n\n", number, line, "", "", std::min(line.find_first_not_of(' '), line.size()), note);
+    text_ += fmt::format("{:>5} | {}\n{:>5} | {:{}}^ {}\n\n", number, line, "", "",
+                         std::min(line.find_first_not_of(' '), line.size()), note);
   }
 
   void chain(std::string_view label) {
     std::string text;
     for (std::size_t i = 0; i < report_.chain.size(); ++i) {
       const bool hidden = i >= kMaxChainShown / 2 && i + kMaxChainShown / 2 < report_.chain.size();
-      if (!hidden || i == kMaxChainShown / 2) text += (i > 0 ? " -> " : "") + (hidden ? "..." : report_.chain[i]);
+      if (!hidden || i == kMaxChainShown / 2)
+        text += (i > 0 ? " -> " : "") + (hidden ? "..." : report_.chain[i]);
     }
     if (!text.empty()) row(label, text);
   }
@@ -95,7 +99,8 @@ class TextReport {
 
   void steady() {
     const auto bytes = [](std::int64_t amount) { return format_bytes(static_cast<double>(amount)); };
-    headline(report_.period == 1 ? "steady" : fmt::format("steady, repeating every {} iterations", report_.period));
+    headline(report_.period == 1 ? "steady"
+                                 : fmt::format("steady, repeating every {} iterations", report_.period));
     const loop::Usage& usage = report_.trace.last;
     const bool stands_out = usage.peak_bytes >= 2 * report_.live_bytes && usage.peak_bytes > 0;
     if (stands_out) quote(report_.trace.peak_line, "the peak falls here, and passes");
@@ -104,14 +109,18 @@ class TextReport {
     row("peak", fmt::format("{} at line {}", bytes(usage.peak_bytes), report_.trace.peak_line));
     row("reserved", bytes(usage.peak_reserved_bytes) + " at most");
     if (usage.reserved_bytes == usage.live.bytes) return;
-    row("", fmt::format("more than is live, because {} of free blocks stay cached for reuse and {} go to rounding",
-                        bytes(usage.reserved_bytes - usage.allocated_bytes), bytes(usage.allocated_bytes - usage.live.bytes)));
+    row("", fmt::format(
+                "more than is live, because {} of free blocks stay cached for reuse and {} go to rounding",
+                bytes(usage.reserved_bytes - usage.allocated_bytes),
+                bytes(usage.allocated_bytes - usage.live.bytes)));
   }
 
   void grows() {
     const std::optional<model::Course>& course = report_.prediction.course;
     const bool faster = course && course->growth == model::Course::Growth::Faster;
-    headline(faster ? fmt::format("grows faster than linearly, by {} {}", rate(), when(report_.trace.stopped_in)) : "grows by " + rate());
+    headline(faster
+                 ? fmt::format("grows faster than linearly, by {} {}", rate(), when(report_.trace.stopped_in))
+                 : "grows by " + rate());
     if (!report_.growth) return;
     const GrowthExplanation& growth = *report_.growth;
     quote(growth.line, (growth.holder ? "keeps " : "closes ") + growth.cause);
@@ -124,15 +133,19 @@ class TextReport {
       const std::string size = format_bytes(static_cast<double>(kept.bytes));
       const std::string amount = kept.shown_bytes >= kept.bytes
                                      ? size
-                                     : fmt::format("a view of {} that pins a base of {}", format_bytes(static_cast<double>(kept.shown_bytes)), size);
+                                     : fmt::format("a view of {} that pins a base of {}",
+                                                   format_bytes(static_cast<double>(kept.shown_bytes)), size);
       row(i == 0 ? "keeps" : "", fmt::format("{}, {}, made at line {}", kept.what, amount, kept.line));
     }
-    if (growth.kept.size() > kMaxKeptShown) row("", fmt::format("and {} more", growth.kept.size() - kMaxKeptShown));
+    if (growth.kept.size() > kMaxKeptShown)
+      row("", fmt::format("and {} more", growth.kept.size() - kMaxKeptShown));
     if (!file_.fix) return;
     const Fix& fix = *file_.fix;
     row("fix", fix.change);
     row("", "re-run with this change: " +
-                (fix.verdict == Verdict::Steady ? "steady" : "grows by only " + growth_rate(fix.bytes_per_iteration, fix.nodes_per_iteration, 0)));
+                (fix.verdict == Verdict::Steady
+                     ? "steady"
+                     : "grows by only " + growth_rate(fix.bytes_per_iteration, fix.nodes_per_iteration, 0)));
   }
 
   void bug() {
@@ -154,7 +167,8 @@ class TextReport {
   void exhaustion(const Exhaustion& found) {
     const std::string memory = format_bytes(static_cast<double>(found.memory));
     if (found.iteration) {
-      row("memory", fmt::format("{} runs out {}{}", memory, when(*found.iteration), found.extrapolated ? " (extrapolated)" : ""));
+      row("memory", fmt::format("{} runs out {}{}", memory, when(*found.iteration),
+                                found.extrapolated ? " (extrapolated)" : ""));
     } else {
       row("memory", memory + (found.known ? " is enough" : " lasts for as long as the loop could be run"));
     }

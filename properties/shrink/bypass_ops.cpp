@@ -38,11 +38,13 @@ std::vector<Expr> parts_of(const Expr& expr) {
 
 void bypass_ops(Shrinking& shrinking) {
   shrinking.replace_expressions(parts_of);
-  static const std::vector<Expr> kFresh = loop::parse_expression("2, torch.rand(1), torch.rand(1, requires_grad=True)").parts;
+  static const std::vector<Expr> kFresh =
+      loop::parse_expression("2, torch.rand(1), torch.rand(1, requires_grad=True)").parts;
   shrinking.replace_expressions([&](const Expr& expr) {
     std::vector<Expr> others;
     if (!is_value(expr) || expr.parts.empty() || expr.kind == Kind::Attribute) return others;
-    for (const std::string& name : loop::bound_names(shrinking.loop())) others.push_back({.kind = Kind::Name, .text = name});
+    for (const std::string& name : loop::bound_names(shrinking.loop()))
+      others.push_back({.kind = Kind::Name, .text = name});
     others.insert(others.end(), kFresh.begin(), kFresh.end());
     return others;
   });

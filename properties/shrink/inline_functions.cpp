@@ -36,7 +36,8 @@ bool inline_call(const Stmt& def, const loop::Place& place) {
   Expr* call = nullptr;
   for (Expr& expr : place->exprs) {
     loop::for_each_part(expr, [&](Expr& part) {
-      if (call == nullptr && part.kind == Expr::Kind::Call && part.parts[0].is_name(def.exprs[0].text)) call = &part;
+      if (call == nullptr && part.kind == Expr::Kind::Call && part.parts[0].is_name(def.exprs[0].text))
+        call = &part;
     });
   }
   loop::Block body = call != nullptr ? instantiate(def, *call) : loop::Block();
@@ -77,7 +78,7 @@ void inline_functions(Shrinking& shrinking) {
   shrinking.edit_statements([](loop::Loop& loop, const loop::Place& definition) {
     if (definition->kind == Stmt::Kind::Class && !flatten_class(loop, *definition)) return false;
     if (definition->kind != Stmt::Kind::Def) return false;
-    const Stmt def = *definition;
+    const Stmt def = std::move(*definition);
     definition.replace({});
     bool inlined = false;
     const std::vector<loop::Place> places = loop::places(loop);

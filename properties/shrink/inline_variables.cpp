@@ -9,7 +9,8 @@ namespace leakloop::shrinker {
 namespace {
 
 bool binds_one_name(const loop::Stmt& stmt) {
-  return stmt.kind == loop::Stmt::Kind::Assign && stmt.exprs.size() == 2 && stmt.exprs[0].kind == loop::Expr::Kind::Name;
+  return stmt.kind == loop::Stmt::Kind::Assign && stmt.exprs.size() == 2 &&
+         stmt.exprs[0].kind == loop::Expr::Kind::Name;
 }
 
 }  // namespace

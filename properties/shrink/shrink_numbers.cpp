@@ -1,4 +1,5 @@
-// Makes sizes and periods smaller: all occurrences of a number together, as shapes must agree, then each alone.
+// Makes sizes and periods smaller: all occurrences of a number together, as shapes must agree, then each
+// alone.
 //
 //     x = torch.rand(8, 32) @ torch.rand(32, 4)    =>    x = torch.rand(1, 1) @ torch.rand(1, 1)
 
@@ -30,7 +31,8 @@ bool set_all(Shrinking& shrinking, std::int64_t value, Matches matches) {
 void shrink_numbers(Shrinking& shrinking) {
   set_all(shrinking, 1, [](std::int64_t value) { return value > 1; });
   std::set<std::int64_t, std::greater<>> values;
-  loop::for_each_expression(shrinking.loop().statements, [&](const Expr& expr) { values.insert(expr.integer); });
+  loop::for_each_expression(shrinking.loop().statements,
+                            [&](const Expr& expr) { values.insert(expr.integer); });
   for (const std::int64_t value : values) {
     for (const std::int64_t smaller : smaller_than(value)) {
       if (set_all(shrinking, smaller, [&](std::int64_t other) { return other == value; })) break;

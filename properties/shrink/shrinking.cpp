@@ -15,14 +15,16 @@ Shrinking::Shrinking(loop::Loop loop, std::string signature, Target& target, con
     : loop_(std::move(loop)), signature_(std::move(signature)), target_(target), options_(options) {
   options_.explain_growth = signature_.starts_with("growth");
   options_.draw_heap = false;
-  if (!accept_any(loop_)) throw std::invalid_argument("the loop does not have the signature '" + signature_ + "'");
+  if (!accept_any(loop_))
+    throw std::invalid_argument("the loop does not have the signature '" + signature_ + "'");
 }
 
 Shrinking::Size Shrinking::size_of(const loop::Loop& loop, const std::string& text) {
   std::int64_t blocks = 0;
   std::int64_t expressions = 0;
   std::int64_t weight = 0;
-  loop::for_each_statement(loop.statements, [&](const loop::Stmt& stmt) { blocks += static_cast<int>(stmt.is_compound()); });
+  loop::for_each_statement(loop.statements,
+                           [&](const loop::Stmt& stmt) { blocks += static_cast<int>(stmt.is_compound()); });
   loop::for_each_expression(loop.statements, [&](const loop::Expr& expr) {
     ++expressions;
     weight += std::min<std::int64_t>(expr.integer, std::int64_t{1} << 40);
@@ -66,7 +68,8 @@ void Shrinking::edit_statements(const std::function<bool(loop::Loop&, const loop
   }
 }
 
-void Shrinking::replace_expressions(const std::function<std::vector<loop::Expr>(const loop::Expr&)>& replacements) {
+void Shrinking::replace_expressions(
+    const std::function<std::vector<loop::Expr>(const loop::Expr&)>& replacements) {
   const auto improve = [&](std::size_t i) {
     for (loop::Expr& replacement : replacements(*loop::operands(loop_)[i])) {
       loop::Loop candidate = loop_;

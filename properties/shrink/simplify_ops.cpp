@@ -26,7 +26,9 @@ std::vector<Expr> plainer(const Expr& expr) {
 
   const Expr& callee = expr.parts[0];
   const bool is_function = callee.binding.builtin != nullptr;
-  if (is_function && (expr.parts.size() < 2 || expr.parts[1].kind == Kind::Int || expr.parts[1].kind == Kind::Keyword)) return found;
+  if (is_function &&
+      (expr.parts.size() < 2 || expr.parts[1].kind == Kind::Int || expr.parts[1].kind == Kind::Keyword))
+    return found;
   const Expr& subject = is_function ? expr.parts[1] : callee.parts[0];
   for (const char* name : {"sum", "exp", "sin", "exp_"}) found.push_back(call_method(subject, name));
   if (is_function) found.push_back(call_method(subject, callee.text, std::span(expr.parts).subspan(2)));

@@ -11,7 +11,8 @@ loop::Vertex describe(const engine::Object& object) {
     vertex.label = node->name();
     vertex.number = node->number();
   }
-  if (const auto* tensor = dynamic_cast<const engine::TensorImpl*>(&object)) vertex.label = to_string(tensor->layout);
+  if (const auto* tensor = dynamic_cast<const engine::TensorImpl*>(&object))
+    vertex.label = to_string(tensor->layout);
   if (const auto* storage = dynamic_cast<const engine::Storage*>(&object)) vertex.bytes = storage->bytes();
   if (const auto* saved = dynamic_cast<const engine::Saved*>(&object)) {
     vertex.label = (saved->is_output() ? "saved output " : "saved input ") + to_string(saved->layout());
@@ -31,7 +32,8 @@ void draw_engine(engine::Context& context, loop::Heap& heap, loop::HeapDrawing& 
   std::vector<std::uint32_t> meant(vertices.size());
   std::iota(meant.begin(), meant.end(), 0);
   for (loop::Object* object : heap.objects()) {
-    if (const auto* value = dynamic_cast<TensorValue*>(object)) meant[drawing.index_of(*value)] = index_of(*value->tensor.impl());
+    if (const auto* value = dynamic_cast<TensorValue*>(object))
+      meant[drawing.index_of(*value)] = index_of(*value->tensor.impl());
   }
   for (engine::Object* object : context.objects()) {
     if (object == nullptr) continue;

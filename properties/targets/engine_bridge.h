@@ -51,7 +51,8 @@ class HoldsValues {
 template <class Base, class Callback>
 class Forwarding : public Base, public HoldsValues {
  public:
-  Forwarding(engine::Context& context, loop::Ref<Callback> callback) : Base(context), callback_(std::move(callback)) {}
+  Forwarding(engine::Context& context, loop::Ref<Callback> callback)
+      : Base(context), callback_(std::move(callback)) {}
   void visit_values(loop::HoldVisitor& visitor) override { visitor("callback", callback_); }
 
  protected:
@@ -62,7 +63,9 @@ class Forwarding : public Base, public HoldsValues {
 class Hook final : public Forwarding<engine::Hook, loop::Callback> {
  public:
   using Forwarding::Forwarding;
-  engine::Tensor call(const engine::Tensor& grad) override { return unwrap(callback_->call({wrap(heap(), grad)})); }
+  engine::Tensor call(const engine::Tensor& grad) override {
+    return unwrap(callback_->call({wrap(heap(), grad)}));
+  }
 };
 
 class Recomputation final : public Forwarding<engine::Recomputation, loop::Callback> {
@@ -105,7 +108,8 @@ class SavedTensorHooks final : public Forwarding<engine::SavedTensorHooks, loop:
   loop::Ref<loop::Callback> unpack_;
 };
 
-/// Adds the engine's objects to a drawing of the interpreter's heap, and leaves the mere joints out of its links.
+/// Adds the engine's objects to a drawing of the interpreter's heap, and leaves the mere joints out of its
+/// links.
 void draw_engine(engine::Context& context, loop::Heap& heap, loop::HeapDrawing& drawing);
 
 }  // namespace leakloop::bridge

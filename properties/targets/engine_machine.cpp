@@ -48,7 +48,9 @@ class EngineMachine final : public loop::Machine {
   Value grad(const Value& tensor) override { return wrap(unwrap(tensor).grad()); }
   void set_grad(const Value& tensor, const Value& grad) override { unwrap(tensor).set_grad(unwrap(grad)); }
   bool requires_grad(const Value& tensor) override { return unwrap(tensor).requires_grad(); }
-  void set_requires_grad(const Value& tensor, bool wanted) override { unwrap(tensor).set_requires_grad(wanted); }
+  void set_requires_grad(const Value& tensor, bool wanted) override {
+    unwrap(tensor).set_requires_grad(wanted);
+  }
   bool is_leaf(const Value& tensor) override { return engine::is_leaf(unwrap(tensor)); }
 
   bool grad_enabled() const override { return context_.autograd().grad_enabled; }
@@ -56,7 +58,8 @@ class EngineMachine final : public loop::Machine {
   Values backward(const loop::BackwardRequest& request) override {
     const engine::BackwardOptions options{request.retain_graph, request.create_graph};
     if (!request.inputs.empty()) {
-      return bridge::wrap(heap_, engine::grad(unwrap(request.roots), unwrap(request.grads), unwrap(request.inputs), options));
+      return bridge::wrap(
+          heap_, engine::grad(unwrap(request.roots), unwrap(request.grads), unwrap(request.inputs), options));
     }
     engine::backward(unwrap(request.roots), unwrap(request.grads), options);
     return {};
@@ -73,7 +76,8 @@ class EngineMachine final : public loop::Machine {
         engine::make<bridge::SavedTensorHooks>(context_, std::move(pack), std::move(unpack)));
   }
   void push_checkpoint(Ref<Callback> recompute, std::span<const Value> inputs) override {
-    auto hooks = engine::checkpoint_hooks(context_, engine::make<bridge::Recomputation>(context_, std::move(recompute)), unwrap(inputs));
+    auto hooks = engine::checkpoint_hooks(
+        context_, engine::make<bridge::Recomputation>(context_, std::move(recompute)), unwrap(inputs));
     context_.autograd().saved_tensor_hooks.push_back(std::move(hooks));
   }
   void pop_saved_hooks() override { context_.autograd().saved_tensor_hooks.pop_back(); }
@@ -95,7 +99,8 @@ class EngineMachine final : public loop::Machine {
   loop::Usage usage() const override {
     const engine::MemoryStats& memory = context_.memory();
     const engine::AutogradState& state = context_.autograd();
-    return {.live = {memory.requested.current, memory.blocks, state.nodes.live, state.saved.live, state.hooks.live},
+    return {.live = {memory.requested.current, memory.blocks, state.nodes.live, state.saved.live,
+                     state.hooks.live},
             .recorded = state.nodes.made + state.saved.made,
             .operations = state.operations,
             .peak_bytes = memory.requested.peak,

@@ -53,7 +53,8 @@ class EngineTarget final : public Target {
     engine::Context context(device_, defects_);
     engine::CachingAllocator& allocator = context.allocator();
     if (plan.memory) allocator.set_capacity(*plan.memory);
-    if (plan.failing_allocations) allocator.fail_allocations(plan.failing_allocations->first, plan.failing_allocations->second);
+    if (plan.failing_allocations)
+      allocator.fail_allocations(plan.failing_allocations->first, plan.failing_allocations->second);
 
     const std::unique_ptr<loop::Machine> machine = make_engine_machine(context, heap);
     Recorder recorder(program, heap, *machine, plan);
@@ -114,6 +115,8 @@ AllocatorState state_of(const engine::CachingAllocator& allocator, Occasion occa
   return state;
 }
 
-std::unique_ptr<Target> engine_target(const EngineOptions& options) { return std::make_unique<EngineTarget>(options); }
+std::unique_ptr<Target> engine_target(const EngineOptions& options) {
+  return std::make_unique<EngineTarget>(options);
+}
 
 }  // namespace leakloop

@@ -19,6 +19,7 @@ struct EngineOptions {
 std::unique_ptr<Target> engine_target(const EngineOptions& options);
 
 AllocatorState state_of(const engine::CachingAllocator& allocator,
-                        AllocatorState::Occasion occasion = AllocatorState::Occasion::Routine, std::int64_t request = 0);
+                        AllocatorState::Occasion occasion = AllocatorState::Occasion::Routine,
+                        std::int64_t request = 0);
 
 }  // namespace leakloop

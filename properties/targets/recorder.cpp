@@ -47,7 +47,8 @@ void Recorder::set_up() {
 }
 
 bool Recorder::iterate() {
-  if (trace_.error || trace_.exhausted || interpreter_.heap().now.iteration + 1 >= plan_.iterations) return false;
+  if (trace_.error || trace_.exhausted || interpreter_.heap().now.iteration + 1 >= plan_.iterations)
+    return false;
   if (!attempt([&] { interpreter_.iterate(); })) return false;
   trace_.iterations.push_back(interpreter_.machine().usage());
   return true;

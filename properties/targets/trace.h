@@ -57,7 +57,7 @@ struct Trace {
   std::optional<loop::Position> refusal;  ///< set if `error` is a step outside the loop language
   std::optional<std::string> exhausted;   ///< why the budget or the memory ran out
   bool out_of_memory = false;
-  int stopped_in = 0;  ///< the iteration that ran last
+  int stopped_in = 0;                ///< the iteration that ran last
   std::optional<std::string> crash;  ///< a broken internal assumption
 
   Figures teardown;  ///< what is left with all variables dropped

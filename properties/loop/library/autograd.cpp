@@ -21,7 +21,8 @@ class Deferred final : public Callback {
   Value call(Values passed) override {
     Values all;
     auto next = passed.begin();
-    for (const Value& argument : arguments_) all.push_back(argument.is(Type::Unbound) ? std::move(*next++) : argument);
+    for (const Value& argument : arguments_)
+      all.push_back(argument.is(Type::Unbound) ? std::move(*next++) : argument);
     all.insert(all.end(), std::make_move_iterator(next), std::make_move_iterator(passed.end()));
     return in_.call_back(function_, std::move(all));
   }
@@ -66,7 +67,8 @@ class SavedHooksGuard final : public Guard {
 
 /// The gradient, retain_graph and create_graph are three arguments in a row, from `first` on.
 Values differentiate(Call& c, std::size_t first, Values inputs) {
-  BackwardRequest request{.roots = to_tensors(c.in, c[0]), .inputs = std::move(inputs), .create_graph = c.flag(first + 2)};
+  BackwardRequest request{
+      .roots = to_tensors(c.in, c[0]), .inputs = std::move(inputs), .create_graph = c.flag(first + 2)};
   if (c[first].is_given()) request.grads = c[first].is_tensor() ? Values{c[first]} : c.in.elements(c[first]);
   for (const Value& grad : request.grads) {
     if (grad.is_given()) grad.to_tensor();
@@ -110,8 +112,12 @@ void add_attributes(Library& library) {
         in.machine().set_grad(tensor, grad.is_given() ? grad.to_tensor() : Value::none());
       };
   library.property(kTensor, "data", [](Call& c) { return c.machine().data(c[0]); }).setter =
-      [](Interpreter& in, const Value& tensor, const Value& data) { in.machine().set_data(tensor, data.to_tensor()); };
-  library.property(kTensor, "requires_grad", [](Call& c) { return Value::boolean(c.machine().requires_grad(c[0])); })
+      [](Interpreter& in, const Value& tensor, const Value& data) {
+        in.machine().set_data(tensor, data.to_tensor());
+      };
+  library
+      .property(kTensor, "requires_grad",
+                [](Call& c) { return Value::boolean(c.machine().requires_grad(c[0])); })
       .setter = [](Interpreter& in, const Value& tensor, const Value& wanted) {
     if (!wanted.is(Type::Bool)) fail("requires_grad must be a bool");
     if (!in.machine().is_leaf(tensor)) fail("requires_grad can be assigned only on a leaf");
@@ -131,7 +137,8 @@ void add_methods(Library& library) {
     return c[0];
   });
   library.method({kTensor}, "item", "self", [](Call& c) {
-    return Value::fraction(c.machine().item(c[0]), is_floating(c[0].layout().dtype) ? Type::OpaqueFloat : Type::OpaqueInt);
+    return Value::fraction(c.machine().item(c[0]),
+                           is_floating(c[0].layout().dtype) ? Type::OpaqueFloat : Type::OpaqueInt);
   });
   library.mutator({kTensor}, "requires_grad_", "self, requires_grad=", [](Call& c) {
     c.machine().set_requires_grad(c[0], c.flag(1, true));
@@ -141,8 +148,9 @@ void add_methods(Library& library) {
     c.machine().retain_grad(c[0]);
     return Value::none();
   });
-  library.mutator({kTensor}, "register_hook", "self, hook",
-                  [](Call& c) { return c.machine().register_hook(c[0], c.in.heap().make<Deferred>(c.in, c[1])); });
+  library.mutator({kTensor}, "register_hook", "self, hook", [](Call& c) {
+    return c.machine().register_hook(c[0], c.in.heap().make<Deferred>(c.in, c[1]));
+  });
   library.mutator({Type::Handle}, "remove", "self", [](Call& c) {
     c.machine().remove_hook(c[0]);
     return Value::none();
@@ -155,18 +163,22 @@ void add_methods(Library& library) {
 void add_autograd(Library& library) {
   add_attributes(library);
   add_methods(library);
-  library.function("torch.autograd.backward", "tensors, grad_tensors=, retain_graph=, create_graph=", backward);
-  library.function("torch.autograd.grad", "outputs, inputs, grad_outputs=, retain_graph=, create_graph=, *, allow_unused=", grad);
+  library.function("torch.autograd.backward",
+                   "tensors, grad_tensors=, retain_graph=, create_graph=", backward);
+  library.function("torch.autograd.grad",
+                   "outputs, inputs, grad_outputs=, retain_graph=, create_graph=, *, allow_unused=", grad);
   for (const bool enabled : {false, true}) {
-    library.function(enabled ? "torch.enable_grad" : "torch.no_grad", "",
-                     [enabled](Call& c) { return Value(Type::Guard, c.in.heap().make<GradModeGuard>(enabled)); });
+    library.function(enabled ? "torch.enable_grad" : "torch.no_grad", "", [enabled](Call& c) {
+      return Value(Type::Guard, c.in.heap().make<GradModeGuard>(enabled));
+    });
   }
   library.function("torch.autograd.graph.saved_tensors_hooks", "pack_hook, unpack_hook", [](Call& c) {
     Heap& heap = c.in.heap();
     const Ref<Callback> pack = heap.make<Deferred>(c.in, c[0]);
     return Value(Type::Guard, heap.make<SavedHooksGuard>(pack, heap.make<Deferred>(c.in, c[1])));
   });
-  library.function("torch.utils.checkpoint.checkpoint", "function, *args, use_reentrant=, preserve_rng_state=", checkpoint);
+  library.function("torch.utils.checkpoint.checkpoint",
+                   "function, *args, use_reentrant=, preserve_rng_state=", checkpoint);
 }
 
 }  // namespace leakloop::loop

@@ -45,7 +45,8 @@ std::int64_t resolve_index(Interpreter& in, const Value& index, std::int64_t siz
   const std::int64_t given = index.to_integer();
   in.note(given, 0);
   in.note(given, given < 0 ? -size : size);
-  if (given < -size || given >= size) fail(ErrorKind::Index, "index {} is out of range for length {}", given, size);
+  if (given < -size || given >= size)
+    fail(ErrorKind::Index, "index {} is out of range for length {}", given, size);
   return given < 0 ? given + size : given;
 }
 
@@ -73,7 +74,8 @@ Value get_item(Interpreter& in, const Value& owner, const Value& index) {
   }
   if (!owner.is_sequence()) owner.mismatch("something to index");
   const auto& sequence = owner.as<Sequence>();
-  if (!index.is(Type::Slice) || owner.is(Type::Deque)) return sequence[resolve_index(in, index, sequence.size())];
+  if (!index.is(Type::Slice) || owner.is(Type::Deque))
+    return sequence[resolve_index(in, index, sequence.size())];
   const Range range = resolve_slice(in, index.as<Interval>(), sequence.size());
   in.charge(range.count);
   Values values;
@@ -123,10 +125,13 @@ void add_containers(Library& library) {
     c[0].as<Sequence>().erase(0, c[0].as<Sequence>().size());
     return Value::none();
   });
-  library.mutator({kList}, "pop", "self, index=",
-                  [](Call& c) { return pop(c.in, c[0].as<Sequence>(), Value::whole(c.integer(1, -1))); });
-  library.mutator({kDeque}, "pop", "self", [](Call& c) { return pop(c.in, c[0].as<Sequence>(), Value::whole(-1)); });
-  library.mutator({kDeque}, "popleft", "self", [](Call& c) { return pop(c.in, c[0].as<Sequence>(), Value::whole(0)); });
+  library.mutator({kList}, "pop", "self, index=", [](Call& c) {
+    return pop(c.in, c[0].as<Sequence>(), Value::whole(c.integer(1, -1)));
+  });
+  library.mutator({kDeque}, "pop", "self",
+                  [](Call& c) { return pop(c.in, c[0].as<Sequence>(), Value::whole(-1)); });
+  library.mutator({kDeque}, "popleft", "self",
+                  [](Call& c) { return pop(c.in, c[0].as<Sequence>(), Value::whole(0)); });
 }
 
 }  // namespace leakloop::loop

@@ -41,13 +41,15 @@ Value arange(Call& c) {
     integral &= !bound.is(Type::Float);
   }
   if (step == 0 || !(count >= 0)) fail("arange: the bounds do not agree with the step");
-  const Dims sizes = to_sizes(c.in, std::array{Value::whole(static_cast<std::int64_t>(std::min(count, 1e18)))});
+  const Dims sizes =
+      to_sizes(c.in, std::array{Value::whole(static_cast<std::int64_t>(std::min(count, 1e18)))});
   return create(c, Layout::contiguous(sizes, integral ? DType::Int64 : DType::Float32),
                 {Initializer::Kind::Sequence, start, step});
 }
 
 Value from_numbers(Interpreter& in, const Value& data, int depth) {
-  if (data.is_tensor()) unsupported("torch.tensor of a tensor is not in the loop language; use detach().clone()");
+  if (data.is_tensor())
+    unsupported("torch.tensor of a tensor is not in the loop language; use detach().clone()");
   if (!data.is_sequence()) {
     return in.machine().create({.dtype = dtype_of_number(data)}, Initializer::constant(data.to_number()));
   }
@@ -72,8 +74,9 @@ void add_factories(Library& library) {
       if (c.rest.empty()) fail(ErrorKind::Type, "the size of the tensor is missing");
       return create(c, Layout::contiguous(to_sizes(c.in, c.rest)), initializer);
     });
-    library.function("torch." + factory.first + "_like", "input, *, " + options,
-                     [initializer](Call& c) { return create(c, dense_like(c.tensor().layout()), initializer); });
+    library.function("torch." + factory.first + "_like", "input, *, " + options, [initializer](Call& c) {
+      return create(c, dense_like(c.tensor().layout()), initializer);
+    });
   }
   library.function("torch.full", "size, fill_value, *, " + options, [](Call& c) {
     const Layout layout = Layout::contiguous(to_sizes(c.in, c.in.elements(c[0])), dtype_of_number(c[1]));
@@ -99,7 +102,8 @@ void add_types(Library& library) {
     const Value constant = Value::whole(static_cast<int>(dtype), Type::DType);
     library.constant("torch." + type.first, constant);
     library.constant("torch." + std::string(name_of(dtype)), constant);
-    library.method({Type::Tensor}, type.first, "self", [dtype](Call& c) { return run(c.in, Op::Cast, {c[0]}, dtype); });
+    library.method({Type::Tensor}, type.first, "self",
+                   [dtype](Call& c) { return run(c.in, Op::Cast, {c[0]}, dtype); });
   }
   library.property(Type::Tensor, "dtype",
                    [](Call& c) { return Value::whole(static_cast<int>(c[0].layout().dtype), Type::DType); });

@@ -34,7 +34,9 @@ Values tensors_or_none(Values values) {
   return values;
 }
 
-Values as_several(const Value& result) { return result.is(Type::Tuple) ? result.as<Sequence>().values() : Values{result}; }
+Values as_several(const Value& result) {
+  return result.is(Type::Tuple) ? result.as<Sequence>().values() : Values{result};
+}
 
 class FunctionBackward final : public BackwardCallback {
  public:
@@ -49,7 +51,8 @@ class FunctionBackward final : public BackwardCallback {
     const Value backward = function_.as<Record>().get("backward");
     if (backward.is(Type::Unbound)) fail("this Function has no backward");
     auto& context = context_.as<FunctionContext>();
-    const Finally restore([&context, outer = std::exchange(context.saved, &saved)] { context.saved = outer; });
+    const Finally restore(
+        [&context, outer = std::exchange(context.saved, &saved)] { context.saved = outer; });
     grads.insert(grads.begin(), context_);
     return tensors_or_none(as_several(in_.call_back(backward, std::move(grads))));
   }
@@ -65,7 +68,8 @@ Value apply_function(Call& c) {
   if (forward.is(Type::Unbound)) fail("this Function has no forward");
   const Ref<FunctionContext> context = c.in.heap().make<FunctionContext>();
   for (const Value& input : c.rest) {
-    context->needs_input_grad.push_back(Value::boolean(input.is_tensor() && c.machine().requires_grad(input)));
+    context->needs_input_grad.push_back(
+        Value::boolean(input.is_tensor() && c.machine().requires_grad(input)));
   }
   Value result;
   Values outputs = c.machine().apply_function(c[0].hold.object(), only_tensors(c.rest), [&] {
@@ -73,7 +77,8 @@ Value apply_function(Call& c) {
     arguments.insert(arguments.begin(), {Type::Context, context});
     result = c.in.call(forward, arguments);
     return Forwarded{only_tensors(as_several(result)), std::exchange(context->to_save, {}),
-                     std::exchange(context->dirty, {}), c.in.heap().make<FunctionBackward>(c.in, c[0], arguments[0])};
+                     std::exchange(context->dirty, {}),
+                     c.in.heap().make<FunctionBackward>(c.in, c[0], arguments[0])};
   });
   const Values returned = as_several(result);
   for (std::size_t i = 0; i < outputs.size(); ++i) {
@@ -100,8 +105,9 @@ void add_custom_functions(Library& library) {
     if (saved == nullptr) unsupported("ctx.saved_tensors outside backward is not in the loop language");
     return c.in.sequence(Type::Tuple, (*saved)());
   });
-  library.property(Type::Context, "needs_input_grad",
-                   [](Call& c) { return c.in.sequence(Type::Tuple, c[0].as<FunctionContext>().needs_input_grad); });
+  library.property(Type::Context, "needs_input_grad", [](Call& c) {
+    return c.in.sequence(Type::Tuple, c[0].as<FunctionContext>().needs_input_grad);
+  });
 }
 
 }  // namespace leakloop::loop

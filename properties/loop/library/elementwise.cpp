@@ -53,24 +53,36 @@ void add_unary(Library& library) {
                                                         {"reciprocal", Op::Reciprocal}}};
   for (const auto& entry : ops) {
     const Op op = entry.second;
-    add_forms(library, entry.first, "input", [op](Call& c, bool in_place) { return run(c.in, op, {c.tensor()}, {}, in_place); });
-    library.function("torch." + entry.first + "_", "input", [op](Call& c) { return run_in_place(c.in, op, {c.tensor()}); });
+    add_forms(library, entry.first, "input",
+              [op](Call& c, bool in_place) { return run(c.in, op, {c.tensor()}, {}, in_place); });
+    library.function("torch." + entry.first + "_", "input",
+                     [op](Call& c) { return run_in_place(c.in, op, {c.tensor()}); });
     if (op != Op::Relu && op != Op::Tanh && op != Op::Sigmoid) continue;
-    library.function("torch.nn.functional." + entry.first, op == Op::Relu ? "input, inplace=" : "input", [op](Call& c) {
-      return run(c.in, op, {c.tensor()}, {}, op == Op::Relu && c.flag(1));
-    });
+    library.function("torch.nn.functional." + entry.first, op == Op::Relu ? "input, inplace=" : "input",
+                     [op](Call& c) { return run(c.in, op, {c.tensor()}, {}, op == Op::Relu && c.flag(1)); });
   }
-  library.function("torch.nn.functional.leaky_relu", "input, negative_slope=, inplace=",
-                   [](Call& c) { return leaky_relu(c.in, c.tensor(), c.number(1, 0.01), c.flag(2)); });
-  library.function("torch.nn.functional.leaky_relu_", "input, negative_slope=",
-                   [](Call& c) { return leaky_relu(c.in, c.tensor(), c.number(1, 0.01), true); });
+  library.function("torch.nn.functional.leaky_relu", "input, negative_slope=, inplace=", [](Call& c) {
+    return leaky_relu(c.in, c.tensor(), c.number(1, 0.01), c.flag(2));
+  });
+  library.function("torch.nn.functional.leaky_relu_", "input, negative_slope=", [](Call& c) {
+    return leaky_relu(c.in, c.tensor(), c.number(1, 0.01), true);
+  });
   add_forms(library, "clamp", "input, min=, max=", clamp);
 }
 
 void add_binary(Library& library) {
   using enum Operator;
-  const std::array<std::pair<std::string, Operator>, 11> ops{{{"add", Add}, {"sub", Sub}, {"mul", Mul}, {"div", Div},
-       {"pow", Pow}, {"lt", Less}, {"le", LessEqual}, {"gt", Greater}, {"ge", GreaterEqual}, {"eq", Equal}, {"ne", NotEqual}}};
+  const std::array<std::pair<std::string, Operator>, 11> ops{{{"add", Add},
+                                                              {"sub", Sub},
+                                                              {"mul", Mul},
+                                                              {"div", Div},
+                                                              {"pow", Pow},
+                                                              {"lt", Less},
+                                                              {"le", LessEqual},
+                                                              {"gt", Greater},
+                                                              {"ge", GreaterEqual},
+                                                              {"eq", Equal},
+                                                              {"ne", NotEqual}}};
   for (const auto& entry : ops) {
     const Operator op = entry.second;
     const bool scales = op == Add || op == Sub;
@@ -94,7 +106,8 @@ void add_copies(Library& library) {
   constexpr auto kTensor = Type::Tensor;
   library.tensor_function("clone", "input", [](Call& c) { return run(c.in, Op::Clone, {c.tensor()}); });
   library.method({kTensor}, "contiguous", "self", [](Call& c) { return run(c.in, Op::Contiguous, {c[0]}); });
-  library.mutator({kTensor}, "zero_", "self", [](Call& c) { return run_in_place(c.in, Op::Fill, {c[0]}, Scalars{}); });
+  library.mutator({kTensor}, "zero_", "self",
+                  [](Call& c) { return run_in_place(c.in, Op::Fill, {c[0]}, Scalars{}); });
   library.mutator({kTensor}, "fill_", "self, value",
                   [](Call& c) { return run_in_place(c.in, Op::Fill, {c[0]}, scalar(c[1])); });
   library.mutator({kTensor}, "copy_", "self, other",
@@ -118,14 +131,17 @@ Value operand(Interpreter& in, const Value& value) {
 Value tensor_operator(Interpreter& in, Operator op, const Value& a, const Value& b, bool in_place) {
   if (op == Operator::MatMul) return matmul(in, a.to_tensor(), b.to_tensor());
   // A constant exponent selects a formula, which a number out of a tensor must not do.
-  if (op == Operator::Pow && b.is_number() && !b.is_opaque()) return run(in, Op::PowScalar, {a}, scalar(b), in_place);
+  if (op == Operator::Pow && b.is_number() && !b.is_opaque())
+    return run(in, Op::PowScalar, {a}, scalar(b), in_place);
   if (op == Operator::Pow && a.is_number()) return run(in, Op::ScalarPow, {b}, scalar(a));
-  if (op == Operator::Div && a.is_number()) return run(in, Op::Mul, {run(in, Op::Reciprocal, {b}), operand(in, a)});
+  if (op == Operator::Div && a.is_number())
+    return run(in, Op::Mul, {run(in, Op::Reciprocal, {b}), operand(in, a)});
   return run(in, op_of(op), {operand(in, a), operand(in, b)}, {}, in_place);
 }
 
 Value leaky_relu(Interpreter& in, const Value& input, double slope, bool in_place) {
-  if (in_place && slope < 0) unsupported("an in-place leaky_relu with a negative slope is not in the loop language");
+  if (in_place && slope < 0)
+    unsupported("an in-place leaky_relu with a negative slope is not in the loop language");
   return run(in, in_place ? Op::LeakyReluInPlace : Op::LeakyRelu, {input}, Scalars{slope}, in_place);
 }
 

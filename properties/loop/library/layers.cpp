@@ -12,7 +12,8 @@ namespace {
 struct Layer final : Record {
   using Forward = std::function<Value(Interpreter&, const Layer&, const Value& input, const Value& second)>;
 
-  Layer(Heap& heap, Forward function, std::size_t inputs) : Record(heap, "layer"), forward(std::move(function)), max_inputs(inputs) {}
+  Layer(Heap& heap, Forward function, std::size_t inputs)
+      : Record(heap, "layer"), forward(std::move(function)), max_inputs(inputs) {}
 
   Forward forward;
   std::size_t max_inputs;
@@ -59,14 +60,16 @@ Value make_conv2d(Call& c) {
 
 Value gru_cell(Interpreter& in, const Layer& self, const Value& input, const Value& given) {
   const Value weight = self.get("weight_hh");
-  if (input.to_tensor().rank() < 1 || input.rank() > 2 || (given.is_given() && given.to_tensor().rank() != input.rank())) {
+  if (input.to_tensor().rank() < 1 || input.rank() > 2 ||
+      (given.is_given() && given.to_tensor().rank() != input.rank())) {
     fail(ErrorKind::Value, "GRUCell: the input and the state must both have 1 or 2 dimensions");
   }
   Dims sizes = input.sizes();
   sizes[sizes.rank() - 1] = weight.rank() == 2 ? weight.sizes()[1] : 0;
   const Value state = given.is_given() ? given : in.machine().create(Layout::contiguous(sizes), {});
   if (state.sizes() != sizes) {
-    fail("GRUCell: a state of shape {} does not match an input of shape {}", to_string(state.sizes()), to_string(input.sizes()));
+    fail("GRUCell: a state of shape {} does not match an input of shape {}", to_string(state.sizes()),
+         to_string(input.sizes()));
   }
   const Values x = chunk(in, linear(in, input, self.get("weight_ih"), self.get("bias_ih")), 3, -1);
   const Values h = chunk(in, linear(in, state, weight, self.get("bias_hh")), 3, -1);
@@ -113,21 +116,27 @@ Value make_op_layer(Call& c, Op op, const Attrs& attrs = {}, bool in_place = fal
 
 void add_constructors(Library& library) {
   library.function("torch.nn.Linear", "in_features, out_features, bias=, device=", make_linear);
-  library.function("torch.nn.Conv2d", "in_channels, out_channels, kernel_size, stride=, padding=, *, bias=, device=", make_conv2d);
+  library.function(
+      "torch.nn.Conv2d",
+      "in_channels, out_channels, kernel_size, stride=, padding=, *, bias=, device=", make_conv2d);
   library.function("torch.nn.GRUCell", "input_size, hidden_size, bias=, device=", make_gru_cell);
   library.function("torch.nn.Sequential", "*layers", make_sequential);
-  library.function("torch.nn.ReLU", "inplace=", [](Call& c) { return make_op_layer(c, Op::Relu, {}, c.flag(0)); });
+  library.function("torch.nn.ReLU",
+                   "inplace=", [](Call& c) { return make_op_layer(c, Op::Relu, {}, c.flag(0)); });
   library.function("torch.nn.Tanh", "", [](Call& c) { return make_op_layer(c, Op::Tanh); });
   library.function("torch.nn.Sigmoid", "", [](Call& c) { return make_op_layer(c, Op::Sigmoid); });
-  library.function("torch.nn.AvgPool2d", "kernel_size, stride=, padding=",
-                   [](Call& c) { return make_op_layer(c, Op::AvgPool, to_window(c.in, c[0], c[1], c[2], c[0])); });
+  library.function("torch.nn.AvgPool2d", "kernel_size, stride=, padding=", [](Call& c) {
+    return make_op_layer(c, Op::AvgPool, to_window(c.in, c[0], c[1], c[2], c[0]));
+  });
   library.function("torch.nn.LeakyReLU", "negative_slope=, inplace=", [](Call& c) {
-    return make_layer(c, [slope = c.number(0, 0.01), in_place = c.flag(1)](Interpreter& in, const Layer&, const Value& input, const Value&) {
+    return make_layer(c, [slope = c.number(0, 0.01), in_place = c.flag(1)](Interpreter& in, const Layer&,
+                                                                           const Value& input, const Value&) {
       return leaky_relu(in, input.to_tensor(), slope, in_place);
     });
   });
   library.function("torch.nn.MSELoss", "*, reduction=", [](Call& c) {
-    const auto forward = [reduction = to_reduction(c[0])](Interpreter& in, const Layer&, const Value& input, const Value& target) {
+    const auto forward = [reduction = to_reduction(c[0])](Interpreter& in, const Layer&, const Value& input,
+                                                          const Value& target) {
       return run(in, Op::MseLoss, {input.to_tensor(), target.to_tensor()}, reduction);
     };
     return make_layer(c, forward, 2);
@@ -142,7 +151,8 @@ Value call_layer(Interpreter& in, const Value& layer, Values arguments, std::spa
   arguments.resize(std::max<std::size_t>(count, 2));
   for (const Keyword& keyword : keywords) {
     const bool second = self.max_inputs == 2 && (keyword.name == "hx" || keyword.name == "target");
-    if (!second && keyword.name != "input") fail(ErrorKind::Type, "a layer has no argument '{}'", keyword.name);
+    if (!second && keyword.name != "input")
+      fail(ErrorKind::Type, "a layer has no argument '{}'", keyword.name);
     arguments[second ? 1 : 0] = keyword.value;
   }
   if (count > self.max_inputs || arguments[0].is(Type::Unbound)) {
@@ -186,13 +196,15 @@ void add_layers(Library& library) {
       return parameter;
     });
   }
-  library.method({kLayer}, "parameters", "self", [](Call& c) { return c.in.sequence(Type::Tuple, parameters_of(c.in, c[0])); });
+  library.method({kLayer}, "parameters", "self",
+                 [](Call& c) { return c.in.sequence(Type::Tuple, parameters_of(c.in, c[0])); });
   library.mutator({kLayer}, "zero_grad", "self, set_to_none=", [](Call& c) {
     zero_grad(c.in, parameters_of(c.in, c[0]), c.flag(1, true));
     return Value::none();
   });
   library.mutator({kLayer}, "requires_grad_", "self, requires_grad=", [](Call& c) {
-    for (const Value& parameter : parameters_of(c.in, c[0])) c.machine().set_requires_grad(parameter, c.flag(1, true));
+    for (const Value& parameter : parameters_of(c.in, c[0]))
+      c.machine().set_requires_grad(parameter, c.flag(1, true));
     return c[0];
   });
   // No layer here behaves differently in training, and there is one device.

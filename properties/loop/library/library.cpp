@@ -8,7 +8,8 @@ namespace {
 
 class BoundMethod final : public Callable {
  public:
-  BoundMethod(Heap& heap, const Builtin& method, Value owner) : Callable(heap), method_(method), owner_(std::move(owner)) {}
+  BoundMethod(Heap& heap, const Builtin& method, Value owner)
+      : Callable(heap), method_(method), owner_(std::move(owner)) {}
 
   void visit(HoldVisitor& visitor) override { visitor("self", owner_.hold); }
   std::uint64_t fingerprint() const override { return std::hash<std::string>()(method_.name); }
@@ -55,18 +56,21 @@ Value Builtin::call(Interpreter& interpreter, Values arguments, std::vector<Keyw
   for (Keyword& keyword : keywords) {
     const std::optional<std::size_t> index = position_of(keyword.name);
     if (!index) unsupported("{}: the argument '{}' is not in the loop language", name, keyword.name);
-    if (!bound[*index].is(Type::Unbound)) fail(ErrorKind::Type, "{}: '{}' is given twice", name, keyword.name);
+    if (!bound[*index].is(Type::Unbound))
+      fail(ErrorKind::Type, "{}: '{}' is given twice", name, keyword.name);
     bound.arguments[*index] = std::move(keyword.value);
   }
   for (std::size_t i = 0; i < required; ++i) {
-    if (bound[i].is(Type::Unbound)) fail(ErrorKind::Type, "{}: the argument '{}' is missing", name, parameters[i]);
+    if (bound[i].is(Type::Unbound))
+      fail(ErrorKind::Type, "{}: the argument '{}' is missing", name, parameters[i]);
   }
   return body(bound);
 }
 
 Library::Library() {
-  for (const auto part : {add_python, add_containers, add_creation, add_elementwise, add_reductions, add_views,
-                          add_products, add_autograd, add_custom_functions, add_layers, add_optimizers}) {
+  for (const auto part :
+       {add_python, add_containers, add_creation, add_elementwise, add_reductions, add_views, add_products,
+        add_autograd, add_custom_functions, add_layers, add_optimizers}) {
     part(*this);
   }
 }
@@ -137,7 +141,8 @@ Builtin& Library::property(Type type, const std::string& name, Builtin::Body get
   return builtins_.back();
 }
 
-void Library::tensor_function(const std::string& name, std::string_view parameters, const Builtin::Body& body) {
+void Library::tensor_function(const std::string& name, std::string_view parameters,
+                              const Builtin::Body& body) {
   function("torch." + name, parameters, body);
   method({Type::Tensor}, name, parameters, body);
 }

@@ -10,9 +10,11 @@ namespace {
 
 [[noreturn]] void bad_operands(Operator op, const Value& a, const Value& b) {
   if (a.is(Type::String) || b.is(Type::String) || (a.is_sequence() && b.is_sequence() && is_comparison(op))) {
-    unsupported("'{}' on {} and {} is not in the loop language", spelling(op), name_of(a.type), name_of(b.type));
+    unsupported("'{}' on {} and {} is not in the loop language", spelling(op), name_of(a.type),
+                name_of(b.type));
   }
-  fail(ErrorKind::Type, "unsupported operands for {}: {} and {}", spelling(op), name_of(a.type), name_of(b.type));
+  fail(ErrorKind::Type, "unsupported operands for {}: {} and {}", spelling(op), name_of(a.type),
+       name_of(b.type));
 }
 
 bool compare(Interpreter& in, Operator op, const Value& a, const Value& b) {
@@ -52,7 +54,8 @@ std::optional<std::int64_t> integer_arithmetic(Interpreter& in, Operator op, std
   if (op == Pow) {
     overflow = b < 0 || (b > 64 && (a > 1 || a < -1));
     const std::int64_t times = b > 64 ? 2 + b % 2 : b;
-    for (std::int64_t i = 0; i < times && !overflow; ++i) overflow = __builtin_mul_overflow(result, a, &result);
+    for (std::int64_t i = 0; i < times && !overflow; ++i)
+      overflow = __builtin_mul_overflow(result, a, &result);
   }
   if (op == FloorDiv || op == Mod) {
     if (b == -1) return op == Mod ? 0 : integer_arithmetic(in, Sub, 0, a);
@@ -113,7 +116,8 @@ Value unary(Interpreter& in, Operator op, const Value& operand) {
 
 Value binary(Interpreter& in, Operator op, const Value& a, const Value& b) {
   const auto is_operand = [](const Value& value) { return value.is_tensor() || value.is_number(); };
-  if ((a.is_tensor() || b.is_tensor()) && is_operand(a) && is_operand(b) && op != Operator::Is && op != Operator::IsNot) {
+  if ((a.is_tensor() || b.is_tensor()) && is_operand(a) && is_operand(b) && op != Operator::Is &&
+      op != Operator::IsNot) {
     return tensor_operator(in, op, a, b, false);
   }
   if (is_comparison(op)) return Value::boolean(compare(in, op, a, b));
@@ -125,7 +129,8 @@ Value binary(Interpreter& in, Operator op, const Value& a, const Value& b) {
     for (Value& value : in.elements(b)) all.push_back(std::move(value));
     return in.sequence(a.type, std::move(all));
   }
-  if (op == Operator::Mul && joins(a) != joins(b)) return repeat(in, joins(a) ? a : b, (joins(a) ? b : a).to_integer());
+  if (op == Operator::Mul && joins(a) != joins(b))
+    return repeat(in, joins(a) ? a : b, (joins(a) ? b : a).to_integer());
   bad_operands(op, a, b);
 }
 
@@ -135,7 +140,8 @@ Value binary_in_place(Interpreter& in, Operator op, const Value& a, const Value&
     return tensor_operator(in, op, a, b, true);
   }
   if (!a.is(Type::List) && !a.is(Type::Deque)) return binary(in, op, a, b);
-  if (op != Operator::Add) unsupported("'{}=' on a {} is not in the loop language", spelling(op), name_of(a.type));
+  if (op != Operator::Add)
+    unsupported("'{}=' on a {} is not in the loop language", spelling(op), name_of(a.type));
   library().member("extend")->of(a.type)->call(in, {a, b}, {});
   return a;
 }

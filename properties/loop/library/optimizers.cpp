@@ -63,42 +63,48 @@ double setting(const Call& c, std::size_t i) {
 Value make_sgd(Call& c) {
   const double rate = c.number(1, 1e-3);
   const double momentum = setting(c, 2);
-  return make_optimizer(c, setting(c, 3), [=](Interpreter& in, const Value& parameter, Value grad, Optimizer::State& state) {
-    if (momentum != 0) {
-      Value& velocity = state.tensors[0];
-      if (velocity.is_tensor()) {
-        decay_and_add(in, velocity, momentum, grad);
-      } else {
-        velocity = run(in, Op::Clone, {grad});
-      }
-      grad = velocity;
-    }
-    run_in_place(in, Op::Sub, {parameter, combine(in, Op::Mul, grad, rate)});
-  });
+  return make_optimizer(c, setting(c, 3),
+                        [=](Interpreter& in, const Value& parameter, Value grad, Optimizer::State& state) {
+                          if (momentum != 0) {
+                            Value& velocity = state.tensors[0];
+                            if (velocity.is_tensor()) {
+                              decay_and_add(in, velocity, momentum, grad);
+                            } else {
+                              velocity = run(in, Op::Clone, {grad});
+                            }
+                            grad = velocity;
+                          }
+                          run_in_place(in, Op::Sub, {parameter, combine(in, Op::Mul, grad, rate)});
+                        });
 }
 
 Value make_adam(Call& c) {
-  const Values betas = c[2].is_given() ? c.in.elements(c[2]) : Values{Value::fraction(0.9), Value::fraction(0.999)};
+  const Values betas =
+      c[2].is_given() ? c.in.elements(c[2]) : Values{Value::fraction(0.9), Value::fraction(0.999)};
   if (betas.size() != 2) fail(ErrorKind::Value, "Adam: betas must be two numbers");
   const double rate = c.number(1, 1e-3);
   const double beta1 = betas[0].to_number();
   const double beta2 = betas[1].to_number();
   const double epsilon = c.number(3, 1e-8);
-  return make_optimizer(c, setting(c, 4), [=](Interpreter& in, const Value& parameter, const Value& grad, Optimizer::State& state) {
-    auto& [counter, mean, square] = state.tensors;
-    if (!square.is_tensor()) {
-      counter = in.machine().create({}, {});  // PyTorch counts steps in a tensor
-      mean = in.machine().create(dense_like(parameter.layout()), {});
-      square = in.machine().create(dense_like(parameter.layout()), {});
-    }
-    const auto steps = static_cast<double>(++state.steps);
-    decay_and_add(in, mean, beta1, combine(in, Op::Mul, grad, 1 - beta1));
-    decay_and_add(in, square, beta2, combine(in, Op::Mul, run(in, Op::Mul, {grad, grad}), 1 - beta2, true));
-    const Value scale = combine(in, Op::Div, square, 1 - std::pow(beta2, steps));
-    combine(in, Op::Add, run_in_place(in, Op::PowScalar, {scale}, Scalars{0.5}), epsilon, true);
-    const Value change = run(in, Op::Div, {mean, scale});
-    run_in_place(in, Op::Sub, {parameter, combine(in, Op::Mul, change, rate / (1 - std::pow(beta1, steps)), true)});
-  });
+  return make_optimizer(
+      c, setting(c, 4),
+      [=](Interpreter& in, const Value& parameter, const Value& grad, Optimizer::State& state) {
+        auto& [counter, mean, square] = state.tensors;
+        if (!square.is_tensor()) {
+          counter = in.machine().create({}, {});  // PyTorch counts steps in a tensor
+          mean = in.machine().create(dense_like(parameter.layout()), {});
+          square = in.machine().create(dense_like(parameter.layout()), {});
+        }
+        const auto steps = static_cast<double>(++state.steps);
+        decay_and_add(in, mean, beta1, combine(in, Op::Mul, grad, 1 - beta1));
+        decay_and_add(in, square, beta2,
+                      combine(in, Op::Mul, run(in, Op::Mul, {grad, grad}), 1 - beta2, true));
+        const Value scale = combine(in, Op::Div, square, 1 - std::pow(beta2, steps));
+        combine(in, Op::Add, run_in_place(in, Op::PowScalar, {scale}, Scalars{0.5}), epsilon, true);
+        const Value change = run(in, Op::Div, {mean, scale});
+        run_in_place(in, Op::Sub,
+                     {parameter, combine(in, Op::Mul, change, rate / (1 - std::pow(beta1, steps)), true)});
+      });
 }
 
 }  // namespace

@@ -40,7 +40,8 @@ Value multiply_batches(Interpreter& in, const Value& a, const Value& b) {
     const Value expanded = run(in, Op::Expand, {matrices}, Resize{followed_by(batch, height, width)});
     return reshape(in, expanded, {batch.numel(), height, width});
   };
-  return reshape(in, run(in, Op::MatMul, {stacked(a, rows, depth), stacked(b, depth, columns)}), result, kUntracked);
+  return reshape(in, run(in, Op::MatMul, {stacked(a, rows, depth), stacked(b, depth, columns)}), result,
+                 kUntracked);
 }
 
 std::array<std::int64_t, 2> to_pair(Interpreter& in, const Value& value, std::int64_t otherwise) {
@@ -73,7 +74,8 @@ Value linear(Interpreter& in, const Value& input, const Value& weight, const Val
 
 Window to_window(Interpreter& in, const Value& kernel, const Value& stride, const Value& padding,
                  const Value& default_stride) {
-  return {to_pair(in, kernel, 1), to_pair(in, stride.is_given() ? stride : default_stride, 1), to_pair(in, padding, 0)};
+  return {to_pair(in, kernel, 1), to_pair(in, stride.is_given() ? stride : default_stride, 1),
+          to_pair(in, padding, 0)};
 }
 
 Value conv2d(Interpreter& in, const Value& input, const Value& weight, const Value& bias, Window window) {
@@ -87,17 +89,20 @@ Value conv2d(Interpreter& in, const Value& input, const Value& weight, const Val
 }
 
 void add_products(Library& library) {
-  library.tensor_function("matmul", "input, other", [](Call& c) { return matmul(c.in, c.tensor(0), c.tensor(1)); });
+  library.tensor_function("matmul", "input, other",
+                          [](Call& c) { return matmul(c.in, c.tensor(0), c.tensor(1)); });
   for (const int rank : {2, 3}) {
     library.tensor_function(rank == 2 ? "mm" : "bmm", "input, mat2", [rank](Call& c) {
       if (c.tensor(0).rank() != rank || c.tensor(1).rank() != rank) {
-        fail("expected {} dimensions, got shapes {} and {}", rank, to_string(c[0].sizes()), to_string(c[1].sizes()));
+        fail("expected {} dimensions, got shapes {} and {}", rank, to_string(c[0].sizes()),
+             to_string(c[1].sizes()));
       }
       return run(c.in, Op::MatMul, {c[0], c[1]});
     });
   }
-  library.function("torch.nn.functional.linear", "input, weight, bias=",
-                   [](Call& c) { return linear(c.in, c.tensor(0), c.tensor(1), c[2]); });
+  library.function("torch.nn.functional.linear", "input, weight, bias=", [](Call& c) {
+    return linear(c.in, c.tensor(0), c.tensor(1), c[2]);
+  });
   for (const char* path : {"torch.conv2d", "torch.nn.functional.conv2d"}) {
     library.function(path, "input, weight, bias=, stride=, padding=", [](Call& c) {
       return conv2d(c.in, c.tensor(0), c.tensor(1), c[2], to_window(c.in, {}, c[3], c[4], {}));

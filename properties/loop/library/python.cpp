@@ -27,7 +27,8 @@ Value length(Call& c) {
 
 Value to_float(Call& c) {
   if (c[0].is_tensor()) return Value::fraction(c.machine().item(c[0]), Type::OpaqueFloat);
-  if (!c[0].is(Type::String)) return Value::fraction(c[0].to_number(), c[0].is_opaque() ? Type::OpaqueFloat : Type::Float);
+  if (!c[0].is(Type::String))
+    return Value::fraction(c[0].to_number(), c[0].is_opaque() ? Type::OpaqueFloat : Type::Float);
   const std::string text(c[0].to_text());
   char* end = nullptr;
   const double number = std::strtod(text.c_str(), &end);
@@ -58,7 +59,8 @@ Value extreme(Call& c, Operator better) {
 
 Value zip(Interpreter& in, std::span<const Values> columns) {
   Values rows;
-  const std::size_t count = columns.empty() ? 0 : std::ranges::min_element(columns, {}, &Values::size)->size();
+  const std::size_t count =
+      columns.empty() ? 0 : std::ranges::min_element(columns, {}, &Values::size)->size();
   for (const Values& column : columns) in.note(std::ssize(column), static_cast<std::int64_t>(count));
   for (std::size_t i = 0; i < count; ++i) {
     Values row;

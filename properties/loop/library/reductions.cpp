@@ -20,7 +20,8 @@ Axes to_axes(Interpreter& in, const Value& dims, int rank, bool keep) {
 
 Value argmax(Call& c) {
   const Value input = c.machine().data(c.tensor());
-  if (c[1].is_given()) return run(c.in, Op::Argmax, {input}, Along{wrap_dim(c[1].to_integer(), input.rank()), c.flag(2)});
+  if (c[1].is_given())
+    return run(c.in, Op::Argmax, {input}, Along{wrap_dim(c[1].to_integer(), input.rank()), c.flag(2)});
   const Value index = run(c.in, Op::Argmax, {reshape(c.in, input, {input.layout().numel()})}, Along{});
   return reshape(c.in, index, Dims::filled(c.flag(2) ? input.rank() : 0, 1), Resize::Mode::Untracked);
 }

@@ -10,7 +10,8 @@ namespace leakloop::loop {
 /// Notes whatever the machine records during its life, for the operations that must record nothing.
 class Unrecorded {
  public:
-  Unrecorded(Interpreter& in, bool applies) : in_(in), before_(applies ? in.machine().usage().recorded : -1) {}
+  Unrecorded(Interpreter& in, bool applies)
+      : in_(in), before_(applies ? in.machine().usage().recorded : -1) {}
   Unrecorded(const Unrecorded&) = delete;
   Unrecorded& operator=(const Unrecorded&) = delete;
   ~Unrecorded() {
@@ -30,12 +31,14 @@ inline Value run(Interpreter& in, Op op, std::initializer_list<Value> inputs, co
   return run_on(in, op, inputs, attrs);
 }
 /// Returns the first input.
-inline Value run_in_place(Interpreter& in, Op op, std::initializer_list<Value> inputs, const Attrs& attrs = {}) {
+inline Value run_in_place(Interpreter& in, Op op, std::initializer_list<Value> inputs,
+                          const Attrs& attrs = {}) {
   const Unrecorded guard(in, !in.machine().grad_enabled());
   in.machine().apply_in_place(op, inputs, attrs);
   return *inputs.begin();
 }
-inline Value run(Interpreter& in, Op op, std::initializer_list<Value> inputs, const Attrs& attrs, bool in_place) {
+inline Value run(Interpreter& in, Op op, std::initializer_list<Value> inputs, const Attrs& attrs,
+                 bool in_place) {
   return in_place ? run_in_place(in, op, inputs, attrs) : run(in, op, inputs, attrs);
 }
 
@@ -45,7 +48,8 @@ inline Value reshape(Interpreter& in, const Value& tensor, const Dims& sizes,
 }
 /// Swaps the last two dimensions.
 inline Value transposed(Interpreter& in, const Value& tensor) {
-  return run(in, Op::Transpose, {tensor}, Swap{std::max(tensor.rank() - 2, 0), std::max(tensor.rank() - 1, 0)});
+  return run(in, Op::Transpose, {tensor},
+             Swap{std::max(tensor.rank() - 2, 0), std::max(tensor.rank() - 1, 0)});
 }
 
 /// A tensor as it is, or a Python number as a tensor.

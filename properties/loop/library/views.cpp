@@ -8,7 +8,9 @@ namespace {
 
 constexpr auto kTensor = Type::Tensor;
 
-Value view(Interpreter& in, const Value& tensor, const Dims& sizes) { return reshape(in, tensor, sizes, Resize::Mode::View); }
+Value view(Interpreter& in, const Value& tensor, const Dims& sizes) {
+  return reshape(in, tensor, sizes, Resize::Mode::View);
+}
 
 Value squeeze(Call& c) {
   const Dims sizes = c.tensor().sizes();
@@ -46,12 +48,14 @@ Value sizes_of(Call& c) {
 }
 
 void add_reshaping(Library& library) {
-  library.method({kTensor}, "view", "self, *sizes", [](Call& c) { return view(c.in, c[0], to_sizes(c.in, c.rest)); });
+  library.method({kTensor}, "view", "self, *sizes",
+                 [](Call& c) { return view(c.in, c[0], to_sizes(c.in, c.rest)); });
   library.tensor_function("reshape", "input, *sizes, shape=", [](Call& c) {
     if (c[1].is_given()) c.rest.push_back(c[1]);
     return reshape(c.in, c.tensor(), to_sizes(c.in, c.rest));
   });
-  library.method({kTensor}, "view_as", "self, other", [](Call& c) { return view(c.in, c[0], c.tensor(1).sizes()); });
+  library.method({kTensor}, "view_as", "self, other",
+                 [](Call& c) { return view(c.in, c[0], c.tensor(1).sizes()); });
   library.method({kTensor}, "expand", "self, *sizes",
                  [](Call& c) { return run(c.in, Op::Expand, {c[0]}, Resize{to_sizes(c.in, c.rest)}); });
   library.method({kTensor}, "expand_as", "self, other",
@@ -84,12 +88,14 @@ Value index_tensor(Interpreter& in, const Value& tensor, const Value& index) {
     } else if (part.is(Type::None)) {
       result = view(in, result, result.sizes().with(dim++, 1));
     } else if (part.is(Type::Slice)) {
-      if (part.as<Interval>().step < 0) fail(ErrorKind::Value, "the step of a tensor's slice must be positive");
+      if (part.as<Interval>().step < 0)
+        fail(ErrorKind::Value, "the step of a tensor's slice must be positive");
       Range range = resolve_slice(in, part.as<Interval>(), result.sizes()[dim]);
       range.dim = dim++;
       if (range.count != result.sizes()[range.dim]) result = run(in, Op::Slice, {result}, range);
     } else {
-      result = run(in, Op::Slice, {result}, Range{dim, resolve_index(in, part, result.sizes()[dim]), 1, 1, true});
+      result =
+          run(in, Op::Slice, {result}, Range{dim, resolve_index(in, part, result.sizes()[dim]), 1, 1, true});
     }
   }
   return result.hold.object() == tensor.hold.object() ? view(in, tensor, tensor.sizes()) : result;
@@ -104,7 +110,9 @@ void assign_to_tensor(Interpreter& in, const Value& tensor, const Value& index, 
   }
   Dims sizes = value.sizes();
   while (sizes.rank() > target.rank() && sizes[0] == 1) sizes = sizes.without(0);
-  while (sizes.rank() < target.rank() && !sizes.empty() && target.sizes()[target.rank() - sizes.rank() - 1] == 1) sizes = sizes.with(0, 1);
+  while (sizes.rank() < target.rank() && !sizes.empty() &&
+         target.sizes()[target.rank() - sizes.rank() - 1] == 1)
+    sizes = sizes.with(0, 1);
   run_in_place(in, Op::Copy, {target, sizes == value.sizes() ? value : view(in, value, sizes)});
 }
 
@@ -118,7 +126,8 @@ Values chunk(Interpreter& in, const Value& tensor, std::int64_t count, std::int6
   in.charge(pieces);
   std::vector<Range> ranges;
   ranges.reserve(pieces);
-  for (std::int64_t i = 0; i < pieces; ++i) ranges.push_back({along, i * length, std::min(length, size - i * length)});
+  for (std::int64_t i = 0; i < pieces; ++i)
+    ranges.push_back({along, i * length, std::min(length, size - i * length)});
   const Unrecorded guard(in, !in.machine().grad_enabled());
   return in.machine().split(tensor, ranges);
 }
@@ -132,17 +141,20 @@ void add_views(Library& library) {
   });
   library.tensor_function("transpose", "input, dim0, dim1", [](Call& c) {
     const int rank = c.tensor().rank();
-    return run(c.in, Op::Transpose, {c[0]}, Swap{wrap_dim(c[1].to_integer(), rank), wrap_dim(c[2].to_integer(), rank)});
+    return run(c.in, Op::Transpose, {c[0]},
+               Swap{wrap_dim(c[1].to_integer(), rank), wrap_dim(c[2].to_integer(), rank)});
   });
   library.tensor_function("chunk", "input, chunks, dim=", [](Call& c) {
     return c.in.sequence(Type::Tuple, chunk(c.in, c.tensor(), c[1].to_integer(), c.integer(2, 0)));
   });
 
   library.property(kTensor, "shape", sizes_of);
-  library.method({kTensor}, "size", "self, dim=",
-                 [](Call& c) { return c[1].is_given() ? get_item(c.in, sizes_of(c), c[1]) : sizes_of(c); });
+  library.method({kTensor}, "size", "self, dim=", [](Call& c) {
+    return c[1].is_given() ? get_item(c.in, sizes_of(c), c[1]) : sizes_of(c);
+  });
   library.method({kTensor}, "dim", "self", [](Call& c) { return Value::whole(c[0].rank()); });
-  library.tensor_function("numel", "input", [](Call& c) { return Value::whole(c.tensor().layout().numel()); });
+  library.tensor_function("numel", "input",
+                          [](Call& c) { return Value::whole(c.tensor().layout().numel()); });
 }
 
 }  // namespace leakloop::loop

@@ -1,0 +1,36 @@
+#!/usr/bin/env bash
+# What takes too long for every change. Name stages to run only those; by default all run.
+set -euo pipefail
+
+root=$(dirname "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")")
+# shellcheck source=ci/common.sh
+source "$root/ci/common.sh"
+cd "$root"
+
+# Every pattern at full size on the cpu, and a chain of a million nodes through `check`.
+stage_full_size() {
+  LEAKLOOP_FULL_SIZE=1 build/bin/leakloop-tests-release --gtest_filter='*/Pattern.*:*Million*' --gtest_brief=1
+}
+
+stage_fuzz() {
+  ./leakloop fuzz --time 600
+  mkdir -p build/parser_corpus
+  build/bin/leakloop-parser-fuzzer -max_total_time=60 -max_len=1000 -verbosity=0 build/parser_corpus corpus/regressions
+}
+
+stage_prop() { ./leakloop prop --device cpu --runs 1000000 --jobs "$(nproc)"; }
+
+stage_gcc() {
+  cmake --preset gcc >/dev/null
+  ninja -C build-gcc leakloop
+  build-gcc/bin/leakloop replay corpus
+}
+
+build all
+stages=("$@")
+((${#stages[@]} > 0)) || stages=(full_size fuzz prop gcc)
+for stage in "${stages[@]}"; do
+  declare -F "stage_$stage" >/dev/null || { say "there is no stage '$stage'" && exit 2; }
+  say "stage $stage"
+  "stage_$stage"
+done
