@@ -21,10 +21,10 @@ constexpr std::int64_t kDefaultPropertyRuns = 20'000;
 
 std::string summary(const CampaignResult& result) {
   const auto loops = static_cast<double>(result.loops);
-  return fmt::format("{} loops in {:.1f} s ({:.0f} a second, {:.1f}% raise), {} finding{}", result.loops,
+  return fmt::format("{} in {:.1f} s ({:.0f} a second, {:.1f}% raise), {}", counted(result.loops, "loop"),
                      result.seconds, loops / std::max(result.seconds, 1e-3),
-                     100 * static_cast<double>(result.raised) / std::max(loops, 1.0), result.findings.size(),
-                     result.findings.size() == 1 ? "" : "s");
+                     100 * static_cast<double>(result.raised) / std::max(loops, 1.0),
+                     counted(std::ssize(result.findings), "finding"));
 }
 
 /// Rewritten in place on a terminal; elsewhere, a new line now and then.
@@ -85,8 +85,9 @@ CampaignResult run(const Options& options, Generator generator, const std::strin
   StatusLine status;
   const auto announce = [&](const fuzz::Finding& finding) {
     status.clear();
-    fmt::print(options.json ? stderr : stdout, "\n{} after {:.1f} s, shrunk to {} statements{}\n\n{}\n",
-               name_of(finding.repro.verdict), finding.found_after_seconds, finding.repro.statements,
+    fmt::print(options.json ? stderr : stdout, "\n{} after {:.1f} s, shrunk to {}{}\n\n{}\n",
+               name_of(finding.repro.verdict), finding.found_after_seconds,
+               counted(finding.repro.statements, "statement"),
                name_files ? ": " + finding.file.string() : ":", finding.repro.text);
     std::fflush(stdout);
   };

@@ -31,6 +31,10 @@ struct Options {
   }
 };
 
+inline std::string counted(std::int64_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
 int check_files(const Options& options);
 int shrink_file(const Options& options);
 int replay_files(const Options& options);

@@ -14,8 +14,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr int kMinimiserRunsAlone = 1500;
-constexpr int kMinimiserRunsBeforePasses = 100;
+constexpr int kMinimiserRunsAlone = 500;
+constexpr int kMinimiserRunsBeforePasses = 12;
 /// The minimiser starts two processes for every step, which is too slow for more operations than this.
 constexpr std::int64_t kMaxOperationsToMinimise = 5000;
 
@@ -93,7 +93,7 @@ int shrink_file(const Options& options) {
     } else if (options.out.empty()) {
       fmt::print("{}", repro.text);
     }
-    fmt::print(stderr, "shrunk to {} statements on {}\n", repro.statements, hunt.engine.device);
+    fmt::print(stderr, "shrunk to {} on {}\n", counted(repro.statements, "statement"), hunt.engine.device);
     return 0;
   } catch (const loop::Refusal& refusal) {
     fmt::print(stderr, "{}\n", describe(refusal, path));

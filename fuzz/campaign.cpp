@@ -20,7 +20,7 @@ namespace {
 namespace fs = std::filesystem;
 using Clock = std::chrono::steady_clock;
 
-constexpr int kMinimiserRuns = 100;
+constexpr int kMinimiserRuns = 12;
 
 volatile std::sig_atomic_t interrupted = 0;
 

@@ -11,7 +11,7 @@
 namespace leakloop::fuzz {
 namespace {
 
-constexpr std::int64_t kMaxOperationsToKeep = 300;
+constexpr std::int64_t kMaxOperationsToKeep = 120;
 constexpr std::int64_t kElementsPerOperation = 10'000;
 
 /// libFuzzer treats these like edge counters.

@@ -13,10 +13,10 @@ Process::Command fuzzer_command(const Hunt& hunt, const std::filesystem::path& f
       "quarantine_size_mb=16:malloc_context_size=2:detect_stack_use_after_return=0:protect_shadow_gap=0:"
       "allocator_may_return_null=1";
   if (!hunt.pinned.empty()) sanitizer += ":symbolize=0:detect_leaks=0";
-  return {
-      {"./fuzzer", "-timeout=60", "-rss_limit_mb=4096", "-detect_leaks=0", "-verbosity=0", "-print_funcs=0"},
-      {{kHuntVariable, hunt.encode()}, {"ASAN_OPTIONS", sanitizer}, {"OPENBLAS_NUM_THREADS", "1"}},
-      folder};
+  return {{"./fuzzer", "-timeout=60", "-rss_limit_mb=4096", "-detect_leaks=0", "-verbosity=0",
+           "-print_funcs=0", "-entropic=0", "-mutate_depth=2"},
+          {{kHuntVariable, hunt.encode()}, {"ASAN_OPTIONS", sanitizer}, {"OPENBLAS_NUM_THREADS", "1"}},
+          folder};
 }
 
 std::string minimise(const std::string& text, const Hunt& hunt, int runs) {
@@ -24,7 +24,7 @@ std::string minimise(const std::string& text, const Hunt& hunt, int runs) {
   write_atomically(folder.path() / "input", text);
   Process::Command command = fuzzer_command(hunt, folder.path());
   command.arguments.insert(command.arguments.end(),
-                           {"-minimize_crash=1", "-seed=1", "-mutate_depth=2", fmt::format("-runs={}", runs),
+                           {"-minimize_crash=1", "-seed=1", fmt::format("-runs={}", runs),
                             "-exact_artifact_path=smallest", "input"});
   Process(command).wait();
   return std::filesystem::exists(folder.path() / "smallest") ? read_source(folder.path() / "smallest") : text;

@@ -194,7 +194,7 @@ std::string mutate(std::string_view text, std::size_t max_size, std::uint64_t se
     try {
       Loop loop = loop::parse(text);
       if (text.size() > max_size) return reduce(loop, max_size, random);
-      if (attempt < kAttempts / 2 && random.percent(65)) {
+      if (attempt < kAttempts / 2 && random.percent(50)) {
         random.of({insert_statements, insert_statements, insert_statements, replace_variable,
                    replace_variable, move_statement, wrap_statements, change_literal, delete_statement,
                    delete_many, unwrap_block, bypass_op, bypass_variable})(loop, random);

@@ -13,7 +13,13 @@ target_precompile_headers(test_objects PRIVATE ${LEAKLOOP_COMMON_HEADERS} <gtest
 foreach(flavour IN LISTS LEAKLOOP_FLAVOURS)
   add_executable(leakloop-tests-${flavour} $<TARGET_OBJECTS:test_objects>)
   target_link_libraries(leakloop-tests-${flavour} PRIVATE fuzz_${flavour} GTest::gtest_main)
-  gtest_discover_tests(leakloop-tests-${flavour} TEST_PREFIX ${flavour}. NO_PRETTY_VALUES DISCOVERY_TIMEOUT 60
+  # Under the sanitizers, the searches that take thousands of loops are left to the fuzzer.
+  set(filter "*")
+  if(flavour STREQUAL "sanitized")
+    set(filter "-*PlantedDefect*:*EveryForm*")
+  endif()
+  gtest_discover_tests(leakloop-tests-${flavour} TEST_PREFIX ${flavour}. TEST_FILTER ${filter}
+    NO_PRETTY_VALUES DISCOVERY_TIMEOUT 60
     PROPERTIES LABELS ${flavour} ENVIRONMENT OPENBLAS_NUM_THREADS=1)
 endforeach()
 

@@ -133,6 +133,14 @@ TEST(Check, LimitsGiveUndecided) {
   EXPECT_EQ(check_text(loop_with("", "torch.rand(10 ** 12)"), {.device = "cpu"}).verdict, Verdict::Undecided);
 }
 
+TEST(Check, TheBudgetHoldsInsideHooks) {
+  const std::string hook = "def again(g):\n (w.grad * w * w).sum().backward(create_graph=True)\n";
+  const Report report =
+      check_text(loop_with(hook + "w.grad = w * w\nw.register_hook(again)", "w.sum().backward()"), {},
+                 {.budget = {.work = 50}});
+  EXPECT_NE(report.message.find("steps of work"), std::string::npos) << report.message;
+}
+
 TEST(Check, ReportsOnAChainTooLongForRecursion) {
   const Report report = check_text(loop_with("h = w + 1", "for j in range(10000): h = h + w"));
   EXPECT_EQ(report.nodes_per_iteration, 10'000);

@@ -196,6 +196,12 @@ class FuzzCommand(Command):
             )
         self.leakloop("replay", "findings", code=0)
 
+    def test_hunting_growth_finds_the_running_loss_and_the_retained_state(self):
+        result = self.json_of("fuzz", "--hunt", "growth", "--runs", 1200, "--seed", 1, code=1)
+        repros = dict(zip((f["signature"] for f in result["findings"]), self.repros(result), strict=True))
+        self.assertRegex(repros["growth: a running total of graphs"], r"\+")
+        self.assertIn("retain_graph=True", repros["growth: a state carried with retain_graph"])
+
     def test_the_same_seed_gives_the_same_loops(self):
         for corpus in ["first", "second"]:
             self.leakloop("fuzz", "--runs", 300, "--seed", 5, "--corpus", corpus, code=0)

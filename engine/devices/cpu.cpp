@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <limits>
+#include <utility>
 #include <vector>
 
 #include "engine/devices/device.h"
@@ -21,17 +22,23 @@ int blas_int(std::int64_t value) {
 
 class CpuDevice final : public Device {
  public:
+  CpuDevice() = default;
+  CpuDevice(const CpuDevice&) = delete;
+  CpuDevice& operator=(const CpuDevice&) = delete;
+  ~CpuDevice() override { std::free(spare_); }
+
   std::string name() const override { return "cpu"; }
 
   std::byte* allocate(std::int64_t bytes) override {
     // Linux promises more than it has, and kills the process later.
     if (bytes > capacity_ - taken_) return nullptr;
-    auto* memory = static_cast<std::byte*>(std::malloc(bytes));
+    auto* memory = bytes == kSpareBytes ? std::exchange(spare_, nullptr) : nullptr;
+    if (memory == nullptr) memory = static_cast<std::byte*>(std::malloc(bytes));
     if (memory != nullptr) taken_ += bytes;
     return memory;
   }
   void release(std::byte* memory, std::int64_t bytes) noexcept override {
-    std::free(memory);
+    std::free(bytes == kSpareBytes ? std::exchange(spare_, memory) : memory);
     taken_ -= bytes;
   }
   void set_accessible([[maybe_unused]] std::byte* memory, [[maybe_unused]] std::int64_t bytes,
@@ -63,6 +70,10 @@ class CpuDevice final : public Device {
   }
 
  private:
+  /// Every context asks for one small segment. Keeping one spares each short run the page faults.
+  static constexpr std::int64_t kSpareBytes = 2 << 20;
+
+  std::byte* spare_ = nullptr;
   std::int64_t capacity_ = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGE_SIZE) / 4 * 3;
   std::int64_t taken_ = 0;
   std::vector<std::byte> scratch_;

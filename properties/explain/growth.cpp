@@ -82,21 +82,25 @@ std::string cause_of_cycle(const HeapGraph& heap, const Hop& closing) {
   return is_structural(closing) ? "a cycle closed in place" : "a cycle through a hook";
 }
 
-std::string cause_of_chain(const HeapGraph& heap, const Path& path, const Vertices& grown) {
-  // The spine is the part of the path that leads from one iteration back to another.
-  const int born = heap[path.back().link->target].born.iteration;
-  std::set<std::pair<std::string_view, int>> spine;
-  Vertex::Visit visit = Vertex::Visit::Never;
-  for (const Hop& hop : path) {
-    const Vertex& vertex = heap[hop.link->target];
-    if (vertex.kind != "node" || vertex.born.iteration <= born) continue;
-    spine.emplace(vertex.label, vertex.born.line);
-    if (visit != Vertex::Visit::Retained && vertex.visit != Vertex::Visit::Never) visit = vertex.visit;
+std::string cause_of_chain(const HeapGraph& heap, const Vertices& grown) {
+  // The spine is every node that leads back to an earlier iteration's. Older vertices come first.
+  const auto is_op = [&](std::uint32_t i) { return heap[i].kind == "node" && heap[i].label != "Accumulate"; };
+  std::vector<bool> in_spine(heap.size());
+  for (std::uint32_t i = 0; i < heap.size(); ++i) {
+    in_spine[i] = is_op(i) && std::ranges::any_of(heap[i].links, [&](const loop::Link& link) {
+                    return in_spine[link.target] ||
+                           (is_op(link.target) && heap[link.target].born.iteration < heap[i].born.iteration);
+                  });
   }
-  const bool only_adds = std::ranges::all_of(spine, [](const auto& node) { return node.first == "Add"; });
-  const bool has_branches = std::ranges::any_of(grown, [&](std::uint32_t i) {
-    return heap[i].kind == "node" && heap[i].label != "Add" && heap[i].label != "Accumulate";
-  });
+  bool only_adds = true;
+  bool has_branches = false;
+  Vertex::Visit visit = Vertex::Visit::Never;
+  for (const std::uint32_t i : grown) {
+    has_branches |= is_op(i) && !in_spine[i];
+    if (!in_spine[i]) continue;
+    only_adds &= heap[i].label == "Add";
+    if (visit != Vertex::Visit::Retained && heap[i].visit != Vertex::Visit::Never) visit = heap[i].visit;
+  }
   if (only_adds && has_branches) return "a running total of graphs";
   if (visit == Vertex::Visit::Retained) return "a state carried with retain_graph";
   return visit == Vertex::Visit::Never ? "a state carried with its graph"
@@ -111,7 +115,7 @@ std::string cause_of_path(const HeapGraph& heap, const Path& path, const Hop& ke
     return heap[hop.holder].kind == "node" && heap[hop.holder].born.iteration > born + 1;
   });
   if (keeping.link->role == "grad") return "a graph that hangs on .grad";
-  if (is_chain) return cause_of_chain(heap, path, grown);
+  if (is_chain) return cause_of_chain(heap, grown);
   if (any_hop([](const Hop& hop) { return hop.link->role == "hook"; })) return "hooks that are never removed";
   if (!any_hop([](const Hop& hop) { return hop.link->role == "entry"; }))
     return "a variable that holds ever more";

@@ -35,14 +35,13 @@ Variable some_state(Draft& d, const Dims& shape) {
 void carry(Draft& d) {
   if (d.in_function) return bind_new(d);
   const Variable state = some_state(d, d.shape());
-  d.bind(
-      state.shape,
-      [&] {
-        const Text mixed = fill(
-            "($ $ $)", {d.use(state), d.random.of({"+", "*", "-"}), d.tensor(d.broadcastable(state.shape))});
-        return mixed + d.random.of({"", "", ".tanh()", ".sigmoid()", ".relu()"});
-      },
-      state.name);
+  const auto next_state = [&] {
+    const Dims input = d.broadcastable(state.shape);
+    const Text mixed = fill("($ $ $)", {d.use(state), d.random.of({"+", "*", "-"}),
+                                        d.random.percent(60) ? d.tracked_tensor(input) : d.tensor(input)});
+    return mixed + d.random.of({"", ".tanh()", ".sigmoid()", ".relu()"});
+  };
+  d.bind(state.shape, next_state, state.name);
 }
 
 void update(Draft& d, Variable target) {
@@ -176,7 +175,7 @@ std::span<const StatementForm> data_forms() {
       {Feature::Always, 16, bind_new},
       {Feature::Always, 3, rebind},
       {Feature::Always, 1, drop},
-      {Feature::Carry, 8, carry},
+      {Feature::Carry, 9, carry},
       {Feature::Carry, 6, accumulate},
       {Feature::InPlace, 14, change_in_place},
       {Feature::Views, 6, bind_view},

@@ -50,8 +50,9 @@ Draft::Draft(Random& source, std::vector<Variable> scope, loop::Names taken, Tex
     : random(source), counter(std::move(loop_counter)), scope_(std::move(scope)), taken_(std::move(taken)) {
   const int density = random.of({15, 30, 30, 50, 80});
   for (unsigned feature = 1; feature < static_cast<unsigned>(Feature::Count); ++feature) {
-    const bool central = feature == static_cast<unsigned>(Feature::Backward);
-    if (random.percent(central ? 65 : density)) features_ |= std::uint64_t{1} << feature;
+    const bool central = feature == static_cast<unsigned>(Feature::Backward) ||
+                         feature == static_cast<unsigned>(Feature::Carry);
+    if (random.percent(central ? 60 : density)) features_ |= std::uint64_t{1} << feature;
   }
   for (std::int64_t& size : sizes_) size = random.percent(1) ? random.of({0, 33, 130}) : random.between(1, 4);
 }

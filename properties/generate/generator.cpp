@@ -25,6 +25,21 @@ void number_statements(loop::Loop& loop) {
   });
 }
 
+/// Gives the backward calls at a line the `retain_graph=True` with which people silence "backward twice".
+bool retain_graph_at(loop::Loop& loop, int line) {
+  using Kind = loop::Expr::Kind;
+  static const loop::Expr kOption = loop::parse_expression("f(retain_graph=True)").parts[1];
+  bool changed = false;
+  loop::for_each_expression(loop.statements, [&](loop::Expr& expr) {
+    if (expr.position.line != line || expr.kind != Kind::Call || expr.parts[0].text != "backward" ||
+        expr.parts.back().kind == Kind::Keyword)
+      return;
+    expr.parts.push_back(kOption);
+    changed = true;
+  });
+  return changed;
+}
+
 void remove_or_catch(loop::Loop& loop, int line, bool catchable, Random& random) {
   const std::vector<loop::Place> places = loop::places(loop);
   const auto culprit =
@@ -90,6 +105,7 @@ loop::Program repair(loop::Loop loop, Random& random) {
       const Trace trace = model::rehearse(program, trial);
       if (!trace.error || (!trace.refusal && (may_raise || round >= kRepairs))) return program;
       loop = std::move(program.loop);
+      if (!trace.refusal && random.percent(75) && retain_graph_at(loop, trace.error->line)) continue;
       remove_or_catch(loop, trace.error->line, trace.error->type == "RuntimeError", random);
     } catch (const loop::Refusal& refusal) {
       remove_or_catch(loop, refusal.position.line, false, random);

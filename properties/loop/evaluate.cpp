@@ -159,6 +159,8 @@ Value Interpreter::call(const Value& callee, Values arguments, std::vector<Keywo
 Value Interpreter::call_back(const Value& callee, Values arguments) {
   ++callback_depth_;
   const Finally leave([this] { --callback_depth_; });
+  finish_statement();  // enforces the budget: hooks that call backward can nest without ever ending a
+                       // statement
   return call(callee, std::move(arguments));
 }
 

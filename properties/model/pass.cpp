@@ -155,8 +155,8 @@ void Pass::step(Node& node, Tensors grads) {
   }
 
   const bool holds = !node.saved.empty() || node.update || node.derivative;
-  node.visited =
-      retain_graph_ && !node.saved.empty() ? loop::Vertex::Visit::Retained : loop::Vertex::Visit::Released;
+  const bool kept_on_request = retain_graph_ && !create_graph_ && !node.saved.empty();
+  node.visited = kept_on_request ? loop::Vertex::Visit::Retained : loop::Vertex::Visit::Released;
   if (!retain_graph_ && holds) {
     node.freed = true;
     node.saved = {};
