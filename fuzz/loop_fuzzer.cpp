@@ -98,6 +98,8 @@ extern "C" std::size_t LLVMFuzzerCustomCrossOver(const std::uint8_t* first, std:
                                                  const std::uint8_t* second, std::size_t second_size,
                                                  std::uint8_t* out, std::size_t max_size, unsigned seed) {
   using namespace leakloop::fuzz;
+  // libFuzzer would cross over half the time, which mostly makes loops long. Zero sends it to the mutator.
+  if (seed % 5 != 0) return 0;
   return deliver(cross_over(text_of(first, first_size), text_of(second, second_size), max_size, seed), out,
                  0);
 }

@@ -204,7 +204,7 @@ std::string mutate(std::string_view text, std::size_t max_size, std::uint64_t se
       }
     } catch (const loop::Refusal&) {  // NOLINT(bugprone-empty-catch): start afresh
     }
-    result = loop::print(generate::generate(random.next(), 4).loop);
+    result = loop::print(generate::generate(random.next(), 3).loop);
     if (result.size() <= max_size) return result;
   }
   return "";

@@ -41,7 +41,10 @@ void carry(Draft& d) {
                                         d.random.percent(60) ? d.tracked_tensor(input) : d.tensor(input)});
     return mixed + d.random.of({"", ".tanh()", ".sigmoid()", ".relu()"});
   };
-  d.bind(state.shape, next_state, state.name);
+  const bool trains = d.bind(state.shape, next_state, state.name).tracked && d.has(Feature::Backward);
+  if (!trains || d.random.percent(60)) return;
+  const Text options = backward_options(d);
+  d.line(fill("$.sum().backward($)", {state.name, options.empty() ? "" : options.substr(2)}));
 }
 
 void update(Draft& d, Variable target) {
