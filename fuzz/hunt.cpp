@@ -66,7 +66,6 @@ Report Hunter::examine(const loop::Program& program, bool draw_heap) {
     report = check(program, *target_, options);
   }
   raised_ += static_cast<int>(report.expected == Verdict::Error);
-  if (seconds() > last_sent_ + kProgressSeconds) send({});
   return report;
 }
 
@@ -84,16 +83,16 @@ bool Hunter::is_new_finding(const Report& report) const {
 
 void Hunter::announce(const std::string& signature, const std::string& loop) {
   announced_.emplace(cause_of(signature));
-  send({.signature = signature, .loop = loop});
+  unsent_.push_back({loops_, raised_, seconds(), signature, loop});
 }
 
-void Hunter::send(Event event) {
-  event.loops = loops_;
-  event.raised = raised_;
-  event.seconds = last_sent_ = seconds();
-  if (!hunt_.supervised) return;
-  const std::string line = event.encode() + "\n";
-  for (std::string_view rest = line; !rest.empty();) {
+void Hunter::report(bool now) {
+  if (!hunt_.supervised || (!now && unsent_.empty() && seconds() < last_sent_ + kProgressSeconds)) return;
+  last_sent_ = seconds();
+  unsent_.push_back({loops_, raised_, last_sent_});
+  std::string lines;
+  for (const Event& event : std::exchange(unsent_, {})) lines += event.encode() + "\n";
+  for (std::string_view rest = lines; !rest.empty();) {
     const ssize_t count = write(kEventDescriptor, rest.data(), rest.size());
     if (count < 0 && errno != EINTR) _exit(1);  // the driver has gone
     rest.remove_prefix(std::max<ssize_t>(count, 0));
@@ -105,6 +104,7 @@ void hunt_with_rapidcheck(Hunter& hunter, std::uint64_t seed, std::int64_t runs,
   std::string found;
   const Property property = [&](const loop::Program& program) -> std::optional<std::string> {
     try {
+      hunter.report();
       done += static_cast<int>(found.empty());
       const Report report = found.empty() ? hunter.examine(program) : hunter.re_examine(program, found);
       if (!hunter.is_new_finding(report)) return std::nullopt;

@@ -43,7 +43,7 @@ class Hunter {
   explicit Hunter(Hunt hunt);
   Hunter(const Hunter&) = delete;
   Hunter& operator=(const Hunter&) = delete;
-  ~Hunter() { send({}); }
+  ~Hunter() { report(true); }
 
   /// Checks a loop, and counts it. Throws Refusal.
   Report examine(const loop::Program& program, bool draw_heap = false);
@@ -52,6 +52,9 @@ class Hunter {
   /// Whether this is a finding that has not been announced yet.
   bool is_new_finding(const Report& report) const;
   void announce(const std::string& signature, const std::string& loop);
+  /// Sends what was announced, and now and then the progress. This depends on the clock, so it must run where
+  /// libFuzzer measures no coverage, or a seed would not decide the campaign.
+  void report(bool now = false);
 
   const Hunt& hunt() const { return hunt_; }
   double seconds() const {
@@ -59,11 +62,10 @@ class Hunter {
   }
 
  private:
-  void send(Event event);
-
   Hunt hunt_;
   std::unique_ptr<Target> target_;
   std::set<std::string, std::less<>> announced_;  ///< causes
+  std::vector<Event> unsent_;
   std::int64_t loops_ = 0;
   std::int64_t raised_ = 0;
   std::int64_t credit_ = 0;  ///< work that the costly invariants may spend

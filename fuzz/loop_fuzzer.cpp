@@ -87,6 +87,7 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
 extern "C" std::size_t LLVMFuzzerCustomMutator(std::uint8_t* data, std::size_t size, std::size_t max_size,
                                                unsigned seed) {
   using namespace leakloop::fuzz;
+  hunter().report();
   const std::string_view text = text_of(data, size);
   const bool minimising = size > max_size;
   return deliver(
@@ -98,6 +99,7 @@ extern "C" std::size_t LLVMFuzzerCustomCrossOver(const std::uint8_t* first, std:
                                                  const std::uint8_t* second, std::size_t second_size,
                                                  std::uint8_t* out, std::size_t max_size, unsigned seed) {
   using namespace leakloop::fuzz;
+  hunter().report();
   // libFuzzer would cross over half the time, which mostly makes loops long. Zero sends it to the mutator.
   if (seed % 5 != 0) return 0;
   return deliver(cross_over(text_of(first, first_size), text_of(second, second_size), max_size, seed), out,

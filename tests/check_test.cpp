@@ -135,10 +135,10 @@ TEST(Check, LimitsGiveUndecided) {
 
 TEST(Check, TheBudgetHoldsInsideHooks) {
   const std::string hook = "def again(g):\n (w.grad * w * w).sum().backward(create_graph=True)\n";
-  const Report report =
-      check_text(loop_with(hook + "w.grad = w * w\nw.register_hook(again)", "w.sum().backward()"), {},
-                 {.budget = {.work = 50}});
-  EXPECT_NE(report.message.find("steps of work"), std::string::npos) << report.message;
+  const Report report = check_text(
+      loop_with(hook + "w.grad = w * w\nw.register_hook(again)", "w.sum().backward(create_graph=True)"), {},
+      {.budget = {.nodes = 20, .call_depth = 8}});
+  EXPECT_NE(report.message.find("live nodes"), std::string::npos) << report.message;
 }
 
 TEST(Check, ReportsOnAChainTooLongForRecursion) {
