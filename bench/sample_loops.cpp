@@ -15,10 +15,10 @@ namespace leakloop {
 namespace {
 
 void sample(std::uint64_t seed, Target& target) {
-  const CheckOptions options{.budget = loop::Budget::for_campaigns(), .explain_growth = false};
+  const CheckOptions options{.budget = loop::Budget::for_campaigns(), .invariants = Invariants::standard().without(Invariant::Allocator), .explain_growth = false};
   const auto start = std::chrono::steady_clock::now();
-  const loop::Program program = generate::generate(seed);
-  const Report report = check(program, target, options);
+  auto [program, prediction] = generate::generate(seed);
+  const Report report = check(program, std::move(prediction), target, options);
   const std::chrono::duration<double> seconds = std::chrono::steady_clock::now() - start;
 
   Json bytes = Json::array();
@@ -41,10 +41,7 @@ int main(int argc, char** argv) {
     const std::unique_ptr<leakloop::Target> target = leakloop::engine_target({});
     const std::uint64_t first = std::stoull(argv[1]);
     for (std::uint64_t seed = first; seed < first + std::stoull(argv[2]); ++seed) {
-      try {
-        leakloop::sample(seed, *target);
-      } catch (const leakloop::loop::Refusal&) {  // NOLINT(bugprone-empty-catch): it reads a name too late
-      }
+      leakloop::sample(seed, *target);
     }
     return 0;
   } catch (const std::exception& error) {

@@ -1,3 +1,6 @@
 add_executable(leakloop main.cpp campaign_commands.cpp file_commands.cpp)
-target_link_libraries(leakloop PRIVATE fuzz_release CLI11::CLI11)
+target_link_libraries(leakloop PRIVATE fuzz_release CLI11::CLI11 $<TARGET_NAME_IF_EXISTS:mimalloc>)
+leakloop_unite(leakloop)
+# CLI11 takes long to optimise, and nothing here is hot.
+target_compile_options(leakloop PRIVATE -O0)
 target_compile_definitions(leakloop PRIVATE LEAKLOOP_VERSION="${PROJECT_VERSION}")

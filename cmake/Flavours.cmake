@@ -22,14 +22,22 @@ elseif(LEAKLOOP_SANITIZED)
   message(STATUS "leakloop: building without the fuzzers, which need Clang")
 endif()
 
-set(LEAKLOOP_COMMON_HEADERS
-  <algorithm> <array> <functional> <map> <memory> <optional> <set> <span> <string> <unordered_map> <variant>
-  <vector> <fmt/core.h>)
+# Compiles each folder of a target's sources as one unit, which takes a third of the time and inlines more.
+function(leakloop_unite target)
+  get_target_property(sources ${target} SOURCES)
+  foreach(source IN LISTS sources)
+    get_filename_component(source ${source} ABSOLUTE)
+    get_filename_component(folder ${source} DIRECTORY)
+    get_filename_component(folder ${folder} NAME)
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${folder})
+  endforeach()
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${LEAKLOOP_UNITY} UNITY_BUILD_MODE GROUP)
+endfunction()
 
 # Adds the library NAME_FLAVOUR, of all the C++ sources under DIRECTORY.
 function(leakloop_library name flavour directory)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${directory}/*.cpp)
   add_library(${name}_${flavour} STATIC ${sources})
   target_link_libraries(${name}_${flavour} PUBLIC flavour_${flavour})
-  target_precompile_headers(${name}_${flavour} PRIVATE ${LEAKLOOP_COMMON_HEADERS})
+  leakloop_unite(${name}_${flavour})
 endfunction()

@@ -11,9 +11,13 @@
 namespace leakloop::fuzz {
 namespace {
 
-/// The costly invariants get about one part in this many of a campaign's work.
-constexpr int kThoroughShare = 5;
-constexpr std::int64_t kMaxAllocationsToFail = 48;
+/// Gradients are checked on one loop in this many.
+constexpr int kGradientShare = 8;
+/// Failing allocations gets about one part in this many of a campaign's work; and the first few loops of each
+/// situation, whatever they cost.
+constexpr int kFailureShare = 8;
+constexpr int kRareBelow = 2;
+constexpr std::int64_t kMaxAllocationsToFail = 64;
 constexpr double kProgressSeconds = 0.25;
 /// RapidCheck goes through its sizes once in a batch.
 constexpr int kBatch = 101;
@@ -48,25 +52,33 @@ Event Event::decode(std::string_view line) {
 
 Hunter::Hunter(Hunt hunt) : hunt_(std::move(hunt)), target_(engine_target(hunt_.engine)) {}
 
-Report Hunter::examine(const loop::Program& program, bool draw_heap) {
-  if (!hunt_.pinned.empty()) return re_examine(program, hunt_.pinned);
-  CheckOptions options{.budget = hunt_.budget(), .explain_growth = hunt_.growth, .draw_heap = draw_heap};
-  Report report = check(program, *target_, options);
+Report Hunter::examine(const loop::Program& program, model::Prediction prediction) {
+  const CheckOptions options{.budget = loop::Budget::for_campaigns(), .explain_growth = hunt_.growth};
+  Report report = check(program, std::move(prediction), *target_, options);
   ++loops_;
-  // Counted in operations rather than seconds, so that a seed always samples the same loops.
+  raised_ += static_cast<int>(report.expected == Verdict::Error);
+  if (hunt_.growth) return report;
+  if (samples_failures(report)) check_further(program, *target_, Invariant::AllocationFailure, options, report);
+  if (loops_ % kGradientShare == 0 && std::ranges::any_of(report.trace.samples, &Sample::ran_backward))
+    check_further(program, *target_, Invariant::Gradients, options, report);
+  return report;
+}
+
+/// Work is counted in operations rather than seconds, so that a seed always samples the same loops.
+bool Hunter::samples_failures(const Report& report) {
   const loop::Usage& usage = report.trace.last;
   const std::int64_t iterations = report.trace.stopped_in + 2;
   const std::int64_t to_fail = 2 * usage.allocations / iterations;
   credit_ += usage.operations;
-  if (credit_ > 0 && to_fail <= kMaxAllocationsToFail && !hunt_.growth && !is_bug(report.verdict)) {
-    const std::int64_t one_run =
-        3 * (usage.operations + report.prediction.trace.last.elements / 100) / iterations;
-    credit_ -= kThoroughShare * (to_fail * one_run + usage.operations);
-    options.invariants = Invariants::all();
-    report = check(program, *target_, options);
-  }
-  raised_ += static_cast<int>(report.expected == Verdict::Error);
-  return report;
+  if (to_fail > kMaxAllocationsToFail || report.verdict != report.expected) return false;
+  const std::bitset<32> situations(report.trace.allocation_situations);
+  bool is_rare = false;
+  for (std::size_t i = 0; i < situations.size(); ++i) is_rare |= situations[i] && failed_in_[i] < kRareBelow;
+  if (credit_ <= 0 && !is_rare) return false;
+  for (std::size_t i = 0; i < situations.size(); ++i) failed_in_[i] += static_cast<int>(situations[i] && failed_in_[i] < kRareBelow);
+  const std::int64_t one_run = 3 * (usage.operations + report.prediction.trace.last.elements / 100) / iterations;
+  credit_ -= kFailureShare * to_fail * one_run;
+  return true;
 }
 
 Report Hunter::re_examine(const loop::Program& program, const std::string& signature) {
@@ -102,17 +114,14 @@ void Hunter::report(bool now) {
 void hunt_with_rapidcheck(Hunter& hunter, std::uint64_t seed, std::int64_t runs, double seconds) {
   std::int64_t done = 0;
   std::string found;
-  const Property property = [&](const loop::Program& program) -> std::optional<std::string> {
-    try {
-      hunter.report();
-      done += static_cast<int>(found.empty());
-      const Report report = found.empty() ? hunter.examine(program) : hunter.re_examine(program, found);
-      if (!hunter.is_new_finding(report)) return std::nullopt;
-      if (found.empty()) found = report.signature;
-      return report.signature;
-    } catch (const loop::Refusal&) {
-      return std::nullopt;
-    }
+  const Property property = [&](const generate::Specimen& specimen) -> std::optional<std::string> {
+    hunter.report();
+    done += static_cast<int>(found.empty());
+    const Report report = found.empty() ? hunter.examine(specimen.program, specimen.prediction)
+                                        : hunter.re_examine(specimen.program, found);
+    if (!hunter.is_new_finding(report)) return std::nullopt;
+    if (found.empty()) found = report.signature;
+    return report.signature;
   };
   for (generate::Random seeds(seed);
        (runs <= 0 || done < runs) && (seconds <= 0 || hunter.seconds() < seconds); found.clear()) {

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "properties/check/check.h"
+#include "properties/generate/generator.h"
 #include "properties/targets/engine_target.h"
 
 namespace leakloop::fuzz {
@@ -45,8 +46,8 @@ class Hunter {
   Hunter& operator=(const Hunter&) = delete;
   ~Hunter() { report(true); }
 
-  /// Checks a loop, and counts it. Throws Refusal.
-  Report examine(const loop::Program& program, bool draw_heap = false);
+  /// Checks a loop, and counts it. The prediction is from within a campaign's budget.
+  Report examine(const loop::Program& program, model::Prediction prediction);
   /// The same without counting, for a smaller form of a loop that had this signature.
   Report re_examine(const loop::Program& program, const std::string& signature);
   /// Whether this is a finding that has not been announced yet.
@@ -62,13 +63,16 @@ class Hunter {
   }
 
  private:
+  bool samples_failures(const Report& report);
+
   Hunt hunt_;
   std::unique_ptr<Target> target_;
   std::set<std::string, std::less<>> announced_;  ///< causes
   std::vector<Event> unsent_;
   std::int64_t loops_ = 0;
   std::int64_t raised_ = 0;
-  std::int64_t credit_ = 0;  ///< work that the costly invariants may spend
+  std::int64_t credit_ = 0;  ///< work that failing allocations may spend
+  std::array<int, 32> failed_in_{};  ///< how many loops had allocations failed, for each situation
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
   double last_sent_ = 0;
 };

@@ -53,10 +53,16 @@ std::size_t deliver(const std::string& mutant, std::uint8_t* out, std::size_t ol
   return mutant.size();
 }
 
+Report examine(const loop::Program& program) {
+  if (const std::string& pinned = hunter().hunt().pinned; !pinned.empty()) return hunter().re_examine(program, pinned);
+  const loop::Budget budget = loop::Budget::for_campaigns();
+  return hunter().examine(program, model::predict(program, {.iterations = budget.iterations, .budget = budget, .draw_heap_at = Plan::kEnd}));
+}
+
 int test_one(std::string_view text) {
   constexpr int kRejected = -1;
   try {
-    const Report report = hunter().examine(loop::compile(loop::parse(text)), true);
+    const Report report = examine(loop::compile(loop::parse(text)));
     if (report.prediction.trace.heap) reward_ownership(*report.prediction.trace.heap);
     if (hunter().is_new_finding(report)) {
       if (!hunter().hunt().supervised) {

@@ -183,7 +183,7 @@ std::string finish_mutant(Loop loop, std::size_t max_size, Random& random) {
   generate::add_imports(loop);
   loop::remove_dependents(loop);
   if (loop::count_statements(loop) > kMaxStatements) return "";
-  std::string text = loop::print(generate::repair(std::move(loop), random).loop);
+  std::string text = loop::print(generate::repair(std::move(loop), random).program.loop);
   return text.size() <= max_size ? text : "";
 }
 
@@ -204,7 +204,7 @@ std::string mutate(std::string_view text, std::size_t max_size, std::uint64_t se
       }
     } catch (const loop::Refusal&) {  // NOLINT(bugprone-empty-catch): start afresh
     }
-    result = loop::print(generate::generate(random.next(), 3).loop);
+    result = loop::print(generate::generate(random.next(), 3).program.loop);
     if (result.size() <= max_size) return result;
   }
   return "";

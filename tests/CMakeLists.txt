@@ -8,7 +8,7 @@ add_library(test_objects OBJECT ${sources})
 target_link_libraries(test_objects PRIVATE fuzz_release GTest::gtest)
 target_compile_options(test_objects PRIVATE -O0)
 target_compile_definitions(test_objects PRIVATE LEAKLOOP_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
-target_precompile_headers(test_objects PRIVATE ${LEAKLOOP_COMMON_HEADERS} <gtest/gtest.h>)
+leakloop_unite(test_objects)
 
 foreach(flavour IN LISTS LEAKLOOP_FLAVOURS)
   add_executable(leakloop-tests-${flavour} $<TARGET_OBJECTS:test_objects>)

@@ -9,8 +9,8 @@ namespace leakloop::tests {
 namespace {
 
 TEST(Generator, TheSeedDecidesTheLoop) {
-  EXPECT_EQ(generate::generate(7).loop, generate::generate(7).loop);
-  EXPECT_NE(generate::generate(7).loop, generate::generate(8).loop);
+  EXPECT_EQ(generate::generate(7).program.loop, generate::generate(7).program.loop);
+  EXPECT_NE(generate::generate(7).program.loop, generate::generate(8).program.loop);
 }
 
 TEST(Generator, MostLoopsRunAndSomeRaise) {
@@ -18,7 +18,7 @@ TEST(Generator, MostLoopsRunAndSomeRaise) {
   int raised = 0;
   for (int seed = 0; seed < kLoops; ++seed) {
     const Plan plan{.iterations = 12, .budget = loop::Budget::for_campaigns()};
-    raised += static_cast<int>(model::rehearse(generate::generate(seed), plan).error.has_value());
+    raised += static_cast<int>(model::rehearse(generate::generate(seed).program, plan).error.has_value());
   }
   EXPECT_GT(raised, 0);
   EXPECT_LE(raised, kLoops / 10);
@@ -26,7 +26,7 @@ TEST(Generator, MostLoopsRunAndSomeRaise) {
 
 TEST(Generator, EmitsEveryFormOfTheLanguage) {
   std::string text;
-  for (int seed = 0; seed < 4000; ++seed) text += loop::print(generate::generate(seed, 8).loop);
+  for (int seed = 0; seed < 4000; ++seed) text += loop::print(generate::generate(seed, 8).program.loop);
   // clang-format off
   for (const char* form : {
       "import torch\n", " as F", "from torch import nn", "k=2", "k=3", "None", "True", "\"none\"", "] = ", ", t", " += ", " -= ",

@@ -89,7 +89,7 @@ TEST(Language, PrintsOnlyTheParenthesesThatMatter) {
 
 TEST(Language, PrintingAndParsingAreInverses) {
   for (std::uint64_t seed = 0; seed < 1000; ++seed) {
-    const loop::Loop loop = generate::generate(seed).loop;
+    const loop::Loop loop = generate::generate(seed).program.loop;
     ASSERT_EQ(loop::parse(loop::print(loop)), loop) << "seed " << seed << "\n" << loop::print(loop);
   }
 }

@@ -1,6 +1,9 @@
 // One RapidCheck property for each invariant. LEAKLOOP_SEED and LEAKLOOP_RUNS change the defaults.
 
+#include <cstring>
+
 #include "engine/core/defects.h"
+#include "engine/devices/device.h"
 #include "properties/generate/property.h"
 #include "properties/loop/printer.h"
 #include "properties/loop/walk.h"
@@ -16,28 +19,46 @@ std::uint64_t setting(const char* name, std::uint64_t otherwise) {
 }
 
 /// A shrunk loop that breaks one of the invariants, if there is one among `runs`.
-std::optional<Counterexample> search(Invariants invariants, const EngineOptions& engine, std::uint64_t seed,
-                                     int runs) {
-  const auto target = engine_target(engine);
+std::optional<Counterexample> search(Invariants invariants, const std::unique_ptr<Target>& target, std::uint64_t seed, int runs) {
   const CheckOptions options{
       .budget = loop::Budget::for_campaigns(), .invariants = invariants, .explain_growth = false};
-  const auto property = [&](const loop::Program& program) -> std::optional<std::string> {
-    try {
-      const Report report = check(program, *target, options);
-      if (is_bug(report.verdict)) return report.signature;
-    } catch (const loop::Refusal&) {  // NOLINT(bugprone-empty-catch): it reads a name too late
-    }
-    return std::nullopt;
+  const auto property = [&](const generate::Specimen& specimen) {
+    const Report report = check(specimen.program, specimen.prediction, *target, options);
+    return is_bug(report.verdict) ? std::optional(report.signature) : std::nullopt;
   };
   std::optional<Counterexample> found = falsify(property, seed, runs);
   if (found) found->loop = shrink(found->loop, found->signature, *target, options);
   return found;
 }
 
+/// A cpu on which freeing a block wipes the start of the one before, as if a tensor had been freed too early.
+class Forgetful final : public engine::Device {
+ public:
+  std::string name() const override { return "forgetful"; }
+  std::byte* allocate(std::int64_t bytes) override { return cpu_->allocate(bytes); }
+  void release(std::byte* memory, std::int64_t bytes) noexcept override { cpu_->release(memory, bytes); }
+  void set_accessible(std::byte* memory, std::int64_t /*bytes*/, bool accessible) noexcept override {
+    if (accessible) {
+      live_.insert(memory);
+    } else if (live_.erase(memory) > 0 && live_.contains(memory - 512)) {
+      std::memset(memory - 512, 0, 4);
+    }
+  }
+  std::byte* scratch(std::int64_t bytes) override { return cpu_->scratch(bytes); }
+  void launch(const engine::kernels::Kernel& kernel) override { cpu_->launch(kernel); }
+  void gemm(const engine::Gemm& gemm) override { cpu_->gemm(gemm); }
+  void read(void* host, const std::byte* memory, std::int64_t bytes) override { cpu_->read(host, memory, bytes); }
+  void write(std::byte* memory, const void* host, std::int64_t bytes) override { cpu_->write(memory, host, bytes); }
+
+ private:
+  std::shared_ptr<engine::Device> cpu_ = engine::cpu_device();
+  std::set<std::byte*> live_;
+};
+
 struct Subject {
   Invariant invariant;
   int runs;
-  std::string defect;  ///< one that breaks it
+  std::string defect;  ///< one that breaks it; if none does, a Forgetful device must
 };
 
 class InvariantProperty : public testing::TestWithParam<Subject> {};
@@ -45,13 +66,15 @@ class InvariantProperty : public testing::TestWithParam<Subject> {};
 TEST_P(InvariantProperty, Holds) {
   const std::uint64_t seed = setting("LEAKLOOP_SEED", 1 + static_cast<int>(GetParam().invariant));
   const auto runs = static_cast<int>(setting("LEAKLOOP_RUNS", GetParam().runs));
-  if (const auto found = search(Invariants::only(GetParam().invariant), {.device = "cpu"}, seed, runs)) {
+  if (const auto found = search(Invariants::only(GetParam().invariant), engine_target({"cpu"}), seed, runs)) {
     FAIL() << found->signature << " with LEAKLOOP_SEED=" << seed << "\n" << loop::print(found->loop);
   }
 }
 
 TEST_P(InvariantProperty, CanFail) {
-  const auto found = search(Invariants::only(GetParam().invariant), {"cpu", {GetParam().defect}}, 1, 5000);
+  const std::string& defect = GetParam().defect;
+  const auto broken = defect.empty() ? engine_target_on(std::make_shared<Forgetful>()) : engine_target({"cpu", {defect}});
+  const auto found = search(Invariants::only(GetParam().invariant), broken, 1, 5000);
   ASSERT_TRUE(found);
   EXPECT_TRUE(found->signature.starts_with(name_of(GetParam().invariant))) << found->signature;
 }
@@ -63,7 +86,7 @@ INSTANTIATE_TEST_SUITE_P(Each, InvariantProperty,
                                          Subject{Invariant::NoGrad, 500, "no-grad-records"},
                                          Subject{Invariant::Backward, 500, "backward-keeps-saved"},
                                          Subject{Invariant::Allocator, 500, "no-coalesce"},
-                                         Subject{Invariant::AllocationFailure, 25, "oom-unwind"}),
+                                         Subject{Invariant::AllocationFailure, 25, "oom-unwind"}, Subject{Invariant::Gradients, 500, ""}),
                          [](const auto& subject) { return identifier(name_of(subject.param.invariant)); });
 
 class PlantedDefect : public testing::TestWithParam<engine::DefectInfo> {};
@@ -71,7 +94,7 @@ class PlantedDefect : public testing::TestWithParam<engine::DefectInfo> {};
 TEST_P(PlantedDefect, IsFoundAndShrunkToWhatTheHealthyEnginePasses) {
   const Invariants invariants =
       GetParam().defect == engine::Defect::OomUnwind ? Invariants::all() : Invariants::standard();
-  const auto found = search(invariants, {.defects = {std::string(GetParam().name)}}, 1, 20'000);
+  const auto found = search(invariants, engine_target({.defects = {std::string(GetParam().name)}}), 1, 20'000);
   ASSERT_TRUE(found);
   const std::string text = loop::print(found->loop);
   EXPECT_LE(loop::count_statements(found->loop), 10) << text;

@@ -11,6 +11,7 @@
 namespace leakloop::engine {
 
 class BackwardPass;
+class Observer;
 class SavedTensorHooks;
 
 /// How many of one kind of object are alive, and how many were ever made.
@@ -40,6 +41,7 @@ struct AutogradState {
   bool grad_enabled = true;
   std::vector<Ref<SavedTensorHooks>> saved_tensor_hooks;  ///< innermost last
   BackwardPass* pass = nullptr;                           ///< the innermost one running
+  Observer* observer = nullptr;
   std::uint64_t random_stream = 0;
   Tally nodes, saved, hooks;
   std::int64_t operations = 0;  ///< ops applied and nodes run

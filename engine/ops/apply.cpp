@@ -1,6 +1,7 @@
 // What happens around every op: its shape rule, its kernel, and its place in the graph.
 
 #include "engine/autograd/history.h"
+#include "engine/autograd/observer.h"
 #include "engine/ops/compute.h"
 #include "engine/ops/definition.h"
 #include "engine/ops/op_node.h"
@@ -79,6 +80,7 @@ void apply_in_place(Op op, std::span<const Tensor> inputs, const Attrs& attrs) {
   }
   compute(op, inputs, attrs, self);
   self->version.bump();
+  if (Observer* observer = context.autograd().observer) observer->overwritten(self);
   if (node) {
     rebase_history(self, {node, 0}, 0);
     node->finish(self);

@@ -1,6 +1,7 @@
 #include "engine/ops/op_node.h"
 
 #include "engine/autograd/history.h"
+#include "engine/autograd/observer.h"
 #include "engine/ops/definition.h"
 
 namespace leakloop::engine {
@@ -29,6 +30,8 @@ void OpNode::connect(std::span<const Tensor> tensors, const Dims& result_sizes, 
   for (const Tensor& tensor : tensors) inputs.push_back({gradient_edge(tensor), tensor.sizes()});
   outputs.push_back({.sizes = result_sizes});
   if (context().planted(Defect::RegistryKeepsNodes)) context().root().keep("registry", Ref<Node>(this));
+  if (Observer* observer = context().autograd().observer)
+    observer->recording(*this, op_, tensors, attrs_, overwrites_first);
 
   const unsigned bits = keeps();
   if (bits == 0) return;
@@ -58,6 +61,7 @@ Tensors OpNode::backward(Tensors grads, const std::vector<bool>& needed) {
     if (needed[i]) results[i] = definition_of(op_).derivative({*this, attrs_, values, grads[0], i, joined});
     if (op_ == Op::Cat) joined += inputs[i].sizes[std::get<Along>(attrs_).dim];
   }
+  if (Observer* observer = context().autograd().observer) observer->differentiated(*this, grads[0], values, results);
   return results;
 }
 

@@ -112,12 +112,13 @@ void report_expectation(const loop::Program& program, const CheckOptions& option
 }  // namespace
 
 Report check(const loop::Program& program, Target& target, const CheckOptions& options) {
-  Report report;
-  Plan forecast{.iterations = options.budget.iterations, .budget = options.budget};
-  if (options.draw_heap) forecast.draw_heap_at = Plan::kEnd;
-  report.prediction = model::predict(program, forecast);
-  report.expected = expectation(report.prediction);
+  const Plan forecast{.iterations = options.budget.iterations, .budget = options.budget};
+  return check(program, model::predict(program, forecast), target, options);
+}
 
+Report check(const loop::Program& program, model::Prediction prediction, Target& target,
+             const CheckOptions& options) {
+  Report report{.expected = expectation(prediction), .prediction = std::move(prediction)};
   const Trace& model = report.prediction.trace;
   const Plan plan = plan_for(report, options);
   Breach breach;
@@ -125,17 +126,31 @@ Report check(const loop::Program& program, Target& target, const CheckOptions& o
     report.trace = target.run(program, plan);
     breach = worst_breach({report.prediction, model, report.trace}, options.invariants);
   }
-  const bool decided = report.expected != Verdict::Undecided && !report.trace.exhausted;
-  if (!breach && decided && options.invariants.has(Invariant::AllocationFailure)) {
-    breach = check_allocation_failure(program, target, plan, report.trace);
-  }
   measure(report);
   if (breach) {
     report_violation(program, target, plan, *breach, report);
-  } else {
-    report_expectation(program, options, report);
+    return report;
+  }
+  report_expectation(program, options, report);
+  for (const Invariant costly : Invariants::kCostly) {
+    if (options.invariants.has(costly)) check_further(program, target, costly, options, report);
   }
   return report;
+}
+
+void check_further(const loop::Program& program, Target& target, Invariant costly, const CheckOptions& options,
+                   Report& report) {
+  if (report.verdict == Verdict::Undecided || is_bug(report.verdict)) return;
+  const Plan plan = plan_for(report, options);
+  const Breach breach = costly == Invariant::Gradients
+                            ? check_gradients(program, target, plan)
+                            : check_allocation_failure(program, target, plan, report.trace);
+  if (!breach) return;
+  report.holder.reset();
+  report.line.reset();
+  report.chain.clear();
+  report.growth.reset();
+  report_violation(program, target, plan, *breach, report);
 }
 
 }  // namespace leakloop

@@ -13,8 +13,6 @@ struct CheckOptions {
   Invariants invariants = Invariants::standard();
   /// Finding the holder of growth takes another run of the model.
   bool explain_growth = true;
-  /// Leaves the model's last heap in the report.
-  bool draw_heap = false;
 };
 
 struct Report {
@@ -42,5 +40,9 @@ struct Report {
 
 /// Throws Refusal if the loop steps outside the language.
 Report check(const loop::Program& program, Target& target, const CheckOptions& options = {});
+/// The same where the model has already run, with the same budget.
+Report check(const loop::Program& program, model::Prediction prediction, Target& target, const CheckOptions& options);
+/// Adds one of the costly invariants to a report, unless that is undecided or has a bug already.
+void check_further(const loop::Program& program, Target& target, Invariant costly, const CheckOptions& options, Report& report);
 
 }  // namespace leakloop

@@ -3,7 +3,6 @@
 #include "properties/loop/edit.h"
 #include "properties/loop/parser.h"
 #include "properties/model/model.h"
-#include "properties/model/predict.h"
 
 namespace leakloop::generate {
 namespace {
@@ -12,8 +11,11 @@ using loop::Stmt;
 
 constexpr int kRepairs = 8;
 constexpr int kPercentLeftRaising = 40;
-/// Nearly every loop that raises at all does so this early.
-constexpr int kTrialIterations = 3;
+
+model::Prediction predict_briefly(const loop::Program& program) {
+  const loop::Budget budget = loop::Budget::for_campaigns();
+  return model::predict(program, {.iterations = budget.iterations, .budget = budget});
+}
 
 /// Gives each statement and expression the number of its statement as its line.
 void number_statements(loop::Loop& loop) {
@@ -95,25 +97,33 @@ void add_imports(loop::Loop& loop) {
   }
 }
 
-loop::Program repair(loop::Loop loop, Random& random) {
+Specimen foresee(loop::Loop loop) {
+  Specimen specimen{loop::compile(std::move(loop))};
+  specimen.prediction = predict_briefly(specimen.program);
+  return specimen;
+}
+
+Specimen repair(loop::Loop loop, Random& random) {
   const bool may_raise = random.percent(kPercentLeftRaising);
-  const Plan trial{.iterations = kTrialIterations, .budget = loop::Budget::for_campaigns()};
   for (int round = 0;; ++round) {
     number_statements(loop);
+    std::optional<loop::Program> program;
     try {
-      loop::Program program = loop::compile(std::move(loop));
-      const Trace trace = model::rehearse(program, trial);
-      if (!trace.error || (!trace.refusal && (may_raise || round >= kRepairs))) return program;
-      loop = std::move(program.loop);
-      if (!trace.refusal && random.percent(75) && retain_graph_at(loop, trace.error->line)) continue;
-      remove_or_catch(loop, trace.error->line, trace.error->type == "RuntimeError", random);
+      program = loop::compile(std::move(loop));
+      model::Prediction prediction = predict_briefly(*program);
+      if (!prediction.trace.error || may_raise || round >= kRepairs) return {std::move(*program), std::move(prediction)};
+      const Raised& error = *prediction.trace.error;
+      loop = std::move(program->loop);
+      if (random.percent(75) && retain_graph_at(loop, error.line)) continue;
+      remove_or_catch(loop, error.line, error.type == "RuntimeError", random);
     } catch (const loop::Refusal& refusal) {
+      if (program) loop = std::move(program->loop);
       remove_or_catch(loop, refusal.position.line, false, random);
     }
   }
 }
 
-loop::Program generate(std::uint64_t seed, int size) {
+Specimen generate(std::uint64_t seed, int size) {
   Random random(seed);
   Draft draft(random, {}, {}, "i");
   for (int count = random.between(1, std::max(size, 1)); count > 0; --count) draft.statement();

@@ -1,17 +1,26 @@
 #pragma once
 
 #include "properties/generate/draft.h"
-#include "properties/loop/program.h"
+#include "properties/model/predict.h"
 
 namespace leakloop::generate {
 
+/// A loop, and what the model made of it within a campaign's budget.
+struct Specimen {
+  loop::Program program;
+  model::Prediction prediction;
+};
+
+/// Throws Refusal.
+Specimen foresee(loop::Loop loop);
+
 /// A random loop of up to `size` statement forms, each of a line or a few. It depends on the seed and the
 /// size alone.
-loop::Program generate(std::uint64_t seed, int size = 6);
+Specimen generate(std::uint64_t seed, int size = 6);
 
 /// Most random statements are fine, but not in every company. This takes out, or catches, those that raise;
 /// it leaves a few in on purpose, to check the error paths. The result is in the loop language.
-loop::Program repair(loop::Loop loop, Random& random);
+Specimen repair(loop::Loop loop, Random& random);
 
 /// The variables that code at `place` can use, as the model sees them. `place` is in `loop`.
 std::vector<Variable> scope_at(const loop::Loop& loop, const loop::Place& place);

@@ -3,7 +3,6 @@
 #include <rapidcheck.h>
 #include <rapidcheck/detail/TestListenerAdapter.h>
 
-#include "properties/generate/generator.h"
 #include "properties/loop/edit.h"
 #include "properties/loop/printer.h"
 
@@ -12,20 +11,20 @@ namespace {
 
 /// Shared, because RapidCheck copies its values freely.
 struct Case {
-  std::shared_ptr<const loop::Program> program;  ///< null if shrinking left the language
+  std::shared_ptr<const generate::Specimen> specimen;  ///< null if shrinking left the language
 };
 
 [[maybe_unused]] void showValue(const Case& value, std::ostream& out) {
-  if (value.program) out << loop::print(value.program->loop);
+  if (value.specimen) out << loop::print(value.specimen->program.loop);
 }
 
 Case without_statement(const Case& original, std::size_t index) {
-  loop::Loop loop = original.program->loop;
+  loop::Loop loop = original.specimen->program.loop;
   loop::places(loop)[index].replace({});
   loop::remove_dependents(loop);
   try {
-    if (loop != original.program->loop)
-      return {std::make_shared<loop::Program>(loop::compile(std::move(loop)))};
+    if (loop != original.specimen->program.loop)
+      return {std::make_shared<generate::Specimen>(generate::foresee(std::move(loop)))};
   } catch (const loop::Refusal&) {  // NOLINT(bugprone-empty-catch): it is no candidate then
   }
   return {};
@@ -34,10 +33,10 @@ Case without_statement(const Case& original, std::size_t index) {
 rc::Gen<Case> any_loop() {
   return [](const rc::Random& random, int size) {
     const auto make = [seed = rc::Random(random).next(), size] {
-      return Case{std::make_shared<loop::Program>(generate::generate(seed, 2 + size / 16))};
+      return Case{std::make_shared<generate::Specimen>(generate::generate(seed, 2 + size / 16))};
     };
     return rc::shrinkable::shrinkRecur(make(), [](const Case& value) {
-      loop::Loop copy = value.program ? value.program->loop : loop::Loop{{loop::Stmt{}}};
+      loop::Loop copy = value.specimen ? value.specimen->program.loop : loop::Loop{{loop::Stmt{}}};
       return rc::seq::map(rc::seq::range<std::size_t>(0, loop::places(copy).size()),
                           [value](std::size_t index) { return without_statement(value, index); });
     });
@@ -51,10 +50,10 @@ std::optional<Counterexample> falsify(const Property& property, std::uint64_t se
   const rc::Gen<Case> loops = any_loop();
   const auto holds = [&] {
     const Case drawn = *loops;
-    if (!drawn.program) return true;
-    const std::optional<std::string> signature = property(*drawn.program);
+    if (!drawn.specimen) return true;
+    const std::optional<std::string> signature = property(*drawn.specimen);
     if (!signature || (smallest && *signature != smallest->signature)) return true;
-    smallest = {drawn.program->loop, *signature};
+    smallest = {drawn.specimen->program.loop, *signature};
     return false;
   };
   rc::detail::TestListenerAdapter quiet;

@@ -3,6 +3,7 @@
 // The invariants as RapidCheck properties.
 
 #include "properties/check/check.h"
+#include "properties/generate/generator.h"
 
 namespace leakloop {
 
@@ -12,7 +13,7 @@ struct Counterexample {
 };
 
 /// Decides on one loop: the signature of what is wrong with it, or nothing.
-using Property = std::function<std::optional<std::string>(const loop::Program&)>;
+using Property = std::function<std::optional<std::string>(const generate::Specimen&)>;
 
 /// Tries `runs` generated loops. RapidCheck would accept any failure
 /// while shrinking, so the first one's signature is pinned.

@@ -16,11 +16,12 @@ enum class Invariant : std::uint8_t {
   Teardown,
   Allocator,
   AllocationFailure,
+  Gradients,
 };
 
 /// In the order of the enumeration, which is that of preference when several break at one statement.
 constexpr auto kInvariantNames = std::to_array<std::string_view>(
-    {"no-grad", "backward", "liveness", "steady-state", "teardown", "allocator", "allocation-failure"});
+    {"no-grad", "backward", "liveness", "steady-state", "teardown", "allocator", "allocation-failure", "gradients"});
 
 constexpr std::string_view name_of(Invariant invariant) {
   return kInvariantNames[static_cast<std::size_t>(invariant)];
@@ -28,15 +29,16 @@ constexpr std::string_view name_of(Invariant invariant) {
 
 class Invariants {
  public:
-  static constexpr std::array kCostly{Invariant::AllocationFailure};
+  static constexpr std::array kCostly{Invariant::AllocationFailure, Invariant::Gradients};
 
   /// All that one run of the target can check.
   static Invariants standard() { return Invariants(0b0011'1111); }
-  static Invariants all() { return Invariants(0b0111'1111); }
+  static Invariants all() { return Invariants(0b1111'1111); }
   static Invariants only(Invariant invariant) { return Invariants(1U << static_cast<unsigned>(invariant)); }
 
   bool has(Invariant invariant) const { return bits_[static_cast<std::size_t>(invariant)]; }
   Invariants with(Invariant invariant) const { return Invariants(bits_ | only(invariant).bits_); }
+  Invariants without(Invariant invariant) const { return Invariants(bits_ & ~only(invariant).bits_); }
 
  private:
   explicit Invariants(std::bitset<kInvariantNames.size()> bits) : bits_(bits) {}
@@ -76,6 +78,8 @@ std::optional<std::string> audit(const AllocatorState& state);
 /// Runs the target once for each allocation that can fail.
 Breach check_allocation_failure(const loop::Program& program, Target& target, const Plan& plan,
                                 const Trace& unhindered);
+/// Runs the target once more. One that computes nothing passes.
+Breach check_gradients(const loop::Program& program, Target& target, const Plan& plan);
 
 /// "2 more nodes and 512 more bytes"
 std::string describe_difference(const Figures& actual, const Figures& expected);

@@ -9,8 +9,6 @@
 namespace leakloop::loop {
 namespace {
 
-using Kind = Stmt::Kind;
-
 void check_target(const Expr& target, bool may_unpack) {
   using enum Expr::Kind;
   if (target.kind == Name || target.kind == Attribute || target.kind == Subscript) return;
@@ -37,6 +35,8 @@ class Parser : public ExpressionParser {
   }
 
  private:
+  using Kind = Stmt::Kind;
+
   Stmt begin(Kind kind) { return {.kind = kind, .position = take().position}; }
 
   void statement(Block& block) {
@@ -238,7 +238,7 @@ class Parser : public ExpressionParser {
 };
 
 bool is_range_loop(const Stmt& stmt) {
-  return stmt.kind == Kind::For && stmt.exprs[0].kind == Expr::Kind::Name && calls(stmt.exprs[1], "range");
+  return stmt.kind == Stmt::Kind::For && stmt.exprs[0].kind == Expr::Kind::Name && calls(stmt.exprs[1], "range");
 }
 
 }  // namespace
@@ -260,7 +260,7 @@ Loop parse(std::string_view source) {
     throw Refusal(block.back().position, "there is no loop: expected a top-level `for NAME in range(N):`");
   }
   for (auto after = main + 1; after != block.end(); ++after) {
-    if (after->kind == Kind::Expression && calls(after->exprs[0], "print")) continue;
+    if (after->kind == Stmt::Kind::Expression && calls(after->exprs[0], "print")) continue;
     throw Refusal(
         after->position,
         fmt::format("{} after the loop of line {}, which is taken to run for ever",

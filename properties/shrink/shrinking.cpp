@@ -14,7 +14,6 @@ bool is_plain(Verdict expected) { return expected == Verdict::Steady || expected
 Shrinking::Shrinking(loop::Loop loop, std::string signature, Target& target, const CheckOptions& options)
     : loop_(std::move(loop)), signature_(std::move(signature)), target_(target), options_(options) {
   options_.explain_growth = signature_.starts_with("growth");
-  options_.draw_heap = false;
   if (!accept_any(loop_))
     throw std::invalid_argument("the loop does not have the signature '" + signature_ + "'");
 }

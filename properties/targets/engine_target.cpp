@@ -1,6 +1,7 @@
 #include "properties/targets/engine_target.h"
 
 #include "properties/targets/engine_machine.h"
+#include "properties/targets/gradient_audit.h"
 #include "properties/targets/recorder.h"
 
 namespace leakloop {
@@ -11,11 +12,12 @@ using Occasion = AllocatorState::Occasion;
 /// Copies the allocator's state into a trace, for as long as that stays cheap.
 class AllocatorAudit {
  public:
-  AllocatorAudit(engine::CachingAllocator& allocator, Trace& trace, bool wanted)
-      : allocator_(allocator), trace_(trace), allowance_(wanted ? kMaxBlocksCopied : 0) {
+  AllocatorAudit(engine::Context& context, Trace& trace, bool wanted)
+      : allocator_(context.allocator()), trace_(trace), allowance_(wanted ? kMaxBlocksCopied : 0) {
     if (!wanted) return;
-    allocator.observe([this](const engine::CachingAllocator::Event& event) {
+    allocator_.observe([this, &context](const engine::CachingAllocator::Event& event) {
       using Kind = engine::CachingAllocator::Event::Kind;
+      if (event.kind == Kind::Allocate) note_situation(context.autograd());
       if (event.kind == Kind::Reserve) take(Occasion::BeforeReserving, event.bytes);
       if (event.kind == Kind::EmptyCache) take(Occasion::AfterEmptyCache);
     });
@@ -34,17 +36,26 @@ class AllocatorAudit {
  private:
   static constexpr std::int64_t kMaxBlocksCopied = 200'000;
 
+  /// How deep into an op the allocation comes, and what there would be to unwind around it.
+  void note_situation(const engine::AutogradState& state) {
+    earlier_in_op_ = std::exchange(op_, state.operations) == state.operations ? earlier_in_op_ + 1 : 0;
+    unsigned situation = std::min(earlier_in_op_, 3U);
+    for (const bool flag : {state.pass != nullptr, state.grad_enabled, state.saved_tensor_hooks.empty()})
+      situation = 2 * situation + (flag ? 1 : 0);
+    trace_.allocation_situations |= 1U << situation;
+  }
+
   engine::CachingAllocator& allocator_;
   Trace& trace_;
   std::int64_t allowance_;
+  std::int64_t op_ = -1;
+  unsigned earlier_in_op_ = 0;
 };
 
 class EngineTarget final : public Target {
  public:
-  explicit EngineTarget(const EngineOptions& options) {
-    for (const std::string& name : options.defects) defects_.add(engine::defect_named(name));
-    device_ = engine::open_device(options.device);
-  }
+  EngineTarget(std::shared_ptr<engine::Device> device, engine::Defects defects)
+      : defects_(defects), device_(std::move(device)) {}
 
   std::string name() const override { return device_->name(); }
 
@@ -59,7 +70,9 @@ class EngineTarget final : public Target {
     const std::unique_ptr<loop::Machine> machine = make_engine_machine(context, heap);
     Recorder recorder(program, heap, *machine, plan);
     Trace& trace = recorder.trace();
-    AllocatorAudit audit(allocator, trace, plan.audit_allocator);
+    AllocatorAudit audit(context, trace, plan.audit_allocator);
+    std::optional<GradientAudit> gradients;
+    if (plan.audit_gradients && device_->computes()) gradients.emplace(context, trace);
     const auto survive = [&](const auto& part) {
       try {
         part();
@@ -116,7 +129,13 @@ AllocatorState state_of(const engine::CachingAllocator& allocator, Occasion occa
 }
 
 std::unique_ptr<Target> engine_target(const EngineOptions& options) {
-  return std::make_unique<EngineTarget>(options);
+  engine::Defects defects;
+  for (const std::string& name : options.defects) defects.add(engine::defect_named(name));
+  return std::make_unique<EngineTarget>(engine::open_device(options.device), defects);
+}
+
+std::unique_ptr<Target> engine_target_on(std::shared_ptr<engine::Device> device) {
+  return std::make_unique<EngineTarget>(std::move(device), engine::Defects());
 }
 
 }  // namespace leakloop

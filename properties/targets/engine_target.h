@@ -8,7 +8,8 @@ namespace leakloop {
 
 namespace engine {
 class CachingAllocator;
-}
+class Device;
+}  // namespace engine
 
 struct EngineOptions {
   std::string device = "meta";
@@ -17,6 +18,8 @@ struct EngineOptions {
 
 /// leakloop's own engine, in a new context for each run. Throws if the device or a defect is not to be had.
 std::unique_ptr<Target> engine_target(const EngineOptions& options);
+/// The same on a device of your own.
+std::unique_ptr<Target> engine_target_on(std::shared_ptr<engine::Device> device);
 
 AllocatorState state_of(const engine::CachingAllocator& allocator,
                         AllocatorState::Occasion occasion = AllocatorState::Occasion::Routine,

@@ -16,6 +16,7 @@ struct Plan {
   loop::Budget budget;
   std::optional<std::size_t> draw_heap_at;
   bool audit_allocator = false;
+  bool audit_gradients = false;
   /// Of the device, in bytes.
   std::optional<std::int64_t> memory;
   /// Allocations [first, second) fail. The iteration that meets one is given up; the next runs unhindered.

@@ -44,6 +44,15 @@ struct AllocatorState {
   std::int64_t requested = 0, allocated = 0, reserved = 0, blocks = 0;
 };
 
+/// How a backward pass's result changes along one direction of one input of an op.
+struct Slope {
+  Op op = Op::Clone;
+  std::size_t sample = 0;
+  double computed = 0;     ///< by the target's derivative
+  double differenced = 0;  ///< by running the op again
+  double uncertainty = 0;  ///< of that: from rounding, and from the op's curvature within the step
+};
+
 /// All that is known of one run. Invariants read nothing else.
 struct Trace {
   /// One for every statement until there are many, and one for the end of every iteration.
@@ -62,6 +71,9 @@ struct Trace {
 
   Figures teardown;  ///< what is left with all variables dropped
   std::vector<AllocatorState> allocator;
+  /// A bit for each kind of situation in which the run allocated. Campaigns fail the rare ones first.
+  std::uint32_t allocation_situations = 0;
+  std::vector<Slope> slopes;
   std::optional<loop::HeapGraph> heap;  ///< if the plan asks for it
   std::vector<std::string> carried;     ///< with the heap: the variables that pass a value between iterations
 };

@@ -103,7 +103,6 @@ void add_binary(Library& library) {
 }
 
 void add_copies(Library& library) {
-  constexpr auto kTensor = Type::Tensor;
   library.tensor_function("clone", "input", [](Call& c) { return run(c.in, Op::Clone, {c.tensor()}); });
   library.method({kTensor}, "contiguous", "self", [](Call& c) { return run(c.in, Op::Contiguous, {c[0]}); });
   library.mutator({kTensor}, "zero_", "self",

@@ -7,6 +7,8 @@
 
 namespace leakloop::loop {
 
+constexpr auto kTensor = Type::Tensor;
+
 /// Notes whatever the machine records during its life, for the operations that must record nothing.
 class Unrecorded {
  public:
