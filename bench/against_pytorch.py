@@ -1,25 +1,25 @@
-"""Times leakloop and eager PyTorch side by side, on one thread. Run it with a Python that has PyTorch."""
+"""leakloop and eager PyTorch side by side, on one thread."""
 
-import argparse
 import ast
+import gc
 import json
-import os
-import subprocess
 import time
 import warnings
-from pathlib import Path
+from argparse import Namespace
+from statistics import median
 
-import torch
+from bench.programs import PATTERNS, run_program, timed
 
-ROOT = Path(__file__).resolve().parent.parent
-PROGRAMS = ROOT / "build/bin"
-REPEATS = 3
+GENERATED_LOOPS = 3000
 
 
-def run_program(name: str, *arguments: object) -> str:
-    command = [str(PROGRAMS / name), *map(str, arguments)]
-    environment = {**os.environ, "OPENBLAS_NUM_THREADS": "1"}
-    return subprocess.run(command, stdout=subprocess.PIPE, text=True, env=environment, check=True).stdout
+def prepare_pytorch() -> None:
+    import torch
+
+    torch.set_num_threads(1)
+    warnings.simplefilter("ignore")
+    gc.disable()  # its pauses would count against PyTorch
+    print(f"PyTorch {torch.__version__}")
 
 
 def time_on_pytorch(source: str, iterations: int) -> float:
@@ -34,50 +34,36 @@ def time_on_pytorch(source: str, iterations: int) -> float:
     return time.perf_counter() - start
 
 
-def compare_cpu_device(name: str) -> None:
-    """leakloop's time is that of the whole process, with parsing and the model."""
-    path = ROOT / "corpus/patterns" / name
-    ours, theirs = [], []
-    for _ in range(REPEATS):
-        start = time.perf_counter()
-        report = json.loads(run_program("leakloop", "check", "--json", "--device", "cpu", path))
-        ours.append(time.perf_counter() - start)
-        theirs.append(time_on_pytorch(path.read_text(), report["iterations"]))
-    ratio = min(ours) / min(theirs)
-    print(f"{name}: leakloop {min(ours):.3f} s, PyTorch {min(theirs):.3f} s, ratio {ratio:.2f}")
+def cpu_device(_: Namespace) -> None:
+    """The cpu device against PyTorch, on two patterns at full size."""
+    prepare_pytorch()
+    for name, repeats in [("gru_detached.py", 5), ("function_applied_twice.py", 1)]:
+        ours, theirs = [], []
+        for _repeat in range(repeats):
+            report, seconds = timed("check", "--device", "cpu", PATTERNS / name)
+            ours.append(seconds)
+            theirs.append(time_on_pytorch((PATTERNS / name).read_text(), report["iterations"]))
+        print(
+            f"{name}: leakloop {min(ours):.2f} s, PyTorch {min(theirs):.2f} s, ratio {min(ours) / min(theirs):.2f}"
+        )
 
 
-def compare_generated_loops(count: int) -> None:
-    samples = [json.loads(line) for line in run_program("leakloop-sample", 0, count).splitlines()]
-    ours = theirs = 0.0
-    compared = 0
-    for sample in samples:
+def throughput(_: Namespace) -> None:
+    """Generating, running and checking loops on meta, against PyTorch merely running them."""
+    prepare_pytorch()
+    times = []
+    for line in run_program("leakloop-sample", 0, GENERATED_LOOPS).splitlines():
+        sample = json.loads(line)
         if sample["verdict"] not in ("steady", "grows"):
             continue
         try:
-            time_on_pytorch(sample["loop"], 1)  # the first use of an op loads code
-            theirs += time_on_pytorch(sample["loop"], len(sample["bytes"]))
+            # The better of two, because the first use of an op loads code.
+            theirs = min(time_on_pytorch(sample["loop"], len(sample["bytes"])) for _repeat in range(2))
         except RuntimeError:
             continue
-        ours += sample["seconds"]
-        compared += 1
+        times.append((sample["seconds"], theirs))
+    ours, theirs = map(sum, zip(*times, strict=True))
     print(
-        f"{compared} generated loops: leakloop generates, runs and checks {compared / ours:.0f} a second, "
-        f"PyTorch runs {compared / theirs:.0f}, ratio {theirs / ours:.2f}"
+        f"{len(times):,} loops: leakloop {len(times) / ours:,.0f} a second, PyTorch {len(times) / theirs:,.0f}; "
+        f"ratio {theirs / ours:.1f}, and {median(b / a for a, b in times):.1f} for the median loop"
     )
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--loops", type=int, default=2000, help="how many loops to generate")
-    arguments = parser.parse_args()
-    torch.set_num_threads(1)
-    warnings.simplefilter("ignore")
-    print(f"PyTorch {torch.__version__}")
-    for name in ["gru_detached.py", "function_applied_twice.py"]:
-        compare_cpu_device(name)
-    compare_generated_loops(arguments.loops)
-
-
-if __name__ == "__main__":
-    main()

@@ -15,7 +15,9 @@ namespace leakloop {
 namespace {
 
 void sample(std::uint64_t seed, Target& target) {
-  const CheckOptions options{.budget = loop::Budget::for_campaigns(), .invariants = Invariants::standard().without(Invariant::Allocator), .explain_growth = false};
+  const CheckOptions options{.budget = loop::Budget::for_campaigns(),
+                             .invariants = Invariants::standard().without(Invariant::Allocator),
+                             .explain_growth = false};
   const auto start = std::chrono::steady_clock::now();
   auto [program, prediction] = generate::generate(seed);
   const Report report = check(program, std::move(prediction), target, options);

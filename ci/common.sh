@@ -97,3 +97,13 @@ use_python_tools() {
   "$folder/bin/pip" install --quiet --disable-pip-version-check "$@"
   PATH=$folder/bin:$PATH
 }
+
+# Puts a Python with the PyTorch that the recorded figures are from first on the path. $LEAKLOOP_PYTHON names one
+# that is already there.
+use_pytorch() {
+  if [[ -n ${LEAKLOOP_PYTHON:-} ]]; then
+    PATH=$(dirname "$LEAKLOOP_PYTHON"):$PATH
+  else
+    use_python_tools torch==2.14.1 numpy
+  fi
+}

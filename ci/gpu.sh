@@ -16,7 +16,7 @@ if [[ ${1:-} == --pack ]]; then
   mkdir -p "$folder/bin" "$folder/lib/leakloop"
   cp "$root"/build/bin/{leakloop,leakloop-tests-release} "$folder/bin"
   cp "$root/build/lib/leakloop/cuda.so" "$folder/lib/leakloop"
-  ldd "$folder/bin/leakloop" | awk '/fmt|blas|gfortran|quadmath/ { print $3 }' | xargs cp -L -t "$folder/lib"
+  ldd "$folder/bin/leakloop" | awk '/fmt|mimalloc|blas|gfortran|quadmath/ { print $3 }' | xargs cp -L -t "$folder/lib"
   exit
 fi
 

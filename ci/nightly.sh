@@ -20,6 +20,8 @@ stage_fuzz() {
 
 stage_prop() { ./leakloop prop --device cpu --runs 1000000 --jobs "$(nproc)"; }
 
+stage_coverage() { ci/coverage.sh; }
+
 stage_gcc() {
   cmake --preset gcc >/dev/null
   ninja -C build-gcc leakloop
@@ -28,7 +30,7 @@ stage_gcc() {
 
 build all
 stages=("$@")
-((${#stages[@]} > 0)) || stages=(full_size fuzz prop gcc)
+((${#stages[@]} > 0)) || stages=(full_size fuzz prop coverage gcc)
 for stage in "${stages[@]}"; do
   declare -F "stage_$stage" >/dev/null || { say "there is no stage '$stage'" && exit 2; }
   say "stage $stage"

@@ -41,6 +41,8 @@ fs::path default_corpus() {
 
 int check_files(const Options& options) {
   const std::unique_ptr<Target> target = engine_target(options.engine(options.thorough ? "cpu" : "meta"));
+  if (options.thorough && options.device == "meta")
+    fmt::print(stderr, "meta computes nothing, so gradients are not checked\n");
   std::vector<int> codes;
   for (const std::string& path : options.paths) {
     try {

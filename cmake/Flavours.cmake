@@ -1,6 +1,10 @@
 # The libraries are compiled twice: "release" for the command line, and "sanitized" (ASan, UBSan and
 # libFuzzer's edge counters) for the fuzzers and a second copy of the tests.
 
+set(LEAKLOOP_SANITIZER_FLAGS "-fsanitize=address,undefined -fno-sanitize=vptr,function -fno-sanitize-recover=all"
+  CACHE STRING "What the sanitized flavour is compiled and linked with")
+set(LEAKLOOP_FUZZING_ENGINE -fsanitize=fuzzer CACHE STRING "What the fuzzers are linked with")
+
 add_library(flavour_common INTERFACE)
 target_include_directories(flavour_common INTERFACE ${PROJECT_SOURCE_DIR})
 target_compile_options(flavour_common INTERFACE -Wall -Wextra -Wno-missing-field-initializers)
@@ -12,11 +16,11 @@ set(LEAKLOOP_FLAVOURS release)
 if(LEAKLOOP_SANITIZED AND CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
   add_library(flavour_sanitized INTERFACE)
   target_link_libraries(flavour_sanitized INTERFACE flavour_common)
+  separate_arguments(flags UNIX_COMMAND "${LEAKLOOP_SANITIZER_FLAGS}")
   # Edge counters alone: comparison tracing and stack depth would cost speed, and make runs depend on addresses.
   target_compile_options(flavour_sanitized INTERFACE
-    -O1 -gline-tables-only -fno-omit-frame-pointer -fsanitize=address,undefined -fno-sanitize=vptr,function
-    -fno-sanitize-recover=all -fsanitize-coverage=inline-8bit-counters,pc-table)
-  target_link_options(flavour_sanitized INTERFACE -fsanitize=address,undefined)
+    -O1 -gline-tables-only -fno-omit-frame-pointer ${flags} -fsanitize-coverage=inline-8bit-counters,pc-table)
+  target_link_options(flavour_sanitized INTERFACE ${flags})
   list(APPEND LEAKLOOP_FLAVOURS sanitized)
 elseif(LEAKLOOP_SANITIZED)
   message(STATUS "leakloop: building without the fuzzers, which need Clang")

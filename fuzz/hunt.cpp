@@ -58,7 +58,8 @@ Report Hunter::examine(const loop::Program& program, model::Prediction predictio
   ++loops_;
   raised_ += static_cast<int>(report.expected == Verdict::Error);
   if (hunt_.growth) return report;
-  if (samples_failures(report)) check_further(program, *target_, Invariant::AllocationFailure, options, report);
+  if (samples_failures(report))
+    check_further(program, *target_, Invariant::AllocationFailure, options, report);
   if (loops_ % kGradientShare == 0 && std::ranges::any_of(report.trace.samples, &Sample::ran_backward))
     check_further(program, *target_, Invariant::Gradients, options, report);
   return report;
@@ -75,8 +76,10 @@ bool Hunter::samples_failures(const Report& report) {
   bool is_rare = false;
   for (std::size_t i = 0; i < situations.size(); ++i) is_rare |= situations[i] && failed_in_[i] < kRareBelow;
   if (credit_ <= 0 && !is_rare) return false;
-  for (std::size_t i = 0; i < situations.size(); ++i) failed_in_[i] += static_cast<int>(situations[i] && failed_in_[i] < kRareBelow);
-  const std::int64_t one_run = 3 * (usage.operations + report.prediction.trace.last.elements / 100) / iterations;
+  for (std::size_t i = 0; i < situations.size(); ++i)
+    failed_in_[i] += static_cast<int>(situations[i] && failed_in_[i] < kRareBelow);
+  const std::int64_t one_run =
+      3 * (usage.operations + report.prediction.trace.last.elements / 100) / iterations;
   credit_ -= kFailureShare * to_fail * one_run;
   return true;
 }

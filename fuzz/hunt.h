@@ -71,7 +71,7 @@ class Hunter {
   std::vector<Event> unsent_;
   std::int64_t loops_ = 0;
   std::int64_t raised_ = 0;
-  std::int64_t credit_ = 0;  ///< work that failing allocations may spend
+  std::int64_t credit_ = 0;          ///< work that failing allocations may spend
   std::array<int, 32> failed_in_{};  ///< how many loops had allocations failed, for each situation
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
   double last_sent_ = 0;

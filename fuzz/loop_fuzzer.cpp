@@ -11,7 +11,7 @@
 namespace leakloop::fuzz {
 namespace {
 
-constexpr std::int64_t kMaxOperationsToKeep = 120;
+constexpr std::int64_t kMaxOperationsToKeep = 200;
 constexpr std::int64_t kElementsPerOperation = 10'000;
 
 /// libFuzzer treats these like edge counters.
@@ -54,9 +54,12 @@ std::size_t deliver(const std::string& mutant, std::uint8_t* out, std::size_t ol
 }
 
 Report examine(const loop::Program& program) {
-  if (const std::string& pinned = hunter().hunt().pinned; !pinned.empty()) return hunter().re_examine(program, pinned);
+  if (const std::string& pinned = hunter().hunt().pinned; !pinned.empty())
+    return hunter().re_examine(program, pinned);
   const loop::Budget budget = loop::Budget::for_campaigns();
-  return hunter().examine(program, model::predict(program, {.iterations = budget.iterations, .budget = budget, .draw_heap_at = Plan::kEnd}));
+  return hunter().examine(
+      program, model::predict(
+                   program, {.iterations = budget.iterations, .budget = budget, .draw_heap_at = Plan::kEnd}));
 }
 
 int test_one(std::string_view text) {

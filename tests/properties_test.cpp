@@ -3,11 +3,11 @@
 #include <cstring>
 
 #include "engine/core/defects.h"
-#include "engine/devices/device.h"
 #include "properties/generate/property.h"
 #include "properties/loop/printer.h"
 #include "properties/loop/walk.h"
 #include "properties/shrink/shrink.h"
+#include "properties/targets/metered_device.h"
 #include "tests/support.h"
 
 namespace leakloop::tests {
@@ -19,7 +19,8 @@ std::uint64_t setting(const char* name, std::uint64_t otherwise) {
 }
 
 /// A shrunk loop that breaks one of the invariants, if there is one among `runs`.
-std::optional<Counterexample> search(Invariants invariants, const std::unique_ptr<Target>& target, std::uint64_t seed, int runs) {
+std::optional<Counterexample> search(Invariants invariants, const std::unique_ptr<Target>& target,
+                                     std::uint64_t seed, int runs) {
   const CheckOptions options{
       .budget = loop::Budget::for_campaigns(), .invariants = invariants, .explain_growth = false};
   const auto property = [&](const generate::Specimen& specimen) {
@@ -32,11 +33,9 @@ std::optional<Counterexample> search(Invariants invariants, const std::unique_pt
 }
 
 /// A cpu on which freeing a block wipes the start of the one before, as if a tensor had been freed too early.
-class Forgetful final : public engine::Device {
+class Forgetful final : public MeteredDevice {
  public:
-  std::string name() const override { return "forgetful"; }
-  std::byte* allocate(std::int64_t bytes) override { return cpu_->allocate(bytes); }
-  void release(std::byte* memory, std::int64_t bytes) noexcept override { cpu_->release(memory, bytes); }
+  Forgetful() : MeteredDevice(engine::cpu_device()) {}
   void set_accessible(std::byte* memory, std::int64_t /*bytes*/, bool accessible) noexcept override {
     if (accessible) {
       live_.insert(memory);
@@ -44,14 +43,8 @@ class Forgetful final : public engine::Device {
       std::memset(memory - 512, 0, 4);
     }
   }
-  std::byte* scratch(std::int64_t bytes) override { return cpu_->scratch(bytes); }
-  void launch(const engine::kernels::Kernel& kernel) override { cpu_->launch(kernel); }
-  void gemm(const engine::Gemm& gemm) override { cpu_->gemm(gemm); }
-  void read(void* host, const std::byte* memory, std::int64_t bytes) override { cpu_->read(host, memory, bytes); }
-  void write(std::byte* memory, const void* host, std::int64_t bytes) override { cpu_->write(memory, host, bytes); }
 
  private:
-  std::shared_ptr<engine::Device> cpu_ = engine::cpu_device();
   std::set<std::byte*> live_;
 };
 
@@ -73,7 +66,8 @@ TEST_P(InvariantProperty, Holds) {
 
 TEST_P(InvariantProperty, CanFail) {
   const std::string& defect = GetParam().defect;
-  const auto broken = defect.empty() ? engine_target_on(std::make_shared<Forgetful>()) : engine_target({"cpu", {defect}});
+  const auto broken =
+      defect.empty() ? engine_target_on(std::make_shared<Forgetful>()) : engine_target({"cpu", {defect}});
   const auto found = search(Invariants::only(GetParam().invariant), broken, 1, 5000);
   ASSERT_TRUE(found);
   EXPECT_TRUE(found->signature.starts_with(name_of(GetParam().invariant))) << found->signature;
@@ -86,7 +80,8 @@ INSTANTIATE_TEST_SUITE_P(Each, InvariantProperty,
                                          Subject{Invariant::NoGrad, 500, "no-grad-records"},
                                          Subject{Invariant::Backward, 500, "backward-keeps-saved"},
                                          Subject{Invariant::Allocator, 500, "no-coalesce"},
-                                         Subject{Invariant::AllocationFailure, 25, "oom-unwind"}, Subject{Invariant::Gradients, 500, ""}),
+                                         Subject{Invariant::AllocationFailure, 25, "oom-unwind"},
+                                         Subject{Invariant::Gradients, 500, ""}),
                          [](const auto& subject) { return identifier(name_of(subject.param.invariant)); });
 
 class PlantedDefect : public testing::TestWithParam<engine::DefectInfo> {};
@@ -94,7 +89,8 @@ class PlantedDefect : public testing::TestWithParam<engine::DefectInfo> {};
 TEST_P(PlantedDefect, IsFoundAndShrunkToWhatTheHealthyEnginePasses) {
   const Invariants invariants =
       GetParam().defect == engine::Defect::OomUnwind ? Invariants::all() : Invariants::standard();
-  const auto found = search(invariants, engine_target({.defects = {std::string(GetParam().name)}}), 1, 20'000);
+  const auto found =
+      search(invariants, engine_target({.defects = {std::string(GetParam().name)}}), 1, 20'000);
   ASSERT_TRUE(found);
   const std::string text = loop::print(found->loop);
   EXPECT_LE(loop::count_statements(found->loop), 10) << text;

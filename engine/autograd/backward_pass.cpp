@@ -43,6 +43,9 @@ Tensors BackwardPass::run(std::vector<Seed> seeds, std::span<const Edge> wanted)
     Task& task = *ready_.top().second;
     ready_.pop();
     execute(task, wanted, results);
+    // The figures between statements would never show this, but the peak would rise with the depth of the
+    // graph.
+    if (!task.grads.empty()) throw std::logic_error("a backward pass keeps a gradient that it has passed on");
   }
   return results;
 }

@@ -4,7 +4,8 @@
 
 namespace leakloop::engine {
 
-/// While it is `AutogradState::observer`, is shown the values that go through the graph. It must keep no tensor.
+/// While it is `AutogradState::observer`, is shown the values that go through the graph. It must keep no
+/// tensor.
 class Observer {
  public:
   virtual ~Observer() = default;

@@ -101,6 +101,7 @@ CachingAllocator::Handle CachingAllocator::reserve(std::int64_t size, std::int64
     memory = ask();
   }
   if (memory == nullptr) {
+    notify(Event::Kind::OutOfMemory, nullptr, requested);
     throw OutOfMemory(
         fmt::format("out of memory on {}: {} B more were asked for, with {} B live and {} B reserved",
                     device_.name(), requested, stats_.requested.current, stats_.reserved.current));

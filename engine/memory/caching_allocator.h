@@ -57,10 +57,10 @@ class CachingAllocator {
   using Handle = std::list<Block>::iterator;
 
   struct Event {
-    enum class Kind : std::uint8_t { Allocate, Free, Reserve, Release, EmptyCache };
+    enum class Kind : std::uint8_t { Allocate, Free, Reserve, Release, EmptyCache, OutOfMemory };
     Kind kind;
     const std::byte* address;
-    std::int64_t bytes;  ///< for Reserve, those of the request that needs the segment
+    std::int64_t bytes;  ///< for Reserve and OutOfMemory, those of the request that needs the segment
   };
 
   explicit CachingAllocator(Device& device, Defects defects = {}) : device_(device), defects_(defects) {}

@@ -61,7 +61,8 @@ Tensors OpNode::backward(Tensors grads, const std::vector<bool>& needed) {
     if (needed[i]) results[i] = definition_of(op_).derivative({*this, attrs_, values, grads[0], i, joined});
     if (op_ == Op::Cat) joined += inputs[i].sizes[std::get<Along>(attrs_).dim];
   }
-  if (Observer* observer = context().autograd().observer) observer->differentiated(*this, grads[0], values, results);
+  if (Observer* observer = context().autograd().observer)
+    observer->differentiated(*this, grads[0], values, results);
   return results;
 }
 

@@ -125,6 +125,8 @@ Report check(const loop::Program& program, model::Prediction prediction, Target&
   if (!model.exhausted || model.stopped_in >= 0) {  // or not even the set-up is within the budget
     report.trace = target.run(program, plan);
     breach = worst_breach({report.prediction, model, report.trace}, options.invariants);
+    if (!breach && plan.audit_allocator)
+      breach = check_allocator_under_pressure(program, target, plan, report.trace);
   }
   measure(report);
   if (breach) {
@@ -138,8 +140,8 @@ Report check(const loop::Program& program, model::Prediction prediction, Target&
   return report;
 }
 
-void check_further(const loop::Program& program, Target& target, Invariant costly, const CheckOptions& options,
-                   Report& report) {
+void check_further(const loop::Program& program, Target& target, Invariant costly,
+                   const CheckOptions& options, Report& report) {
   if (report.verdict == Verdict::Undecided || is_bug(report.verdict)) return;
   const Plan plan = plan_for(report, options);
   const Breach breach = costly == Invariant::Gradients

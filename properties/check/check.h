@@ -41,8 +41,10 @@ struct Report {
 /// Throws Refusal if the loop steps outside the language.
 Report check(const loop::Program& program, Target& target, const CheckOptions& options = {});
 /// The same where the model has already run, with the same budget.
-Report check(const loop::Program& program, model::Prediction prediction, Target& target, const CheckOptions& options);
+Report check(const loop::Program& program, model::Prediction prediction, Target& target,
+             const CheckOptions& options);
 /// Adds one of the costly invariants to a report, unless that is undecided or has a bug already.
-void check_further(const loop::Program& program, Target& target, Invariant costly, const CheckOptions& options, Report& report);
+void check_further(const loop::Program& program, Target& target, Invariant costly,
+                   const CheckOptions& options, Report& report);
 
 }  // namespace leakloop

@@ -5,9 +5,10 @@
 
 namespace leakloop {
 
-Target& Replayer::target_with(const std::vector<std::string>& defects) {
-  std::unique_ptr<Target>& target = targets_[defects];
-  if (!target) target = engine_target({options_.device, defects.empty() ? options_.defects : defects});
+Target& Replayer::target_with(const std::vector<std::string>& defects, bool needs_arithmetic) {
+  const std::string device = needs_arithmetic && options_.device == "meta" ? "cpu" : options_.device;
+  std::unique_ptr<Target>& target = targets_[{defects, device}];
+  if (!target) target = engine_target({device, defects.empty() ? options_.defects : defects});
   return *target;
 }
 
@@ -18,16 +19,17 @@ std::optional<std::string> Replayer::replay(const std::filesystem::path& path) {
     const std::optional<Header> header = read_header(text);
     const loop::Program program = loop::compile(loop::parse(text));
     const CheckOptions options = options_for(header ? header->signature : "", {.explain_growth = false});
+    const bool needs_arithmetic = options.invariants.has(Invariant::Gradients);
 
     // Without a header, the model says what is correct.
-    const Report report = check(program, target_with({}), options);
+    const Report report = check(program, target_with({}, needs_arithmetic), options);
     const Verdict wanted = header ? header->verdict : report.expected;
     if (report.verdict != wanted) {
       return problem(fmt::format("expected {}, got {}{}{}", name_of(wanted), name_of(report.verdict),
                                  report.message.empty() ? "" : ": ", report.message));
     }
     if (!header || header->defects.empty()) return std::nullopt;
-    const Report planted = check(program, target_with(header->defects), options);
+    const Report planted = check(program, target_with(header->defects, needs_arithmetic), options);
     if (planted.signature == header->signature) return std::nullopt;
     return problem(fmt::format("with {} on, expected the signature '{}', got {} '{}'", header->defects[0],
                                header->signature, name_of(planted.verdict), planted.signature));

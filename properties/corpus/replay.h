@@ -18,10 +18,10 @@ class Replayer {
   std::optional<std::string> replay(const std::filesystem::path& path);
 
  private:
-  Target& target_with(const std::vector<std::string>& defects);
+  Target& target_with(const std::vector<std::string>& defects, bool needs_arithmetic = false);
 
   EngineOptions options_;
-  std::map<std::vector<std::string>, std::unique_ptr<Target>> targets_;
+  std::map<std::pair<std::vector<std::string>, std::string>, std::unique_ptr<Target>> targets_;
 };
 
 }  // namespace leakloop

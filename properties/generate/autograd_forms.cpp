@@ -53,7 +53,27 @@ void take_gradient(Draft& d) {
   d.declare({name, Kind::Tensor, input.shape, options.find("create_graph") != Text::npos});
 }
 
+/// A gradient of one of an expression's parameters; under `create_graph`, a penalty on it is trained in turn.
+void differentiate_expression(Draft& d) {
+  if (!d.recording) return;
+  const Dims shape = d.shape();
+  const Text root = d.tracked_tensor(shape) + d.random.of({".sum()", ".tanh().sum()", ".exp().mean()"});
+  const Variable* used =
+      d.find([&](const Variable& v) { return v.parameter && root.find(v.name) != Text::npos; });
+  if (used == nullptr) return d.line(root + ".backward()");
+  const bool twice = d.has(Feature::CreateGraph);
+  const Variable gradient{d.fresh_name("g"), Kind::Tensor, used->shape, twice};
+  d.line(fill("($,) = torch.autograd.grad($, $$)",
+              {gradient.name, root, used->name, twice ? ", create_graph=True" : backward_options(d)}));
+  d.declare(gradient);
+  if (twice) d.line(fill("($ * $).sum().backward()", {gradient.name, d.tracked_tensor(gradient.shape)}));
+}
+
 void change_grad(Draft& d) {
+  if (d.random.percent(15)) {
+    const Variable any = d.some_tracked();
+    return d.line(fill("$.grad = $", {any.name, d.constant(any.shape)}));
+  }
   const Variable leaf = d.some_parameter();
   const Text& w = leaf.name;
   if (d.random.percent(40)) return d.line(w + ".grad = None");
@@ -144,6 +164,8 @@ std::span<const StatementForm> autograd_forms() {
       {Feature::Backward, 14, backward},
       {Feature::Backward, 2, take_gradient},
       {Feature::CreateGraph, 3, take_gradient},
+      {Feature::Backward, 4, differentiate_expression},
+      {Feature::CreateGraph, 6, differentiate_expression},
       {Feature::GradAttribute, 6, change_grad},
       {Feature::GradAttribute, 3, retain_grad},
       {Feature::FreshLeaves, 4, make_leaf},

@@ -64,11 +64,12 @@ Text custom_function(Draft& d, S shape) {
       d.line("@staticmethod");
       d.block(outputs == 1 ? "def backward(ctx, g)" : "def backward(ctx, g, h)", [&] {
         const bool reads = !saved.empty() && d.random.percent(80);
-        if (reads) d.line("s, *others = ctx.saved_tensors");
+        for (int count = reads ? d.random.of({1, 1, 1, 2}) : 0; count > 0; --count)
+          d.line("s, *others = ctx.saved_tensors");
         if (d.has(Feature::Exceptions) && d.random.percent(10))
           d.block("if " + d.condition(), [&] { d.line("raise RuntimeError"); });
-        d.line(fill("return $, $",
-                    {reads ? "g * s" : "g", d.random.of({"None", "g", outputs == 1 ? "g * 2" : "h"})}));
+        d.line(fill("return $, $", {reads ? "g * s" : "g", d.random.of({"None", "None, None", "g", "g",
+                                                                        outputs == 1 ? "g * 2" : "h"})}));
       });
     });
   });
@@ -76,7 +77,12 @@ Text custom_function(Draft& d, S shape) {
     return fill("$.apply($, $)$",
                 {name, first, d.tensor(shape), outputs == 1 ? "" : d.random.of({"[0]", "[1]"})});
   };
-  const Text once = apply(fill(d.has(Feature::InPlace) ? "$.clone()" : "$", {d.tensor(shape)}));
+  const Variable* own = d.find([&](const Variable& v) {
+    return v.kind == Variable::Kind::Tensor && v.shape == shape && !v.parameter;
+  });
+  const Text once = apply(own != nullptr && d.random.percent(50)
+                              ? d.use(*own)
+                              : fill(d.has(Feature::InPlace) ? "$.clone()" : "$", {d.tensor(shape)}));
   return d.random.percent(35) ? apply(once) : once;
 }
 

@@ -60,7 +60,7 @@ void accumulate(Draft& d) { update(d, some_state(d, d.random.percent(60) ? Dims{
 
 void change_in_place(Draft& d) {
   // Now and then one that PyTorch refuses to change.
-  const bool risky = d.has(Feature::Exceptions) && d.random.percent(20);
+  const bool risky = d.random.percent(d.has(Feature::Exceptions) ? 30 : 5);
   Variable target = risky ? d.some_tensor() : d.some_writable();
   const auto write = [&] {
     if (d.has(Feature::Views) && d.random.percent(60)) {

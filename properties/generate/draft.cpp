@@ -7,18 +7,19 @@ using Kind = Variable::Kind;
 
 constexpr int kMaxDepth = 3;
 constexpr int kMaxIndent = 3;
+constexpr int kStress = 5;
 
 /// Draws by weight from the forms whose feature is on.
 template <class Form>
 const Form& draw(Draft& draft, std::initializer_list<std::span<const Form>> tables) {
   int total = 0;
   for (const auto& table : tables) {
-    for (const Form& form : table) total += draft.has(form.feature) ? form.weight : 0;
+    for (const Form& form : table) total += draft.emphasis(form.feature) * form.weight;
   }
   int left = draft.random.between(1, total);
   for (const auto& table : tables) {
     for (const Form& form : table) {
-      left -= draft.has(form.feature) ? form.weight : 0;
+      left -= draft.emphasis(form.feature) * form.weight;
       if (left <= 0) return form;
     }
   }
@@ -54,7 +55,16 @@ Draft::Draft(Random& source, std::vector<Variable> scope, loop::Names taken, Tex
                          feature == static_cast<unsigned>(Feature::Carry);
     if (random.percent(central ? 60 : density)) features_ |= std::uint64_t{1} << feature;
   }
+  for (Feature& feature : stressed_) {
+    feature = static_cast<Feature>(random.below(static_cast<std::size_t>(Feature::Count)));
+    features_ |= std::uint64_t{1} << static_cast<unsigned>(feature);
+  }
   for (std::int64_t& size : sizes_) size = random.percent(1) ? random.of({0, 33, 130}) : random.between(1, 4);
+}
+
+int Draft::emphasis(Feature feature) const {
+  if (feature == stressed_[0] || feature == stressed_[1]) return kStress;
+  return has(feature) ? 1 : 0;
 }
 
 Dims Draft::shape() {

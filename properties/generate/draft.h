@@ -57,6 +57,9 @@ class Draft {
 
   Addition take() { return std::exchange(addition_, {}); }
   bool has(Feature feature) const { return ((features_ >> static_cast<unsigned>(feature)) & 1U) != 0; }
+  /// By how much its forms' weights are multiplied. Each loop stresses two features, so that every pair
+  /// meets.
+  int emphasis(Feature feature) const;
 
   // Expressions. Each may stand before a `.` or beside any operator.
 
@@ -126,6 +129,7 @@ class Draft {
   Text adapt(const Variable& variable, const Dims& shape);
 
   std::uint64_t features_ = 1;
+  std::array<Feature, 2> stressed_{};
   std::array<std::int64_t, 3> sizes_{};
   std::vector<Variable> scope_;
   loop::Names taken_;

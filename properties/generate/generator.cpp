@@ -111,7 +111,8 @@ Specimen repair(loop::Loop loop, Random& random) {
     try {
       program = loop::compile(std::move(loop));
       model::Prediction prediction = predict_briefly(*program);
-      if (!prediction.trace.error || may_raise || round >= kRepairs) return {std::move(*program), std::move(prediction)};
+      if (!prediction.trace.error || may_raise || round >= kRepairs)
+        return {std::move(*program), std::move(prediction)};
       const Raised& error = *prediction.trace.error;
       loop = std::move(program->loop);
       if (random.percent(75) && retain_graph_at(loop, error.line)) continue;

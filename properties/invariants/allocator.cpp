@@ -26,8 +26,17 @@ std::optional<std::string> audit_segment(const AllocatorState& state,
     after_free = is_free;
   }
   if (end != segment.size) return "blocks do not tile their segment";
-  if (state.occasion == Occasion::AfterEmptyCache && segment.blocks.size() == 1 && after_free) {
-    return "empty_cache keeps a free segment";
+  if (segment.blocks.size() == 1 && after_free) {
+    if (state.occasion == Occasion::AfterEmptyCache) return "empty_cache keeps a free segment";
+    if (state.occasion == Occasion::OutOfMemory) return "out of memory with a free segment";
+  }
+  return std::nullopt;
+}
+
+Breach audit_all(const Trace& trace) {
+  for (const AllocatorState& state : trace.allocator) {
+    if (const auto problem = audit(state))
+      return Violation{Invariant::Allocator, false, state.sample, *problem, *problem};
   }
   return std::nullopt;
 }
@@ -49,16 +58,21 @@ std::optional<std::string> audit(const AllocatorState& state) {
   const auto totals = [](const AllocatorState& of) {
     return std::tuple(of.requested, of.allocated, of.reserved, of.blocks);
   };
+  if (state.taken.value_or(sum.reserved) != sum.reserved) return "a segment is not given back to the device";
   if (totals(sum) != totals(state)) return "the statistics do not add up";
   return std::nullopt;
 }
 
-Breach check_allocator(const Evidence& evidence) {
-  for (const AllocatorState& state : evidence.target.allocator) {
-    if (const auto problem = audit(state))
-      return Violation{Invariant::Allocator, false, state.sample, *problem, *problem};
-  }
-  return std::nullopt;
+Breach check_allocator(const Evidence& evidence) { return audit_all(evidence.target); }
+
+Breach check_allocator_under_pressure(const loop::Program& program, Target& target, Plan plan,
+                                      const Trace& unhindered) {
+  // With one small segment there is nothing to release; with many large ones, another run takes too long.
+  const std::int64_t peak = unhindered.last.peak_reserved_bytes;
+  if (peak <= 2 * kLargestSmallRequest || peak > 128 * kLargestSmallRequest) return std::nullopt;
+  plan.memory = peak - 1;
+  plan.iterations = std::min(plan.iterations, 2);
+  return audit_all(target.run(program, plan));
 }
 
 }  // namespace leakloop

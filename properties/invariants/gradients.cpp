@@ -20,11 +20,12 @@ Breach check_gradients(const loop::Program& program, Target& target, const Plan&
     // An op that overflowed, or left its domain, has no slope to compare.
     const double gap = std::abs(slope.computed - slope.differenced);
     if (!std::isfinite(gap + slope.uncertainty) || gap <= slope.uncertainty) continue;
-    return Violation{Invariant::Gradients, false, slope.sample,
-                     fmt::format("the gradient of {} predicts a change of {:.4g}, and finite differences give "
-                                 "{:.4g}, to within {:.2g}",
-                                 name_of(slope.op), slope.computed, slope.differenced, slope.uncertainty),
-                     fmt::format("a wrong gradient of {}", name_of(slope.op))};
+    return Violation{
+        Invariant::Gradients, false, slope.sample,
+        fmt::format("the gradient of {} predicts a change of {:.4g}, and finite differences give "
+                    "{:.4g}, to within {:.2g}",
+                    name_of(slope.op), slope.computed, slope.differenced, slope.uncertainty),
+        fmt::format("a wrong gradient of {}", name_of(slope.op))};
   }
   return std::nullopt;
 }

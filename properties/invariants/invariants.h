@@ -20,8 +20,9 @@ enum class Invariant : std::uint8_t {
 };
 
 /// In the order of the enumeration, which is that of preference when several break at one statement.
-constexpr auto kInvariantNames = std::to_array<std::string_view>(
-    {"no-grad", "backward", "liveness", "steady-state", "teardown", "allocator", "allocation-failure", "gradients"});
+constexpr auto kInvariantNames =
+    std::to_array<std::string_view>({"no-grad", "backward", "liveness", "steady-state", "teardown",
+                                     "allocator", "allocation-failure", "gradients"});
 
 constexpr std::string_view name_of(Invariant invariant) {
   return kInvariantNames[static_cast<std::size_t>(invariant)];
@@ -73,6 +74,9 @@ Breach check_liveness(const Evidence& evidence);
 Breach check_steady_state(const Evidence& evidence);
 Breach check_teardown(const Evidence& evidence);
 Breach check_allocator(const Evidence& evidence);
+/// Runs the target once more, with a little less memory than it wants.
+Breach check_allocator_under_pressure(const loop::Program& program, Target& target, Plan plan,
+                                      const Trace& unhindered);
 /// What is wrong with one state of an allocator, if anything.
 std::optional<std::string> audit(const AllocatorState& state);
 /// Runs the target once for each allocation that can fail.

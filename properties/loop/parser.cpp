@@ -238,7 +238,8 @@ class Parser : public ExpressionParser {
 };
 
 bool is_range_loop(const Stmt& stmt) {
-  return stmt.kind == Stmt::Kind::For && stmt.exprs[0].kind == Expr::Kind::Name && calls(stmt.exprs[1], "range");
+  return stmt.kind == Stmt::Kind::For && stmt.exprs[0].kind == Expr::Kind::Name &&
+         calls(stmt.exprs[1], "range");
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include "properties/targets/engine_machine.h"
 #include "properties/targets/gradient_audit.h"
+#include "properties/targets/metered_device.h"
 #include "properties/targets/recorder.h"
 
 namespace leakloop {
@@ -12,14 +13,18 @@ using Occasion = AllocatorState::Occasion;
 /// Copies the allocator's state into a trace, for as long as that stays cheap.
 class AllocatorAudit {
  public:
-  AllocatorAudit(engine::Context& context, Trace& trace, bool wanted)
-      : allocator_(context.allocator()), trace_(trace), allowance_(wanted ? kMaxBlocksCopied : 0) {
+  AllocatorAudit(engine::Context& context, const MeteredDevice& device, Trace& trace, bool wanted)
+      : allocator_(context.allocator()),
+        device_(device),
+        trace_(trace),
+        allowance_(wanted ? kMaxBlocksCopied : 0) {
     if (!wanted) return;
     allocator_.observe([this, &context](const engine::CachingAllocator::Event& event) {
       using Kind = engine::CachingAllocator::Event::Kind;
       if (event.kind == Kind::Allocate) note_situation(context.autograd());
       if (event.kind == Kind::Reserve) take(Occasion::BeforeReserving, event.bytes);
       if (event.kind == Kind::EmptyCache) take(Occasion::AfterEmptyCache);
+      if (event.kind == Kind::OutOfMemory) take(Occasion::OutOfMemory);
     });
   }
   AllocatorAudit(const AllocatorAudit&) = delete;
@@ -30,6 +35,7 @@ class AllocatorAudit {
     if (allowance_ <= 0) return;
     trace_.allocator.push_back(state_of(allocator_, occasion, request));
     trace_.allocator.back().sample = trace_.samples.size();
+    trace_.allocator.back().taken = device_.taken();
     allowance_ -= 2 * allocator_.stats().blocks + 8;
   }
 
@@ -46,6 +52,7 @@ class AllocatorAudit {
   }
 
   engine::CachingAllocator& allocator_;
+  const MeteredDevice& device_;
   Trace& trace_;
   std::int64_t allowance_;
   std::int64_t op_ = -1;
@@ -61,7 +68,16 @@ class EngineTarget final : public Target {
 
   Trace run(const loop::Program& program, const Plan& plan) override {
     loop::Heap heap;
-    engine::Context context(device_, defects_);
+    const auto device = std::make_shared<MeteredDevice>(device_);
+    Trace trace = run_in_new_context(program, plan, heap, device);
+    if (!trace.crash && (heap.size() > 0 || device->taken() > 0)) trace.crash = "memory outlives its context";
+    return trace;
+  }
+
+ private:
+  Trace run_in_new_context(const loop::Program& program, const Plan& plan, loop::Heap& heap,
+                           const std::shared_ptr<MeteredDevice>& device) const {
+    engine::Context context(device, defects_);
     engine::CachingAllocator& allocator = context.allocator();
     if (plan.memory) allocator.set_capacity(*plan.memory);
     if (plan.failing_allocations)
@@ -70,7 +86,7 @@ class EngineTarget final : public Target {
     const std::unique_ptr<loop::Machine> machine = make_engine_machine(context, heap);
     Recorder recorder(program, heap, *machine, plan);
     Trace& trace = recorder.trace();
-    AllocatorAudit audit(context, trace, plan.audit_allocator);
+    AllocatorAudit audit(context, *device, trace, plan.audit_allocator);
     std::optional<GradientAudit> gradients;
     if (plan.audit_gradients && device_->computes()) gradients.emplace(context, trace);
     const auto survive = [&](const auto& part) {
@@ -104,7 +120,6 @@ class EngineTarget final : public Target {
     return recorder.finish();
   }
 
- private:
   engine::Defects defects_;
   std::shared_ptr<engine::Device> device_;
 };

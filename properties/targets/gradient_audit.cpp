@@ -80,7 +80,8 @@ bool GradientAudit::is_intact(const Application& application, std::span<const en
 
 engine::Tensor GradientAudit::restore(const Copy& copy) {
   engine::Tensor tensor = engine::Tensor::allocate(scratch_, copy.layout, std::ssize(copy.memory));
-  if (!copy.memory.empty()) scratch_.device().write(tensor.address(), copy.memory.data(), std::ssize(copy.memory));
+  if (!copy.memory.empty())
+    scratch_.device().write(tensor.address(), copy.memory.data(), std::ssize(copy.memory));
   return tensor;
 }
 

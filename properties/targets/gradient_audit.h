@@ -20,8 +20,11 @@ class GradientAudit final : public engine::Observer {
 
   void recording(const engine::Node& node, Op op, std::span<const engine::Tensor> inputs, const Attrs& attrs,
                  bool in_place) override;
-  void overwritten(const engine::Tensor& tensor) override { last_write_[tensor->storage->serial()] = ++writes_; }
-  void differentiated(const engine::Node& node, const engine::Tensor& grad, std::span<const engine::Tensor> saved,
+  void overwritten(const engine::Tensor& tensor) override {
+    last_write_[tensor->storage->serial()] = ++writes_;
+  }
+  void differentiated(const engine::Node& node, const engine::Tensor& grad,
+                      std::span<const engine::Tensor> saved,
                       std::span<const engine::Tensor> results) override;
 
  private:

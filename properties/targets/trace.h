@@ -27,7 +27,7 @@ struct Raised {
 
 /// The allocator's segments and its own account of them, at one moment.
 struct AllocatorState {
-  enum class Occasion : std::uint8_t { Routine, BeforeReserving, AfterEmptyCache };
+  enum class Occasion : std::uint8_t { Routine, BeforeReserving, AfterEmptyCache, OutOfMemory };
   struct Block {
     std::int64_t offset, size, requested;
   };
@@ -42,6 +42,7 @@ struct AllocatorState {
   std::size_t sample = 0;
   std::vector<Segment> segments;
   std::int64_t requested = 0, allocated = 0, reserved = 0, blocks = 0;
+  std::optional<std::int64_t> taken;  ///< from the device, by a count of its own
 };
 
 /// How a backward pass's result changes along one direction of one input of an op.

@@ -6,7 +6,6 @@
 namespace leakloop::loop {
 namespace {
 
-
 /// Calls a function. Unbound `arguments` are filled with those that the machine passes; any others follow.
 class Deferred final : public Callback {
  public:

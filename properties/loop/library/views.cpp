@@ -6,7 +6,6 @@
 namespace leakloop::loop {
 namespace {
 
-
 Value view(Interpreter& in, const Value& tensor, const Dims& sizes) {
   return reshape(in, tensor, sizes, Resize::Mode::View);
 }

@@ -1,0 +1,46 @@
+"""Running what the build made."""
+
+import json
+import os
+import subprocess
+import time
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).resolve().parent.parent
+PROGRAMS = ROOT / "build/bin"
+PATTERNS = ROOT / "corpus/patterns"
+ONE_THREAD = {**os.environ, "OPENBLAS_NUM_THREADS": "1"}
+
+
+def run_program(name: str, *arguments: object) -> str:
+    """Its output. Exit code 2 is a failure; the others are verdicts."""
+    command = [str(PROGRAMS / name), *map(str, arguments)]
+    result = subprocess.run(command, capture_output=True, text=True, env=ONE_THREAD)
+    if result.returncode == 2 and not result.stdout or result.returncode < 0:
+        raise RuntimeError(f"{' '.join(command)} failed:\n{result.stderr}")
+    return result.stdout
+
+
+def leakloop(*arguments: object) -> Any:
+    return json.loads(run_program("leakloop", *arguments, "--json"))
+
+
+def timed(*arguments: object) -> tuple[Any, float]:
+    """With the seconds that the whole process took."""
+    start = time.perf_counter()
+    return leakloop(*arguments), time.perf_counter() - start
+
+
+def defects() -> list[str]:
+    return [line.split()[0] for line in run_program("leakloop", "defects").splitlines()]
+
+
+def print_row(cells: Iterable[object]) -> None:
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def print_heading(*cells: str) -> None:
+    print_row(cells)
+    print("|" + "---|" * len(cells))

@@ -1,0 +1,73 @@
+"""How leakloop's own time and memory grow."""
+
+import os
+import subprocess
+import tempfile
+import time
+from argparse import Namespace
+from pathlib import Path
+
+from bench.programs import ONE_THREAD, PATTERNS, PROGRAMS, leakloop, timed
+
+JOBS_SECONDS = 20
+CAMPAIGN_MINUTES = 10
+
+
+def jobs(_: Namespace) -> None:
+    """Loops a second on the healthy engine, with one job and with two."""
+    for command in ("prop", "fuzz"):
+        rates = []
+        for count in (1, 2):
+            result = leakloop(
+                command, "--device", "cpu", "--seed", 1, "--time", JOBS_SECONDS, "--jobs", count
+            )
+            rates.append(result["loops"] / result["seconds"])
+        print(
+            f"{command}: {rates[0]:,.0f} a second; with --jobs 2, {rates[1]:,.0f}, ratio {rates[1] / rates[0]:.2f}"
+        )
+
+
+def resident_mib(pid: int) -> float:
+    """Of a process and its descendants."""
+    folder = Path(f"/proc/{pid}")
+    own = int((folder / "statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 2**20
+    children = (folder / f"task/{pid}/children").read_text().split()
+    return own + sum(resident_mib(int(child)) for child in children)
+
+
+def campaign_memory(_: Namespace) -> None:
+    """The resident memory of a long campaign, minute by minute."""
+    with tempfile.TemporaryDirectory() as out:
+        limit = str(60 * CAMPAIGN_MINUTES + 2)
+        command = [str(PROGRAMS / "leakloop"), "fuzz", "--seed", "1", "--time", limit, "--out", out]
+        with subprocess.Popen(command, stderr=subprocess.DEVNULL) as campaign:
+            for minute in range(1, CAMPAIGN_MINUTES + 1):
+                samples = []
+                for _second in range(59):
+                    time.sleep(1)
+                    samples.append(resident_mib(campaign.pid))
+                print(f"minute {minute}: {min(samples):.0f} to {max(samples):.0f} MiB", flush=True)
+
+
+def check_cost(_: Namespace) -> None:
+    """The time and memory of `check` on the patterns, and its time on long loops."""
+    costs = []
+    for path in sorted(PATTERNS.glob("*.py")):
+        start = time.perf_counter()
+        command = [str(PROGRAMS / "leakloop"), "check", "--json", str(path)]
+        process = subprocess.Popen(command, stdout=subprocess.DEVNULL, env=ONE_THREAD)
+        usage = os.wait4(process.pid, 0)[2]
+        process.wait()
+        costs.append((time.perf_counter() - start, usage.ru_maxrss / 1024))
+    seconds, mebibytes = map(max, zip(*costs, strict=True))
+    print(f"{len(costs)} patterns on meta: at most {seconds:.2f} s and {mebibytes:.0f} MiB")
+
+    with tempfile.NamedTemporaryFile("w", suffix=".py") as file:
+        for ending in ["x.sum().backward()", "total = total + x.sum()"]:
+            times = []
+            for count in (1000, 10_000):
+                set_up = "import torch\nw = torch.rand(4, requires_grad=True)\ntotal = 0\n"
+                body = ["x = w.tanh()", *["x = (x * w).tanh()"] * count, ending]
+                Path(file.name).write_text(set_up + "\n    ".join(["for i in range(9):", *body]) + "\n")
+                times.append(min(timed("check", file.name)[1] for _repeat in range(3)))
+            print(f"`{ending}`: 1,000 statements {times[0]:.3f} s, 10,000 {times[1]:.3f} s")
