@@ -1,12 +1,17 @@
 cmake_minimum_required(VERSION 3.22)
-project(leakloop VERSION 0.1.0 LANGUAGES CXX)
+project(leakloop VERSION 0.1.0 LANGUAGES CXX DESCRIPTION "Finds, explains and shrinks autograd memory leaks")
 
-option(LEAKLOOP_CUDA "Build the CUDA device if the toolkit is found" ON)
-option(LEAKLOOP_SANITIZED "Build the fuzzers, and the tests under ASan and UBSan (needs Clang)" ON)
-option(LEAKLOOP_TESTS "Build the tests and benchmarks" ON)
+include(CMakeDependentOption)
+# Inside another project, only the libraries are built.
+option(LEAKLOOP_PROGRAMS "Build the command line, with an engine in which defects can be planted" ${PROJECT_IS_TOP_LEVEL})
+option(LEAKLOOP_CUDA "Build the CUDA device if the toolkit is found" ${PROJECT_IS_TOP_LEVEL})
 option(LEAKLOOP_UNITY "Compile each folder as one unit" ON)
+cmake_dependent_option(LEAKLOOP_SANITIZED "Build the fuzzers, and the tests under ASan and UBSan (needs Clang)"
+  ON LEAKLOOP_PROGRAMS OFF)
+cmake_dependent_option(LEAKLOOP_TESTS "Build the tests and benchmarks" ON LEAKLOOP_PROGRAMS OFF)
+cmake_dependent_option(LEAKLOOP_INSTALL "Add the rules for installing and packaging" ON LEAKLOOP_PROGRAMS OFF)
 
-if(NOT CMAKE_BUILD_TYPE)
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
 endif()
 set(CMAKE_CXX_STANDARD 20)
@@ -18,28 +23,45 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
-find_package(CLI11 REQUIRED)
 find_package(rapidcheck CONFIG REQUIRED)
-find_package(mimalloc QUIET)
 set(BLA_VENDOR OpenBLAS)
 find_package(BLAS REQUIRED)
 
 include(cmake/Flavours.cmake)
 include(cmake/Cuda.cmake)
 
-foreach(flavour IN LISTS LEAKLOOP_FLAVOURS)
+# The engine that other projects link has every planted defect compiled out.
+foreach(flavour IN LISTS LEAKLOOP_FLAVOURS ITEMS library)
   leakloop_library(engine ${flavour} engine)
   target_link_libraries(engine_${flavour} PUBLIC fmt::fmt PRIVATE BLAS::BLAS ${CMAKE_DL_LIBS})
-  target_compile_definitions(engine_${flavour} PUBLIC LEAKLOOP_PLANT_DEFECTS)
-
-  leakloop_library(properties ${flavour} properties)
-  target_link_libraries(properties_${flavour} PUBLIC engine_${flavour} rapidcheck nlohmann_json::nlohmann_json)
+  if(NOT flavour STREQUAL "library")
+    target_compile_definitions(engine_${flavour} PUBLIC LEAKLOOP_PLANT_DEFECTS)
+  endif()
 endforeach()
+add_library(leakloop::engine ALIAS engine_library)
 
+foreach(flavour IN LISTS LEAKLOOP_FLAVOURS)
+  leakloop_library(properties ${flavour} properties)
+  target_link_libraries(properties_${flavour} PUBLIC rapidcheck nlohmann_json::nlohmann_json
+    $<BUILD_INTERFACE:engine_$<IF:$<BOOL:${LEAKLOOP_PROGRAMS}>,${flavour},library>>
+    $<INSTALL_INTERFACE:leakloop::engine>)
+endforeach()
+add_library(leakloop::checks ALIAS properties_release)
+
+if(NOT LEAKLOOP_PROGRAMS)
+  set_target_properties(engine_release PROPERTIES EXCLUDE_FROM_ALL ON)
+  return()
+endif()
+
+find_package(CLI11 REQUIRED)
+find_package(mimalloc QUIET)
 add_subdirectory(fuzz)
 add_subdirectory(cli)
 if(LEAKLOOP_TESTS)
   enable_testing()
   add_subdirectory(tests)
   add_subdirectory(bench)
+endif()
+if(LEAKLOOP_INSTALL)
+  include(cmake/Install.cmake)
 endif()

@@ -12,6 +12,7 @@ PARTS = {
     "memory": scaling.campaign_memory,
     "cpu": against_pytorch.cpu_device,
     "check": scaling.check_cost,
+    "replay": scaling.replay,
 }
 DEFAULT_PARTS = ["defects", "throughput", "jobs"]
 

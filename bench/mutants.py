@@ -15,7 +15,7 @@ from bench.programs import ONE_THREAD, ROOT, print_heading, print_row
 
 COPY = ROOT / "build/mutants"
 HARMLESS = Path(__file__).with_name("harmless_mutants.json")
-HANG_SECONDS = 180
+HANG_SECONDS = 90
 
 OPERAND = r"(?:[\w:]+(?:\([^()]*\)|\[[^\]]*\])?(?:\.|->))*"
 RELEASES = r"reset|clear|erase|erase_if|pop_back|release|free|empty_cache|destroy|strike_off|forget|cleanup"
@@ -67,7 +67,7 @@ def mutants() -> Iterator[Mutant]:
 
 
 def copy_sources() -> None:
-    for name in ["engine", "properties", "fuzz", "cli", "cmake"]:
+    for name in ["engine", "properties", "fuzz", "cli", "cmake", "include"]:
         shutil.rmtree(COPY / name, ignore_errors=True)
         shutil.copytree(ROOT / name, COPY / name)
     shutil.copy2(ROOT / "CMakeLists.txt", COPY)
@@ -75,25 +75,38 @@ def copy_sources() -> None:
     end = "}  // namespace leakloop::engine"
     header.write_text(header.read_text().replace(end, STRONG + end))
     compiler = re.findall(r"CMAKE_CXX_COMPILER:\w+=(.*)", (ROOT / "build/CMakeCache.txt").read_text())[0]
-    options = [f"-DLEAKLOOP_{part}=OFF" for part in ("CUDA", "SANITIZED", "TESTS", "INSTALL")]
+    options = [f"-DLEAKLOOP_{part}=OFF" for part in ("CUDA", "TESTS", "INSTALL")]
     options += [f"-DCMAKE_CXX_COMPILER={compiler}", "-DCMAKE_CXX_FLAGS_RELEASE=-O1", "--no-warn-unused-cli"]
     subprocess.run(["cmake", "-GNinja", "-B", "out", *options], cwd=COPY, check=True, capture_output=True)
 
 
+def build(target: str) -> None:
+    result = subprocess.run(["ninja", "-C", "out", target], cwd=COPY, capture_output=True, text=True)
+    if result.returncode != 0:
+        sys.exit(result.stdout)
+
+
+def run(command: str) -> subprocess.CompletedProcess[str]:
+    return subprocess.run(
+        command.split(), cwd=COPY, capture_output=True, text=True, env=ONE_THREAD, timeout=HANG_SECONDS
+    )
+
+
 def build_and_search(runs: int) -> str:
-    """How the properties catch what is in the copy now; empty if they do not."""
-    build = subprocess.run(["ninja", "-C", "out", "leakloop"], cwd=COPY, capture_output=True, text=True)
-    if build.returncode != 0:
-        sys.exit(build.stdout)
-    command = f"out/bin/leakloop prop --device cpu --seed 1 --runs {runs} --max-findings 1 --json".split()
+    """How the properties catch what is in the copy now, or else a short run of the fuzzer; empty if neither does."""
     try:
-        result = subprocess.run(command, cwd=COPY, capture_output=True, env=ONE_THREAD, timeout=HANG_SECONDS)
+        build("leakloop")
+        result = run(f"out/bin/leakloop prop --device cpu --seed 1 --runs {runs} --max-findings 1 --json")
+        if result.returncode not in (0, 1):
+            return "a crash"
+        if findings := json.loads(result.stdout)["findings"]:
+            return f"`{findings[0]['signature']}`"
+        build("leakloop-fuzzer")
+        result = run(f"out/bin/leakloop-fuzzer -seed=1 -runs={runs // 40} -max_len=1500 -detect_leaks=0")
     except subprocess.TimeoutExpired:
         return "a hang"
-    if result.returncode not in (0, 1):
-        return "a crash"
-    findings = json.loads(result.stdout)["findings"]
-    return f"`{findings[0]['signature']}`" if findings else ""
+    sanitizers = re.findall(r"ERROR: (\w+)", result.stderr) or ["a check"]
+    return f"{sanitizers[0]} in the fuzzer" if result.returncode != 0 else ""
 
 
 def try_mutant(mutant: Mutant, runs: int) -> str:

@@ -1,5 +1,6 @@
 """How leakloop's own time and memory grow."""
 
+import json
 import os
 import subprocess
 import tempfile
@@ -7,7 +8,7 @@ import time
 from argparse import Namespace
 from pathlib import Path
 
-from bench.programs import ONE_THREAD, PATTERNS, PROGRAMS, leakloop, timed
+from bench.programs import ONE_THREAD, PATTERNS, PROGRAMS, leakloop, run_program, timed
 
 JOBS_SECONDS = 20
 CAMPAIGN_MINUTES = 10
@@ -71,3 +72,16 @@ def check_cost(_: Namespace) -> None:
                 Path(file.name).write_text(set_up + "\n    ".join(["for i in range(9):", *body]) + "\n")
                 times.append(min(timed("check", file.name)[1] for _repeat in range(3)))
             print(f"`{ending}`: 1,000 statements {times[0]:.3f} s, 10,000 {times[1]:.3f} s")
+
+
+def replay(_: Namespace) -> None:
+    """Replaying a corpus of 10,000 generated loops."""
+    with tempfile.TemporaryDirectory() as folder:
+        lines = run_program("leakloop-sample", 0, 10_200).splitlines()
+        # As in a campaign's corpus, which keeps none that it could not decide.
+        samples = [sample for sample in map(json.loads, lines) if sample["verdict"] != "undecided"]
+        for sample in samples[:10_000]:
+            header = f"# leakloop: 1\n# verdict: {sample['verdict']}\n"
+            Path(folder, f"{sample['seed']}.py").write_text(header + sample["loop"])
+        result, seconds = timed("replay", folder)
+    print(f"{result['files']:,} files, {result['passed']:,} passed, in {seconds:.1f} s")

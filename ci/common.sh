@@ -83,7 +83,7 @@ build() {
       configure || exit
       say "building, which takes a few minutes the first time"
     fi
-    ninja -C "$root/build" "$@" | grep --line-buffered -Ev '^ninja: (Entering|no work)|Re-checking globbed'
+    ninja -C "$root/build" "$@" | sed -u -E '/^ninja: (Entering|no work)|Re-checking globbed/d'
     exit "${PIPESTATUS[0]}"
   ) 9>"$root/build/.lock"
 }

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs clang-format, clang-tidy, shellcheck, ruff and mypy, with warnings as errors.
+# Runs clang-format, clang-tidy, shellcheck, actionlint, ruff and mypy, with warnings as errors.
 set -euo pipefail
 
 root=$(dirname "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")")
@@ -7,19 +7,42 @@ root=$(dirname "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")")
 source "$root/ci/common.sh"
 cd "$root"
 
+# Debian has no actionlint, so it comes from conda-forge, or else from its source.
+use_actionlint() {
+  PATH=$PATH:$root/build/tools/bin
+  command -v actionlint >/dev/null && return
+  say "installing actionlint into build/tools"
+  if command -v micromamba >/dev/null; then
+    micromamba create --quiet --yes --prefix build/tools --channel conda-forge actionlint >/dev/null
+  elif command -v go >/dev/null; then
+    GOBIN=$root/build/tools/bin go install github.com/rhysd/actionlint/cmd/actionlint@v1.7.7
+  else
+    say "that needs micromamba or go; or put actionlint on the path yourself" && return 1
+  fi
+}
+
 # Each version formats a little differently, so this one is fixed.
 install_packages clang-format-19 clang-tidy-19 shellcheck git
 use_python_tools ruff==0.17.8 mypy==2.5.0
+use_actionlint
 
 files() { git ls-files --cached --others --exclude-standard -z -- "$@"; }
 
 files '*.h' '*.cpp' '*.cu' | xargs -0 clang-format-19 --dry-run --Werror
-files '*.sh' leakloop .ci/run | xargs -0 shellcheck --external-sources
+files '*.sh' leakloop .ci/run bench/run | xargs -0 shellcheck --external-sources
+actionlint
 ruff check .
 ruff format --check .
 mypy
 
-# Flags of its own: the build's list has each file twice, and precompiled headers.
-files '*.cpp' | xargs -0 -P "$(nproc)" -I '{}' clang-tidy-19 --quiet '{}' -- -std=c++20 -I. \
+# The time goes into the headers, so each folder is one unit, as in the build. A program stands alone.
+rm -rf build/lint
+mkdir -p build/lint
+while IFS= read -r -d '' file; do
+  unit=$(dirname "$file")
+  if grep -qE '^int main|^extern "C"' "$file"; then unit=$file; fi
+  echo "#include \"$file\"" >>"build/lint/${unit//\//_}.cpp"
+done < <(files '*.cpp')
+printf '%s\0' build/lint/*.cpp | xargs -0 -P "$(nproc)" -I '{}' clang-tidy-19 --quiet '{}' -- -std=c++20 -I. -Iinclude \
   -DLEAKLOOP_PLANT_DEFECTS '-DLEAKLOOP_VERSION=""' '-DLEAKLOOP_SOURCE_DIR=""' 2> >(grep -v 'warnings generated' >&2)
 echo "lint: clean"

@@ -22,6 +22,21 @@ stage_prop() { ./leakloop prop --device cpu --runs 1000000 --jobs "$(nproc)"; }
 
 stage_coverage() { ci/coverage.sh; }
 
+stage_campaign() {
+  ci/campaign.sh shard a 15
+  ci/campaign.sh shard b 15
+  ci/campaign.sh merge
+}
+
+stage_clusterfuzzlite() { ci/clusterfuzzlite.sh; }
+
+stage_packaging() { ci/packaging.sh; }
+
+stage_browser() {
+  command -v chromium >/dev/null || command -v google-chrome >/dev/null || install_packages chromium
+  LEAKLOOP=$root/build/bin/leakloop python3 tests/browser_test.py
+}
+
 stage_gcc() {
   cmake --preset gcc >/dev/null
   ninja -C build-gcc leakloop
@@ -30,7 +45,7 @@ stage_gcc() {
 
 build all
 stages=("$@")
-((${#stages[@]} > 0)) || stages=(full_size fuzz prop coverage gcc)
+((${#stages[@]} > 0)) || stages=(full_size fuzz prop coverage campaign clusterfuzzlite packaging browser gcc)
 for stage in "${stages[@]}"; do
   declare -F "stage_$stage" >/dev/null || { say "there is no stage '$stage'" && exit 2; }
   say "stage $stage"

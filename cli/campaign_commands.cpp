@@ -4,10 +4,11 @@
 
 #include <random>
 
-#include "cli/commands.h"
+#include "cli/output.h"
 #include "engine/core/defects.h"
 #include "engine/devices/device.h"
 #include "fuzz/process.h"
+#include "properties/report/escape.h"
 #include "properties/report/json.h"
 
 namespace leakloop::cli {
@@ -21,10 +22,11 @@ constexpr std::int64_t kDefaultPropertyRuns = 20'000;
 
 std::string summary(const CampaignResult& result) {
   const auto loops = static_cast<double>(result.loops);
-  return fmt::format("{} in {:.1f} s ({:.0f} a second, {:.1f}% raise), {}", counted(result.loops, "loop"),
+  return fmt::format("{} in {:.1f} s ({:.0f} a second, {:.1f}% raise), {}{}", counted(result.loops, "loop"),
                      result.seconds, loops / std::max(result.seconds, 1e-3),
                      100 * static_cast<double>(result.raised) / std::max(loops, 1.0),
-                     counted(std::ssize(result.findings), "finding"));
+                     counted(std::ssize(result.findings), "finding"),
+                     result.muted.empty() ? "" : fmt::format(", {} muted", result.muted.size()));
 }
 
 /// Rewritten in place on a terminal; elsewhere, a new line now and then.
@@ -58,12 +60,32 @@ void print_json(const CampaignOptions& campaign, const CampaignResult& result) {
                         {"found_after_loops", finding.found_after_loops},
                         {"shrink_seconds", finding.shrink_seconds}});
   }
+  Json muted = Json::array();
+  for (const auto& [signature, reason] : result.muted)
+    muted.push_back({{"signature", signature}, {"reason", reason}});
   fmt::print("{}\n", dump({{"loops", result.loops},
                            {"raised", result.raised},
                            {"seconds", result.seconds},
                            {"seed", campaign.seed},
                            {"device", campaign.hunt.engine.device},
-                           {"findings", findings}}));
+                           {"findings", findings},
+                           {"muted", muted}}));
+}
+
+TestRun as_test_run(const CampaignOptions& campaign, const CampaignResult& result) {
+  using enum TestCase::Outcome;
+  TestRun run{campaign.generator == Generator::LibFuzzer ? "leakloop fuzz" : "leakloop prop",
+              fmt::format("{}; seed {}", summary(result), campaign.seed), result.seconds};
+  for (const fuzz::Finding& finding : result.findings) {
+    run.cases.push_back(
+        {finding.signature, Failed,
+         fmt::format("{}, saved as {}", name_of(finding.repro.verdict), finding.file.string()),
+         finding.repro.text});
+  }
+  for (const auto& [signature, reason] : result.muted)
+    run.cases.push_back({signature, Skipped, "muted: " + reason});
+  if (result.findings.empty()) run.cases.push_back({"no findings"});
+  return run;
 }
 
 CampaignResult run(const Options& options, Generator generator, const std::string& automatic_device,
@@ -77,7 +99,8 @@ CampaignResult run(const Options& options, Generator generator, const std::strin
       .max_findings = options.max_findings,
       .jobs = options.jobs,
       .corpus = options.corpus,
-      .out = options.out.empty() ? "findings" : options.out};
+      .out = options.out.empty() ? "findings" : options.out,
+      .mutes = read_mutes(options)};
   fmt::print(stderr, "{} on {}{}, seed {}{}\n",
              generator == Generator::LibFuzzer ? "libFuzzer" : "RapidCheck",
              engine_target(campaign.hunt.engine)->name(), options.device == "auto" ? " (chosen by auto)" : "",
@@ -88,18 +111,25 @@ CampaignResult run(const Options& options, Generator generator, const std::strin
     fmt::print(options.json ? stderr : stdout, "\n{} after {:.1f} s, shrunk to {}{}\n\n{}\n",
                name_of(finding.repro.verdict), finding.found_after_seconds,
                counted(finding.repro.statements, "statement"),
-               name_files ? ": " + finding.file.string() : ":", finding.repro.text);
+               name_files ? ": " + printable(finding.file.string()) : ":", finding.repro.text);
     std::fflush(stdout);
   };
-  CampaignResult result =
-      fuzz::run_campaign(campaign, {[&](const CampaignResult& so_far) { status.show(so_far); }, announce});
+  const auto skip = [&](const std::string& problem) {
+    status.clear();
+    complain("skipped " + problem);
+  };
+  CampaignResult result = fuzz::run_campaign(
+      campaign, {[&](const CampaignResult& so_far) { status.show(so_far); }, announce, skip});
   status.clear();
   if (options.json) {
     print_json(campaign, result);
   } else {
+    for (const auto& [signature, reason] : result.muted)
+      fmt::print("{}\n", printable(fmt::format("muted {} ({})", signature, reason)));
     fmt::print("{}\n", summary(result));
   }
   std::fflush(stdout);
+  write_ci_reports(options, as_test_run(campaign, result));
   return result;
 }
 

@@ -16,6 +16,8 @@ struct Options {
   bool no_passes = false;
   bool no_minimiser = false;
   std::string out;
+  std::string junit, summary, html, snapshot;
+  std::vector<std::string> mutes;
 
   std::string hunt = "leaks";
   std::optional<std::uint64_t> seed;
@@ -37,8 +39,12 @@ inline std::string counted(std::int64_t count, std::string_view noun) {
 
 int check_files(const Options& options);
 int shrink_file(const Options& options);
-int replay_files(const Options& options);
 int list_defects();
+
+int replay_files(const Options& options);
+int merge_corpora(const Options& options);
+int prune_corpus(const Options& options);
+int describe_corpus(const Options& options);
 
 int run_properties(const Options& options);
 int run_fuzzer(const Options& options);

@@ -1,18 +1,15 @@
-// check, shrink, replay and defects.
+// check, shrink and defects.
 
-#include "cli/commands.h"
+#include "cli/output.h"
 #include "engine/core/defects.h"
 #include "fuzz/process.h"
 #include "properties/corpus/files.h"
-#include "properties/corpus/replay.h"
 #include "properties/loop/parser.h"
 #include "properties/report/json.h"
-#include "properties/report/report.h"
+#include "properties/report/wording.h"
 
 namespace leakloop::cli {
 namespace {
-
-namespace fs = std::filesystem;
 
 constexpr int kMinimiserRunsAlone = 500;
 constexpr int kMinimiserRunsBeforePasses = 12;
@@ -31,33 +28,57 @@ CheckedFile check_file(const std::string& path, Target& target, const Options& o
   return file;
 }
 
-fs::path default_corpus() {
-  const fs::path beside_build = fs::read_symlink("/proc/self/exe").parent_path() / "../../corpus";
-  return fs::is_directory("corpus") || !fs::is_directory(beside_build) ? "corpus"
-                                                                       : beside_build.lexically_normal();
+void write_snapshot(const CheckedFile& file, const Options& options) {
+  const Trace& checked = file.report.trace;
+  const Plan plan{.iterations = checked.stopped_in + 1, .record_memory = true};
+  const Trace trace =
+      engine_target({"meta", options.defects})->run(loop::compile(loop::parse(file.source)), plan);
+  write_atomically(options.snapshot, to_snapshot(file, trace));
+}
+
+TestCase as_test_case(const CheckedFile& file) {
+  using enum TestCase::Outcome;
+  const Verdict verdict = file.report.verdict;
+  return {file.name, verdict == Verdict::Steady ? Passed : (exit_code(verdict) == 1 ? Failed : Error),
+          word(file).headline, to_text(file)};
 }
 
 }  // namespace
 
 int check_files(const Options& options) {
+  if (!options.snapshot.empty() && options.paths.size() > 1)
+    throw std::runtime_error("--snapshot takes one loop at a time");
+  const Stopwatch stopwatch;
   const std::unique_ptr<Target> target = engine_target(options.engine(options.thorough ? "cpu" : "meta"));
   if (options.thorough && options.device == "meta")
-    fmt::print(stderr, "meta computes nothing, so gradients are not checked\n");
+    complain("meta computes nothing, so gradients are not checked");
   std::vector<int> codes;
+  std::vector<CheckedFile> for_page;
+  TestRun run{"leakloop check"};
   for (const std::string& path : options.paths) {
     try {
-      const CheckedFile file = check_file(path, *target, options);
-      fmt::print("{}", options.json ? to_json(file) + "\n" : (codes.empty() ? "" : "\n") + to_text(file));
+      CheckedFile file = check_file(path, *target, options);
+      fmt::print("{}", options.json ? to_json(file) + "\n"
+                                    : (codes.empty() ? "" : "\n") + to_text(file, wants_colour()));
       std::fflush(stdout);
       codes.push_back(exit_code(file.report.verdict));
+      run.cases.push_back(as_test_case(file));
+      if (!options.snapshot.empty()) write_snapshot(file, options);
+      if (!options.html.empty()) for_page.push_back(std::move(file));
     } catch (const loop::Refusal& refusal) {
-      fmt::print(stderr, "{}\n", describe(refusal, path));
+      complain(describe(refusal, path));
       codes.push_back(kExitUsage);
+      run.cases.push_back({path, TestCase::Outcome::Error, describe(refusal, path)});
     }
   }
+  if (!for_page.empty()) write_atomically(options.html, to_html(for_page));
+  run.summary = fmt::format("{} of {} steady, on {}", std::ranges::count(codes, 0),
+                            counted(std::ssize(codes), "loop"), target->name());
+  run.seconds = stopwatch.seconds();
+  write_ci_reports(options, run);
   const bool any_ran = std::ranges::any_of(codes, [](int code) { return code != kExitUsage; });
   if (options.device == "auto" && !options.json && any_ran)
-    fmt::print(stderr, "\n(device: {}, chosen by auto)\n", target->name());
+    complain(fmt::format("\n(device: {}, chosen by auto)", target->name()));
   return combined_exit_code(codes);
 }
 
@@ -98,38 +119,9 @@ int shrink_file(const Options& options) {
     fmt::print(stderr, "shrunk to {} on {}\n", counted(repro.statements, "statement"), hunt.engine.device);
     return 0;
   } catch (const loop::Refusal& refusal) {
-    fmt::print(stderr, "{}\n", describe(refusal, path));
+    complain(describe(refusal, path));
     return kExitUsage;
   }
-}
-
-int replay_files(const Options& options) {
-  const std::vector<std::string> paths =
-      options.paths.empty() ? std::vector{default_corpus().string()} : options.paths;
-  for (const std::string& path : paths) {
-    if (!fs::exists(path)) throw std::runtime_error(path + ": there is no such file or folder");
-  }
-  const std::vector<fs::path> files = loop_files(paths);
-  if (files.empty()) throw std::runtime_error(paths[0] + ": there are no .py files to replay");
-
-  Replayer replayer(options.engine("meta"));
-  Json failures = Json::array();
-  for (const fs::path& file : files) {
-    const std::optional<std::string> problem = replayer.replay(file);
-    if (!problem) continue;
-    failures.push_back({{"file", file.string()}, {"message", *problem}});
-    if (!options.json) fmt::print("{}\n", *problem);
-  }
-  const std::string device = options.engine("meta").device;
-  if (options.json) {
-    fmt::print("{}\n", dump({{"files", files.size()},
-                             {"passed", files.size() - failures.size()},
-                             {"failures", failures},
-                             {"device", device}}));
-  } else {
-    fmt::print("{}: {} passed, {} failed\n", device, files.size() - failures.size(), failures.size());
-  }
-  return failures.empty() ? 0 : 1;
 }
 
 int list_defects() {

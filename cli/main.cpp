@@ -1,6 +1,6 @@
 #include <CLI/CLI.hpp>
 
-#include "cli/commands.h"
+#include "cli/output.h"
 
 namespace leakloop::cli {
 namespace {
@@ -20,9 +20,8 @@ class CommandLine {
                      "Working corpus, which is read and added to (default: none)")
         ->type_name("DIR");
     add_shrink();
-    add_command("replay", "Check saved loops against their recorded verdicts", "corpus/regressions",
-                replay_files)
-        ->add_option("paths", options_.paths, "Files and folders (default: the project's corpus)");
+    add_replay();
+    add_corpus();
     app_.add_subcommand("defects", "List the defects that can be planted")
         ->footer("Example: leakloop defects")
         ->callback([this] { command_ = [](const Options&) { return list_defects(); }; });
@@ -35,6 +34,7 @@ class CommandLine {
     } catch (const CLI::ParseError& error) {
       return app_.exit(error) == 0 ? 0 : kExitUsage;
     }
+    require_writable_reports(options_);
     return command_(options_);
   }
 
@@ -56,6 +56,50 @@ class CommandLine {
     return app;
   }
 
+  void add_ci_reports(CLI::App& app) {
+    app.add_option("--junit", options_.junit, "Write JUnit XML")->type_name("FILE");
+    app.add_option("--summary", options_.summary, "Append a job summary in Markdown")->type_name("FILE");
+  }
+
+  void add_mutes(CLI::App& app) {
+    app.add_option("--mute", options_.mutes,
+                   "A list of known signatures, each with a reason; may be repeated")
+        ->type_name("FILE")
+        ->allow_extra_args(false);
+  }
+
+  void add_replay() {
+    CLI::App* app = add_command("replay", "Check saved loops against their recorded verdicts",
+                                "corpus/regressions", replay_files);
+    app->add_option("paths", options_.paths, "Files and folders (default: the project's corpus)");
+    add_mutes(*app);
+    add_ci_reports(*app);
+  }
+
+  void add_corpus() {
+    CLI::App* corpus = app_.add_subcommand("corpus", "Keep a corpus small")
+                           ->require_subcommand(1)
+                           ->footer("Example: leakloop corpus stats work");
+    const auto add = [&](const std::string& name, const std::string& summary, const std::string& example,
+                         const Command& command) {
+      CLI::App* app = corpus->add_subcommand(name, summary)
+                          ->footer(fmt::format("Example: leakloop corpus {} {}", name, example));
+      app->callback([this, command] { command_ = command; });
+      app->add_flag("--json", options_.json, "Write JSON to standard output");
+      return app;
+    };
+    CLI::App* merge = add("merge", "Add the loops that cover something new, and all regressions",
+                          "work shard-1 shard-2", merge_corpora);
+    merge->add_option("destination", options_.corpus, "The folder to add to")->required();
+    merge->add_option("sources", options_.paths, "Folders and files, which stay as they are")->required();
+    add("prune", "Remove the loops that campaigns added and that cover nothing of their own", "work",
+        prune_corpus)
+        ->add_option("folder", options_.corpus, "The corpus")
+        ->required();
+    add("stats", "Count loops, verdicts and signatures", "work", describe_corpus)
+        ->add_option("paths", options_.paths, "Files and folders (default: the project's corpus)");
+  }
+
   void add_check() {
     CLI::App* app =
         add_command("check", "Give one verdict a loop, with who holds the memory and the line to change",
@@ -66,6 +110,11 @@ class CommandLine {
         ->transform(CLI::AsSizeValue(true).description(""))
         ->check(CLI::PositiveNumber.description(""))
         ->type_name("SIZE");
+    app->add_option("--html", options_.html, "Write a page with plots, the source and the owners")
+        ->type_name("FILE");
+    app->add_option("--snapshot", options_.snapshot, "Write a snapshot for PyTorch's memory viewer")
+        ->type_name("FILE");
+    add_ci_reports(*app);
   }
 
   void add_shrink() {
@@ -102,6 +151,8 @@ class CommandLine {
     app->add_option("--max-findings", options_.max_findings, "Stop after this many findings")
         ->check(positive);
     app->add_option("--out", options_.out, "Where findings go (default: findings)")->type_name("DIR");
+    add_mutes(*app);
+    add_ci_reports(*app);
     return app;
   }
 
@@ -130,11 +181,12 @@ class CommandLine {
 }  // namespace
 }  // namespace leakloop::cli
 
-int main(int argc, char** argv) {
+int main(int argc,
+         char** argv) {  // NOLINT(bugprone-exception-escape): only if standard error cannot be written
   try {
     return leakloop::cli::CommandLine().run(argc, argv);
   } catch (const std::exception& error) {
-    std::fprintf(stderr, "leakloop: %s\n", error.what());
+    leakloop::cli::complain(std::string("leakloop: ") + error.what());
     return leakloop::kExitUsage;
   }
 }

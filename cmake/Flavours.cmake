@@ -5,17 +5,12 @@ set(LEAKLOOP_SANITIZER_FLAGS "-fsanitize=address,undefined -fno-sanitize=vptr,fu
   CACHE STRING "What the sanitized flavour is compiled and linked with")
 set(LEAKLOOP_FUZZING_ENGINE -fsanitize=fuzzer CACHE STRING "What the fuzzers are linked with")
 
-add_library(flavour_common INTERFACE)
-target_include_directories(flavour_common INTERFACE ${PROJECT_SOURCE_DIR})
-target_compile_options(flavour_common INTERFACE -Wall -Wextra -Wno-missing-field-initializers)
+add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wno-missing-field-initializers>")
 
-add_library(flavour_release INTERFACE)
-target_link_libraries(flavour_release INTERFACE flavour_common)
 set(LEAKLOOP_FLAVOURS release)
 
 if(LEAKLOOP_SANITIZED AND CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
   add_library(flavour_sanitized INTERFACE)
-  target_link_libraries(flavour_sanitized INTERFACE flavour_common)
   separate_arguments(flags UNIX_COMMAND "${LEAKLOOP_SANITIZER_FLAGS}")
   # Edge counters alone: comparison tracing and stack depth would cost speed, and make runs depend on addresses.
   target_compile_options(flavour_sanitized INTERFACE
@@ -40,8 +35,14 @@ endfunction()
 
 # Adds the library NAME_FLAVOUR, of all the C++ sources under DIRECTORY.
 function(leakloop_library name flavour directory)
-  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${directory}/*.cpp)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${directory}/*.cpp)
   add_library(${name}_${flavour} STATIC ${sources})
-  target_link_libraries(${name}_${flavour} PUBLIC flavour_${flavour})
+  target_compile_features(${name}_${flavour} PUBLIC cxx_std_20)
+  target_include_directories(${name}_${flavour} PUBLIC
+    "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR};${PROJECT_SOURCE_DIR}/include>" "$<INSTALL_INTERFACE:include/leakloop>"
+    "$<INSTALL_INTERFACE:include>")
+  if(TARGET flavour_${flavour})
+    target_link_libraries(${name}_${flavour} PUBLIC flavour_${flavour})
+  endif()
   leakloop_unite(${name}_${flavour})
 endfunction()

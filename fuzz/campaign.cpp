@@ -5,6 +5,7 @@
 
 #include <cmath>
 #include <csignal>
+#include <deque>
 #include <list>
 
 #include "fuzz/minimiser.h"
@@ -12,21 +13,18 @@
 #include "properties/corpus/files.h"
 #include "properties/generate/random.h"
 #include "properties/loop/parser.h"
+#include "properties/loop/printer.h"
 #include "properties/loop/walk.h"
 
 namespace leakloop::fuzz {
 namespace {
 
 namespace fs = std::filesystem;
-using Clock = std::chrono::steady_clock;
 
-constexpr int kMinimiserRuns = 12;
+constexpr int kMinimiserRuns = 8;
+constexpr int kExchangeSeconds = 5;
 
 volatile std::sig_atomic_t interrupted = 0;
-
-double seconds_since(Clock::time_point start) {
-  return std::chrono::duration<double>(Clock::now() - start).count();
-}
 
 /// The sanitizer's or libFuzzer's summary, without places and addresses.
 std::string crash_signature(const std::string& log) {
@@ -50,6 +48,12 @@ struct Worker {
   Event latest;
 };
 
+/// A finding that is saved as it came, and waits to be shrunk.
+struct Sighting {
+  Event event;
+  fs::path file;
+};
+
 class Campaign {
  public:
   Campaign(const CampaignOptions& options, const CampaignListener& listener)
@@ -57,26 +61,52 @@ class Campaign {
 
   CampaignResult run() && {
     engine_target(options_.hunt.engine);  // fails here, with a clear message, if a worker would
-    if (!options_.corpus.empty()) fs::create_directories(options_.corpus);
+    require_writable(options_.out);
+    if (!options_.corpus.empty()) corpus_.emplace(options_.corpus, scratch_corpus_.path(), listener_.damaged);
     for (int job = 0; job < options_.jobs; ++job) {
       const std::int64_t share = (options_.runs + job) / options_.jobs;
       if (options_.runs == 0 || share > 0) start(workers_.emplace_back(), share);
     }
     while (!workers_.empty() && interrupted == 0 && !has_enough()) {
-      std::vector<pollfd> pipes;
-      for (const Worker& worker : workers_) pipes.push_back({worker.process->events(), POLLIN, 0});
-      poll(pipes.data(), pipes.size(), 250);
-      auto pipe = pipes.begin();
-      workers_.remove_if([&](Worker& worker) { return (pipe++)->revents != 0 && !hear(worker); });
-      result_.seconds = seconds_since(start_);
+      listen(250);
+      exchange_corpus();
       listener_.progress(result_);
     }
+    listen(0);  // what the workers have sent by now
+    workers_.clear();
+    if (corpus_) corpus_->publish();
     return std::move(result_);
   }
 
  private:
+  /// The folder itself is made only for a finding.
+  static void require_writable(fs::path folder) {
+    for (folder = fs::absolute(folder); !fs::exists(folder);) folder = folder.parent_path();
+    make_folder(folder);
+  }
+
+  void listen(int milliseconds) {
+    std::vector<pollfd> pipes;
+    for (const Worker& worker : workers_) pipes.push_back({worker.process->events(), POLLIN, 0});
+    poll(pipes.data(), pipes.size(), milliseconds);
+    auto pipe = pipes.begin();
+    workers_.remove_if([&](Worker& worker) { return (pipe++)->revents != 0 && !hear(worker); });
+    for (; !sightings_.empty(); sightings_.pop_front()) shrink_and_save(sightings_.front());
+    result_.seconds = stopwatch_.seconds();
+  }
+
+  void exchange_corpus() {
+    if (!corpus_ || stopwatch_.seconds() < next_exchange_) return;
+    const Stopwatch cost;
+    corpus_->publish();
+    corpus_->fetch();
+    // Listing a large corpus takes a while, so that is done less often.
+    next_exchange_ = stopwatch_.seconds() + std::max<double>(kExchangeSeconds, 20 * cost.seconds());
+  }
+
   bool has_enough() const {
-    return options_.max_findings > 0 && std::ssize(result_.findings) >= options_.max_findings;
+    return options_.max_findings > 0 &&
+           std::ssize(result_.findings) + std::ssize(sightings_) >= options_.max_findings;
   }
   bool uses_libfuzzer() const { return options_.generator == CampaignOptions::Generator::LibFuzzer; }
 
@@ -84,7 +114,7 @@ class Campaign {
     Hunt hunt = options_.hunt;
     hunt.supervised = true;
     worker.runs = runs;
-    worker.started = seconds_since(start_);
+    worker.started = stopwatch_.seconds();
     worker.latest = {};
     worker.unread.clear();
     const double seconds = options_.seconds > 0 ? std::max(options_.seconds - worker.started, 1e-3) : 0;
@@ -98,9 +128,9 @@ class Campaign {
           command.arguments.end(),
           {fmt::format("-seed={}", seed), fmt::format("-max_total_time={}", limit),
            fmt::format("-runs={}", runs > 0 ? std::min<std::int64_t>(runs + 2, INT32_MAX) : -1),
-           fmt::format("-reload={}", options_.jobs > 1 ? 10 : 0), "-max_len=1500",
-           "-exact_artifact_path=crash",
-           (options_.corpus.empty() ? scratch_corpus_.path() : fs::absolute(options_.corpus)).string()});
+           fmt::format("-reload={}", options_.jobs > 1 || corpus_ ? 10 : 0),
+           fmt::format("-max_len={}", kMaxInputBytes), "-exact_artifact_path=crash",
+           scratch_corpus_.path().string()});
     } else {
       command = {{sibling_program("leakloop"), "prop-worker", std::to_string(seed), std::to_string(runs),
                   std::to_string(seconds)},
@@ -119,30 +149,42 @@ class Campaign {
     worker.unread.append(piece.data(), count);
     for (std::size_t end = worker.unread.find('\n'); end != std::string::npos;
          end = worker.unread.find('\n')) {
-      const Event event = Event::decode(std::string_view(worker.unread).substr(0, end));
+      Event event = Event::decode(std::string_view(worker.unread).substr(0, end));
       worker.unread.erase(0, end + 1);
       result_.loops += event.loops - worker.latest.loops;
       result_.raised += event.raised - worker.latest.raised;
       worker.latest = event;
-      if (!event.signature.empty() && is_new(event.signature))
-        shrink_and_save(event, worker.started + event.seconds);
+      if (event.signature.empty() || !admit(event.signature)) continue;
+      event.seconds += worker.started;
+      fs::path file = write(event.signature, unshrunk_repro(event.loop, hunt_for(event.signature)).text);
+      sightings_.push_back({std::move(event), std::move(file)});
     }
     return true;
   }
 
-  bool is_new(const std::string& signature) const {
-    return !has_enough() && std::ranges::none_of(result_.findings, [&](const Finding& known) {
-      return cause_of(known.signature) == cause_of(signature);
-    });
+  /// Whether this is to be a finding: the first of its cause, and not muted.
+  bool admit(const std::string& signature) {
+    if (has_enough() || !causes_.emplace(cause_of(signature)).second) return false;
+    const std::optional<std::string> reason = options_.mutes.reason_for(signature);
+    if (reason) result_.muted.emplace(signature, *reason);
+    return !reason;
   }
 
-  void shrink_and_save(const Event& event, double found_after) {
-    const Clock::time_point began = Clock::now();
+  Hunt hunt_for(const std::string& signature) const {
     Hunt hunt = options_.hunt;
-    hunt.pinned = event.signature;
+    hunt.pinned = signature;
+    return hunt;
+  }
+
+  void shrink_and_save(const Sighting& sighting) {
+    const Event& event = sighting.event;
+    const Stopwatch shrinking;
+    const bool minimises = uses_libfuzzer() && interrupted == 0;
     const Repro repro =
-        make_repro(event.loop, hunt, {.minimiser_runs = uses_libfuzzer() ? kMinimiserRuns : 0});
-    save({event.signature, repro, {}, found_after, event.loops, seconds_since(began)});
+        make_repro(event.loop, hunt_for(event.signature), {.minimiser_runs = minimises ? kMinimiserRuns : 0});
+    const fs::path file = write(event.signature, repro.text);
+    if (file != sighting.file) fs::remove(sighting.file);
+    announce({event.signature, repro, file, event.seconds, event.loops, shrinking.seconds()});
   }
 
   /// A worker has died. If libFuzzer saved the loop that did it, that is a finding, and the campaign goes on.
@@ -155,43 +197,49 @@ class Campaign {
       throw std::runtime_error(fmt::format("a worker died; --seed {} should do it again. Its output was:\n{}",
                                            options_.seed, log));
 
-    if (const std::string signature = crash_signature(log); is_new(signature)) {
+    if (const std::string signature = crash_signature(log); admit(signature)) {
       // It is not shrunk: running it here would take this process down too.
-      const std::string header =
-          fmt::format("# A crash of the fuzzer; `leakloop-fuzzer FILE` shows it again.\n# {}\n", signature);
-      save({signature,
-            {Verdict::Fault, loop::count_statements(loop::parse(text)), header + text},
-            {},
-            seconds_since(start_),
-            worker.latest.loops});
-      write_atomically(fs::path(result_.findings.back().file).replace_extension(".log"), log);
+      const loop::Loop loop = loop::parse(text.substr(0, text.find('\0')));
+      const Repro repro{
+          Verdict::Fault, loop::count_statements(loop),
+          fmt::format("# A crash of the fuzzer; `leakloop-fuzzer FILE` shows it again.\n# {}\n{}", signature,
+                      loop::print(loop))};
+      const fs::path file = write(signature, repro.text);
+      write_atomically(fs::path(file).replace_extension(".log"), log);
+      announce({signature, repro, file, stopwatch_.seconds(), worker.latest.loops});
     }
     const std::int64_t runs_left = worker.runs - std::max<std::int64_t>(worker.latest.loops, 1);
     if ((worker.runs > 0 && runs_left <= 0) ||
-        (options_.seconds > 0 && seconds_since(start_) >= options_.seconds))
+        (options_.seconds > 0 && stopwatch_.seconds() >= options_.seconds))
       return false;
     start(worker, std::max<std::int64_t>(runs_left, 0));
     return true;
   }
 
-  void save(Finding finding) {
+  fs::path write(const std::string& signature, const std::string& text) const {
     // The name follows from the contents, so no campaign overwrites another's finding.
-    finding.file = options_.out / fmt::format("{}_{:06x}.py", file_stem(finding.signature),
-                                              std::hash<std::string>()(finding.repro.text) & 0xffffffU);
+    fs::path file =
+        options_.out / fmt::format("{}_{}.py", file_stem(signature), hash_name(text).substr(0, 8));
     try {
-      fs::create_directories(options_.out);
-      write_atomically(finding.file, finding.repro.text);
+      make_folder(options_.out);
+      write_atomically(file, text);
     } catch (const std::system_error& error) {
-      throw std::runtime_error(fmt::format("{}; the finding was:\n{}", error.what(), finding.repro.text));
+      throw std::runtime_error(fmt::format("{}; the finding was:\n{}", error.what(), text));
     }
-    listener_.finding(result_.findings.emplace_back(std::move(finding)));
+    return file;
   }
+
+  void announce(Finding finding) { listener_.finding(result_.findings.emplace_back(std::move(finding))); }
 
   const CampaignOptions& options_;
   const CampaignListener& listener_;
   generate::Random seeds_;
-  Clock::time_point start_ = Clock::now();
+  Stopwatch stopwatch_;
   TemporaryFolder scratch_corpus_;
+  std::optional<WorkingCorpus> corpus_;
+  double next_exchange_ = kExchangeSeconds;
+  std::deque<Sighting> sightings_;
+  std::set<std::string, std::less<>> causes_;
   std::list<Worker> workers_;
   CampaignResult result_;
 };

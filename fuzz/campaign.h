@@ -6,6 +6,8 @@
 #include <functional>
 
 #include "fuzz/repro.h"
+#include "fuzz/working_corpus.h"
+#include "properties/corpus/mutes.h"
 
 namespace leakloop::fuzz {
 
@@ -22,6 +24,7 @@ struct CampaignOptions {
   int jobs = 1;
   std::filesystem::path corpus;  ///< empty to start from nothing
   std::filesystem::path out;
+  Mutes mutes;
 };
 
 struct Finding {
@@ -38,12 +41,14 @@ struct CampaignResult {
   std::int64_t raised = 0;
   double seconds = 0;
   std::vector<Finding> findings;
+  std::map<std::string, std::string> muted;  ///< the signatures that were met, and their reasons
 };
 
 struct CampaignListener {
   std::function<void(const CampaignResult&)> progress = [](const CampaignResult&) {};
   /// Called once the file is safely written.
   std::function<void(const Finding&)> finding = [](const Finding&) {};
+  Complaint damaged = [](const std::string&) {};
 };
 
 /// Ends at the first limit, or on SIGINT or SIGTERM.

@@ -3,9 +3,9 @@
 // What a worker of a campaign looks for, and how it tells the driver. Workers are processes of their own,
 // which get their Hunt in an environment variable and write one line of JSON for each event to a pipe.
 
-#include <chrono>
 #include <set>
 
+#include "fuzz/stopwatch.h"
 #include "properties/check/check.h"
 #include "properties/generate/generator.h"
 #include "properties/targets/engine_target.h"
@@ -58,9 +58,7 @@ class Hunter {
   void report(bool now = false);
 
   const Hunt& hunt() const { return hunt_; }
-  double seconds() const {
-    return std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count();
-  }
+  double seconds() const { return stopwatch_.seconds(); }
 
  private:
   bool samples_failures(const Report& report);
@@ -73,7 +71,7 @@ class Hunter {
   std::int64_t raised_ = 0;
   std::int64_t credit_ = 0;          ///< work that failing allocations may spend
   std::array<int, 32> failed_in_{};  ///< how many loops had allocations failed, for each situation
-  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+  Stopwatch stopwatch_;
   double last_sent_ = 0;
 };
 

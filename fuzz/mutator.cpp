@@ -180,6 +180,15 @@ std::string reduce(const Loop& original, std::size_t max_size, Random& random) {
 }  // namespace
 
 std::string finish_mutant(Loop loop, std::size_t max_size, Random& random) {
+  // The first `for` at the top level is the loop, so none may stand in the set-up.
+  for (std::size_t i = 0; i + 1 < loop.statements.size();) {
+    const Place place{&loop.statements, i};
+    if (place->kind == Stmt::Kind::For) {
+      place.replace(std::move(place->body));
+    } else {
+      ++i;
+    }
+  }
   generate::add_imports(loop);
   loop::remove_dependents(loop);
   if (loop::count_statements(loop) > kMaxStatements) return "";

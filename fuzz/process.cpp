@@ -85,6 +85,11 @@ Process::~Process() {
 }
 
 bool Process::wait() {
+  // What it writes is read and dropped, or it could wait for us for ever.
+  for (std::array<char, 4096> piece; pid_ > 0;) {
+    const ssize_t count = read(events_, piece.data(), piece.size());
+    if (count == 0 || (count < 0 && errno != EINTR)) break;
+  }
   int status = -1;
   while (pid_ > 0 && waitpid(pid_, &status, 0) < 0 && errno == EINTR) {
   }

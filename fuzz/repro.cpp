@@ -9,6 +9,13 @@
 
 namespace leakloop::fuzz {
 
+Repro unshrunk_repro(const std::string& text, const Hunt& hunt) {
+  const generate::Specimen specimen = generate::foresee(loop::parse(text));
+  const loop::Loop& loop = specimen.program.loop;
+  return {Verdict::Fault, loop::count_statements(loop),
+          format_entry({expectation(specimen.prediction), hunt.pinned, hunt.engine.defects}, loop)};
+}
+
 Repro make_repro(const std::string& text, Hunt hunt, const ShrinkOptions& options) {
   hunt.supervised = false;
   const CheckOptions checking = options_for(hunt.pinned, {.budget = hunt.budget()});

@@ -16,6 +16,9 @@ struct ShrinkOptions {
   bool passes = true;
 };
 
+/// The loop as it is, with its header.
+Repro unshrunk_repro(const std::string& text, const Hunt& hunt);
+
 /// Shrinks a loop that has the signature pinned in `hunt`: with libFuzzer's minimiser, then with our passes.
 Repro make_repro(const std::string& text, Hunt hunt, const ShrinkOptions& options);
 

@@ -29,15 +29,17 @@ foreach(regression IN LISTS regressions)
   add_test(NAME regression.${name} COMMAND leakloop replay ${regression})
 endforeach()
 
-set(command_line_suites FileCommands PropCommand)
+set(command_line_suites commands_test.FileCommands commands_test.PropCommand reports_test.Reports)
 if(TARGET leakloop-fuzzer)
-  list(APPEND command_line_suites FuzzCommand)
+  list(APPEND command_line_suites commands_test.FuzzCommand commands_test.Manual corpus_test.Upkeep
+    corpus_test.Mishaps)
   add_test(NAME sanitized.parser_fuzzer COMMAND leakloop-parser-fuzzer -seed=1 -runs=20000 -max_len=600
     ${CMAKE_CURRENT_BINARY_DIR}/parser_corpus ${PROJECT_SOURCE_DIR}/corpus/regressions)
   file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/parser_corpus)
   set_tests_properties(sanitized.parser_fuzzer PROPERTIES LABELS sanitized)
 endif()
 foreach(suite IN LISTS command_line_suites)
-  add_test(NAME cli.${suite} COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/cli_test.py ${suite})
+  add_test(NAME cli.${suite} COMMAND Python3::Interpreter -m unittest ${suite}
+    WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
   set_tests_properties(cli.${suite} PROPERTIES ENVIRONMENT LEAKLOOP=$<TARGET_FILE:leakloop>)
 endforeach()

@@ -2,6 +2,7 @@
 #include <rapidcheck/detail/TestListenerAdapter.h>
 
 #include "engine/memory/caching_allocator.h"
+#include "properties/targets/allocator_audit.h"
 #include "tests/support.h"
 
 namespace leakloop::tests {

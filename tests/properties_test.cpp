@@ -6,7 +6,6 @@
 #include "properties/generate/property.h"
 #include "properties/loop/printer.h"
 #include "properties/loop/walk.h"
-#include "properties/shrink/shrink.h"
 #include "properties/targets/metered_device.h"
 #include "tests/support.h"
 
@@ -16,20 +15,6 @@ namespace {
 std::uint64_t setting(const char* name, std::uint64_t otherwise) {
   const char* text = std::getenv(name);
   return text != nullptr ? std::stoull(text) : otherwise;
-}
-
-/// A shrunk loop that breaks one of the invariants, if there is one among `runs`.
-std::optional<Counterexample> search(Invariants invariants, const std::unique_ptr<Target>& target,
-                                     std::uint64_t seed, int runs) {
-  const CheckOptions options{
-      .budget = loop::Budget::for_campaigns(), .invariants = invariants, .explain_growth = false};
-  const auto property = [&](const generate::Specimen& specimen) {
-    const Report report = check(specimen.program, specimen.prediction, *target, options);
-    return is_bug(report.verdict) ? std::optional(report.signature) : std::nullopt;
-  };
-  std::optional<Counterexample> found = falsify(property, seed, runs);
-  if (found) found->loop = shrink(found->loop, found->signature, *target, options);
-  return found;
 }
 
 /// A cpu on which freeing a block wipes the start of the one before, as if a tensor had been freed too early.
@@ -59,7 +44,8 @@ class InvariantProperty : public testing::TestWithParam<Subject> {};
 TEST_P(InvariantProperty, Holds) {
   const std::uint64_t seed = setting("LEAKLOOP_SEED", 1 + static_cast<int>(GetParam().invariant));
   const auto runs = static_cast<int>(setting("LEAKLOOP_RUNS", GetParam().runs));
-  if (const auto found = search(Invariants::only(GetParam().invariant), engine_target({"cpu"}), seed, runs)) {
+  if (const auto found =
+          find_bug(*engine_target({"cpu"}), Invariants::only(GetParam().invariant), seed, runs)) {
     FAIL() << found->signature << " with LEAKLOOP_SEED=" << seed << "\n" << loop::print(found->loop);
   }
 }
@@ -68,7 +54,7 @@ TEST_P(InvariantProperty, CanFail) {
   const std::string& defect = GetParam().defect;
   const auto broken =
       defect.empty() ? engine_target_on(std::make_shared<Forgetful>()) : engine_target({"cpu", {defect}});
-  const auto found = search(Invariants::only(GetParam().invariant), broken, 1, 5000);
+  const auto found = find_bug(*broken, Invariants::only(GetParam().invariant), 1, 5000);
   ASSERT_TRUE(found);
   EXPECT_TRUE(found->signature.starts_with(name_of(GetParam().invariant))) << found->signature;
 }
@@ -90,7 +76,7 @@ TEST_P(PlantedDefect, IsFoundAndShrunkToWhatTheHealthyEnginePasses) {
   const Invariants invariants =
       GetParam().defect == engine::Defect::OomUnwind ? Invariants::all() : Invariants::standard();
   const auto found =
-      search(invariants, engine_target({.defects = {std::string(GetParam().name)}}), 1, 20'000);
+      find_bug(*engine_target({.defects = {std::string(GetParam().name)}}), invariants, 1, 20'000);
   ASSERT_TRUE(found);
   const std::string text = loop::print(found->loop);
   EXPECT_LE(loop::count_statements(found->loop), 10) << text;

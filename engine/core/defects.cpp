@@ -39,6 +39,9 @@ std::span<const DefectInfo> defect_catalogue() {
 }
 
 Defect defect_named(std::string_view name) {
+#ifndef LEAKLOOP_PLANT_DEFECTS
+  throw std::invalid_argument("this build of the engine has no planted defects");
+#endif
   for (const DefectInfo& info : defect_catalogue()) {
     if (info.name == name) return info.defect;
   }

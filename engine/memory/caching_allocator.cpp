@@ -90,7 +90,7 @@ CachingAllocator::Handle CachingAllocator::take_free_block(std::int64_t size, st
 }
 
 CachingAllocator::Handle CachingAllocator::reserve(std::int64_t size, std::int64_t requested) {
-  notify(Event::Kind::Reserve, nullptr, requested);
+  notify(Event::Kind::Reserving, nullptr, requested);
   const std::int64_t bytes = segment_size(size);
   const auto ask = [&] {
     return bytes <= capacity_ - stats_.reserved.current ? device_.allocate(bytes) : nullptr;
@@ -108,6 +108,7 @@ CachingAllocator::Handle CachingAllocator::reserve(std::int64_t size, std::int64
   }
   device_.set_accessible(memory, bytes, false);
   stats_.reserved.add(bytes);
+  notify(Event::Kind::Reserve, memory, bytes);
   segments_.push_back({.memory = memory, .size = bytes, .age = next_age_++, .small = size <= kSmallLimit});
   Segment& segment = segments_.back();
   return segment.blocks.insert(segment.blocks.end(), {.segment = &segment, .size = bytes});

@@ -57,10 +57,10 @@ class CachingAllocator {
   using Handle = std::list<Block>::iterator;
 
   struct Event {
-    enum class Kind : std::uint8_t { Allocate, Free, Reserve, Release, EmptyCache, OutOfMemory };
+    enum class Kind : std::uint8_t { Allocate, Free, Reserving, Reserve, Release, EmptyCache, OutOfMemory };
     Kind kind;
     const std::byte* address;
-    std::int64_t bytes;  ///< for Reserve and OutOfMemory, those of the request that needs the segment
+    std::int64_t bytes;  ///< for Reserving and OutOfMemory, those of the request that needs the segment
   };
 
   explicit CachingAllocator(Device& device, Defects defects = {}) : device_(device), defects_(defects) {}
@@ -81,7 +81,7 @@ class CachingAllocator {
   void set_capacity(std::int64_t bytes) { capacity_ = bytes; }
   /// Makes the allocations numbered [first, last) fail, counting as `MemoryStats::allocations` does.
   void fail_allocations(std::int64_t first, std::int64_t last) { failing_ = {first, last}; }
-  /// `observer` hears of Reserve before it happens, and of the others after.
+  /// `observer` hears of each event just after it happens.
   void observe(std::function<void(const Event&)> observer) { observer_ = std::move(observer); }
 
  private:

@@ -8,12 +8,6 @@ namespace {
 /// Without a verdict from the model, a leak can still be found, and shows early.
 constexpr int kIterationsWhenUndecided = 20;
 
-Verdict expectation(const model::Prediction& prediction) {
-  if (prediction.trace.error) return Verdict::Error;
-  if (!prediction.course) return Verdict::Undecided;
-  return prediction.course->growth == model::Course::Growth::None ? Verdict::Steady : Verdict::Grows;
-}
-
 Plan plan_for(const Report& report, const CheckOptions& options) {
   const Trace& model = report.prediction.trace;
   Plan plan{.iterations = static_cast<int>(model.iterations.size()),
@@ -110,6 +104,12 @@ void report_expectation(const loop::Program& program, const CheckOptions& option
 }
 
 }  // namespace
+
+Verdict expectation(const model::Prediction& prediction) {
+  if (prediction.trace.error) return Verdict::Error;
+  if (!prediction.course) return Verdict::Undecided;
+  return prediction.course->growth == model::Course::Growth::None ? Verdict::Steady : Verdict::Grows;
+}
 
 Report check(const loop::Program& program, Target& target, const CheckOptions& options) {
   const Plan forecast{.iterations = options.budget.iterations, .budget = options.budget};

@@ -38,6 +38,9 @@ struct Report {
   Trace trace;
 };
 
+/// The verdict of a correct target.
+Verdict expectation(const model::Prediction& prediction);
+
 /// Throws Refusal if the loop steps outside the language.
 Report check(const loop::Program& program, Target& target, const CheckOptions& options = {});
 /// The same where the model has already run, with the same budget.

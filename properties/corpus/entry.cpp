@@ -3,7 +3,6 @@
 #include "properties/loop/printer.h"
 
 namespace leakloop {
-namespace {
 
 std::string_view trimmed(std::string_view text) {
   constexpr std::string_view kBlank = " \t\r";
@@ -11,7 +10,13 @@ std::string_view trimmed(std::string_view text) {
   return text.substr(0, text.find_last_not_of(kBlank) + 1);
 }
 
-}  // namespace
+void require_known_format(std::string_view version, loop::Position where) {
+  if (version == std::to_string(kFormatVersion)) return;
+  throw loop::Refusal(
+      where,
+      fmt::format("the file has format '{}', and this leakloop reads format {}; a newer leakloop may read it",
+                  version, kFormatVersion));
+}
 
 std::string format_entry(const Header& header, const loop::Loop& loop) {
   std::string text = fmt::format("# leakloop: {}\n# verdict: {}\n", kFormatVersion, name_of(header.verdict));
@@ -35,13 +40,7 @@ std::optional<Header> read_header(std::string_view text) {
     const std::string_view key = trimmed(line.substr(1, colon - 1));
     const std::string_view value = trimmed(line.substr(colon + 1));
     if (key == "leakloop") {
-      if (value != std::to_string(kFormatVersion)) {
-        throw loop::Refusal(
-            {number, 1},
-            fmt::format(
-                "the file has format '{}', and this leakloop reads format {}; a newer leakloop may read it",
-                value, kFormatVersion));
-      }
+      require_known_format(value, {number, 1});
       version_line = number;
     } else if (key == "verdict") {
       const std::optional<Verdict> verdict = verdict_named(value);

@@ -19,6 +19,10 @@ std::string format_entry(const Header& header, const loop::Loop& loop);
 /// Empty if the text has no header. Throws Refusal for a damaged or newer one.
 std::optional<Header> read_header(std::string_view text);
 
+/// Throws Refusal.
+void require_known_format(std::string_view version, loop::Position where);
+std::string_view trimmed(std::string_view text);
+
 /// A file name that tells the signature.
 std::string file_stem(std::string_view signature);
 

@@ -12,8 +12,10 @@ Target& Replayer::target_with(const std::vector<std::string>& defects, bool need
   return *target;
 }
 
-std::optional<std::string> Replayer::replay(const std::filesystem::path& path) {
-  const auto problem = [&](const std::string& what) { return path.string() + ": " + what; };
+std::optional<Mismatch> Replayer::replay(const std::filesystem::path& path) {
+  const auto problem = [&](const std::string& what, const std::string& signature = "") {
+    return Mismatch{path.string() + ": " + what, signature};
+  };
   try {
     const std::string text = read_source(path);
     const std::optional<Header> header = read_header(text);
@@ -26,7 +28,8 @@ std::optional<std::string> Replayer::replay(const std::filesystem::path& path) {
     const Verdict wanted = header ? header->verdict : report.expected;
     if (report.verdict != wanted) {
       return problem(fmt::format("expected {}, got {}{}{}", name_of(wanted), name_of(report.verdict),
-                                 report.message.empty() ? "" : ": ", report.message));
+                                 report.message.empty() ? "" : ": ", report.message),
+                     is_bug(report.verdict) ? report.signature : "");
     }
     if (!header || header->defects.empty()) return std::nullopt;
     const Report planted = check(program, target_with(header->defects, needs_arithmetic), options);
@@ -34,7 +37,7 @@ std::optional<std::string> Replayer::replay(const std::filesystem::path& path) {
     return problem(fmt::format("with {} on, expected the signature '{}', got {} '{}'", header->defects[0],
                                header->signature, name_of(planted.verdict), planted.signature));
   } catch (const loop::Refusal& refusal) {
-    return describe(refusal, path);
+    return Mismatch{describe(refusal, path)};
   } catch (const std::invalid_argument& unknown_defect) {
     return problem(unknown_defect.what());
   }

@@ -8,6 +8,11 @@
 
 namespace leakloop {
 
+struct Mismatch {
+  std::string message;
+  std::string signature;  ///< of the bug, if it is one
+};
+
 /// Checks saved loops against their headers.
 class Replayer {
  public:
@@ -15,7 +20,7 @@ class Replayer {
   explicit Replayer(EngineOptions options) : options_(std::move(options)) { target_with({}); }
 
   /// What is wrong with the file, if anything.
-  std::optional<std::string> replay(const std::filesystem::path& path);
+  std::optional<Mismatch> replay(const std::filesystem::path& path);
 
  private:
   Target& target_with(const std::vector<std::string>& defects, bool needs_arithmetic = false);

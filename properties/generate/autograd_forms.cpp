@@ -124,6 +124,19 @@ void register_hook(Draft& d) {
   d.line(handle + ".remove()");
 }
 
+/// A tensor whose gradient is watched gets a new history, while something still hangs on its old one.
+void change_watched(Draft& d) {
+  if (!d.recording) return;
+  const Dims shape = d.shape();
+  const Variable watched = d.bind(shape, [&] { return d.tracked_tensor(shape) + " + 1"; });
+  d.line(watched.name +
+         (d.random.percent(50) ? ".retain_grad()" : ".register_hook(" + some_hook(d, shape) + ")"));
+  const Variable earlier = d.bind(
+      shape, [&] { return fill("$ $ $", {d.use(watched), d.random.of({"+", "*"}), d.tensor(shape)}); });
+  d.line(in_place_call(d, watched.name, shape));
+  guarded(d, [&] { d.line(d.random.of({watched.name, earlier.name}) + ".sum().backward()"); });
+}
+
 void saved_tensors_hooks(Draft& d) {
   const char* hooks = d.random.of({"lambda t: t.detach(), lambda t: t", "lambda t: t.clone(), lambda t: t",
                                    "lambda t: t, lambda t: t", "lambda t: (t.data, 1), lambda p: p[0]",
@@ -171,6 +184,7 @@ std::span<const StatementForm> autograd_forms() {
       {Feature::FreshLeaves, 4, make_leaf},
       {Feature::Hooks, 9, register_hook},
       {Feature::Hooks, 1, retain_grad},
+      {Feature::Hooks, 2, change_watched},
       {Feature::SavedHooks, 5, saved_tensors_hooks},
       {Feature::Optimizers, 5, optimize},
   });

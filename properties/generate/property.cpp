@@ -5,6 +5,7 @@
 
 #include "properties/loop/edit.h"
 #include "properties/loop/printer.h"
+#include "properties/shrink/shrink.h"
 
 namespace leakloop {
 namespace {
@@ -65,6 +66,18 @@ std::optional<Counterexample> falsify(const Property& property, std::uint64_t se
     throw std::logic_error("a property threw: " + message.str());
   }
   return smallest;
+}
+
+std::optional<Counterexample> find_bug(Target& target, Invariants invariants, std::uint64_t seed, int runs) {
+  const CheckOptions options{
+      .budget = loop::Budget::for_campaigns(), .invariants = invariants, .explain_growth = false};
+  const auto property = [&](const generate::Specimen& specimen) {
+    const Report report = check(specimen.program, specimen.prediction, target, options);
+    return is_bug(report.verdict) ? std::optional(report.signature) : std::nullopt;
+  };
+  std::optional<Counterexample> found = falsify(property, seed, runs);
+  if (found) found->loop = shrink(found->loop, found->signature, target, options);
+  return found;
 }
 
 }  // namespace leakloop

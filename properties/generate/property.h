@@ -19,4 +19,7 @@ using Property = std::function<std::optional<std::string>(const generate::Specim
 /// while shrinking, so the first one's signature is pinned.
 std::optional<Counterexample> falsify(const Property& property, std::uint64_t seed, int runs);
 
+/// A shrunk loop on which `target` breaks one of the invariants, if there is one among `runs`.
+std::optional<Counterexample> find_bug(Target& target, Invariants invariants, std::uint64_t seed, int runs);
+
 }  // namespace leakloop

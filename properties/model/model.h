@@ -9,7 +9,7 @@ class Pass;
 
 /// The machine that says what may stay alive. It shares shape rules with the engine, but none of its
 /// ownership code and not its table of what each op saves, so a mistake in one shows against the other.
-class Model final : public loop::Machine {
+class Model : public loop::Machine {
  public:
   using Value = loop::Value;
   using Values = loop::Values;

@@ -16,7 +16,10 @@ struct CheckedFile {
   std::optional<Exhaustion> exhaustion;
 };
 
-std::string to_text(const CheckedFile& file);
+std::string to_text(const CheckedFile& file, bool colour = false);
+std::string to_html(std::span<const CheckedFile> files);
+/// In the format of PyTorch's memory snapshots. The trace must have its memory events.
+std::string to_snapshot(const CheckedFile& file, const Trace& trace);
 /// One line.
 std::string to_json(const CheckedFile& file);
 

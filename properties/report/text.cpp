@@ -1,194 +1,67 @@
-#include <cmath>
-
-#include "properties/report/report.h"
+#include "properties/report/escape.h"
+#include "properties/report/wording.h"
 
 namespace leakloop {
 namespace {
 
-constexpr std::size_t kMaxKeptShown = 4;
-constexpr std::size_t kMaxChainShown = 16;
+constexpr std::size_t kPlotColumns = 40;
 
-/// With commas between thousands, and no more decimals than it needs.
-std::string format_number(double value, int decimals) {
-  std::string text = fmt::format("{:.{}f}", value, decimals);
-  if (decimals > 0) {
-    text.erase(text.find_last_not_of('0') + 1);
-    if (text.back() == '.') text.pop_back();
-  }
-  for (std::size_t end = std::min(text.find('.'), text.size()); end > 3; end -= 3) text.insert(end - 3, ",");
-  return text;
-}
-
-std::string count(double amount, std::string_view noun) {
-  return fmt::format("{} {}{}", format_number(amount, amount < 1 ? 5 : 2), noun, amount == 1 ? "" : "s");
-}
-
-std::string growth_rate(double bytes, double nodes, double hooks) {
-  std::vector<std::string> parts;
-  if (bytes > 0) parts.push_back(format_bytes(bytes));
-  if (nodes > 0) parts.push_back(count(nodes, "node"));
-  if (hooks > 0) parts.push_back(count(hooks, "hook"));
+std::string plot(const Series& series) {
+  constexpr std::array<std::string_view, 8> kBars{"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
+  const auto [low, high] = std::ranges::minmax(series.values);
   std::string text;
-  for (const std::string& part : parts) text += (text.empty() ? "" : " and ") + part;
-  return text.empty() ? text : text + " an iteration";
+  for (const std::int64_t value : series.thinned(kPlotColumns))
+    text += kBars[static_cast<std::size_t>(7 * static_cast<double>(value - low) /
+                                           static_cast<double>(high - low))];
+  return fmt::format("{}  {}: {} to {}", text, series.name, series.format(low), series.format(high));
 }
 
-std::string when(std::int64_t iteration) {
-  return iteration < 0 ? "in the set-up" : "in iteration " + format_number(static_cast<double>(iteration), 0);
-}
-
-class TextReport {
+class Terminal {
  public:
-  explicit TextReport(const CheckedFile& file) : file_(file), report_(file.report) {}
+  explicit Terminal(bool colour) : colour_(colour) {}
 
-  std::string write() && {
-    switch (report_.verdict) {
-      case Verdict::Steady: steady(); break;
-      case Verdict::Grows: grows(); break;
-      case Verdict::Leak:
-      case Verdict::Fault: bug(); break;
-      case Verdict::Error: error(); break;
-      case Verdict::Undecided: headline("undecided: " + report_.message); break;
+  std::string write(const CheckedFile& file) && {
+    const Wording wording = word(file);
+    const Verdict verdict = file.report.verdict;
+    const std::string_view tone =
+        verdict == Verdict::Steady ? "1;32" : (exit_code(verdict) == 1 ? "1;31" : "1;33");
+    text_ = fmt::format("{}: {}\n\n", printable(file.name), painted(tone, wording.headline));
+    const std::vector<std::string_view> lines = lines_of(file.source);
+    if (wording.line >= 1 && wording.line <= std::ssize(lines))
+      quote(wording.line, lines[wording.line - 1], painted(tone, "^ " + wording.note));
+    if (!wording.chain.empty()) row(wording.chain_row);
+    for (const Row& each : wording.rows) row(each);
+    std::string label = "plot";
+    for (const Series& series : series_of(file.report.trace)) {
+      if (std::ranges::min(series.values) != std::ranges::max(series.values))
+        row({std::exchange(label, ""), plot(series)});
     }
-    if (file_.exhaustion) exhaustion(*file_.exhaustion);
     while (text_.ends_with("\n\n")) text_.pop_back();
     return std::move(text_);
   }
 
  private:
-  void headline(const std::string& text) { text_ += fmt::format("{}: {}\n\n", file_.name, text); }
-  void row(std::string_view label, const std::string& text) {
-    text_ += fmt::format("{:<9} {}\n", label, text);
+  std::string painted(std::string_view tone, std::string_view text) const {
+    return colour_ ? fmt::format("\x1b[{}m{}\x1b[0m", tone, printable(text)) : printable(text);
   }
 
-  std::string source_line(int number) const {
-    std::string_view rest = file_.source;
-    if (rest.starts_with("\xef\xbb\xbf")) rest.remove_prefix(3);
-    for (; number > 1; --number) {
-      const std::size_t end = std::min(rest.find_first_of("\r\n"), rest.size());
-      rest.remove_prefix(std::min(end + (rest.substr(end).starts_with("\r\n") ? 2 : 1), rest.size()));
-    }
+  void row(const Row& row) {
+    text_ += painted("1", fmt::format("{:<9}", row.label)) + " " + printable(row.text) + "\n";
+  }
+
+  void quote(int number, std::string_view source, const std::string& note) {
     std::string line;
-    for (const char c : rest.substr(0, rest.find_first_of("\r\n"))) {
-      // A file must not be able to send escape codes to the terminal.
-      line += static_cast<unsigned char>(c) < ' ' ? std::string(c == '\t' ? 4 : 1, ' ') : std::string(1, c);
-    }
-    return line;
-  }
-
-  void quote(int number, std::string_view note) {
-    if (number < 1) return;
-    const std::string line = source_line(number);
-    text_ += fmt::format("{:>5} | {}\n{:>5} | {:{}}^ {}\n\n", number, line, "", "",
+    for (const char c : printable(source)) line += c == '\t' ? std::string(4, ' ') : std::string(1, c);
+    text_ += fmt::format("{:>5} | {}\n{:>5} | {:{}}{}\n\n", number, line, "", "",
                          std::min(line.find_first_not_of(' '), line.size()), note);
   }
 
-  void chain(std::string_view label) {
-    std::string text;
-    for (std::size_t i = 0; i < report_.chain.size(); ++i) {
-      const bool hidden = i >= kMaxChainShown / 2 && i + kMaxChainShown / 2 < report_.chain.size();
-      if (!hidden || i == kMaxChainShown / 2)
-        text += (i > 0 ? " -> " : "") + (hidden ? "..." : report_.chain[i]);
-    }
-    if (!text.empty()) row(label, text);
-  }
-
-  std::string rate() const {
-    return growth_rate(report_.bytes_per_iteration, report_.nodes_per_iteration, report_.hooks_per_iteration);
-  }
-
-  void steady() {
-    const auto bytes = [](std::int64_t amount) { return format_bytes(static_cast<double>(amount)); };
-    headline(report_.period == 1 ? "steady"
-                                 : fmt::format("steady, repeating every {} iterations", report_.period));
-    const loop::Usage& usage = report_.trace.last;
-    const bool stands_out = usage.peak_bytes >= 2 * report_.live_bytes && usage.peak_bytes > 0;
-    if (stands_out) quote(report_.trace.peak_line, "the peak falls here, and passes");
-    row("live", bytes(report_.live_bytes) + " at the end of an iteration");
-    if (usage.peak_bytes == 0) return;
-    row("peak", fmt::format("{} at line {}", bytes(usage.peak_bytes), report_.trace.peak_line));
-    row("reserved", bytes(usage.peak_reserved_bytes) + " at most");
-    if (usage.reserved_bytes == usage.live.bytes) return;
-    row("", fmt::format(
-                "more than is live, because {} of free blocks stay cached for reuse and {} go to rounding",
-                bytes(usage.reserved_bytes - usage.allocated_bytes),
-                bytes(usage.allocated_bytes - usage.live.bytes)));
-  }
-
-  void grows() {
-    const std::optional<model::Course>& course = report_.prediction.course;
-    const bool faster = course && course->growth == model::Course::Growth::Faster;
-    headline(faster
-                 ? fmt::format("grows faster than linearly, by {} {}", rate(), when(report_.trace.stopped_in))
-                 : "grows by " + rate());
-    if (!report_.growth) return;
-    const GrowthExplanation& growth = *report_.growth;
-    quote(growth.line, (growth.holder ? "keeps " : "closes ") + growth.cause);
-    chain(growth.holder ? "held by" : "cycle");
-    if (growth.kept.empty()) {
-      row("keeps", fmt::format("no tensor data, but host memory for what line {} makes", growth.made_line));
-    }
-    for (std::size_t i = 0; i < std::min(growth.kept.size(), kMaxKeptShown); ++i) {
-      const Kept& kept = growth.kept[i];
-      const std::string size = format_bytes(static_cast<double>(kept.bytes));
-      const std::string amount = kept.shown_bytes >= kept.bytes
-                                     ? size
-                                     : fmt::format("a view of {} that pins a base of {}",
-                                                   format_bytes(static_cast<double>(kept.shown_bytes)), size);
-      row(i == 0 ? "keeps" : "", fmt::format("{}, {}, made at line {}", kept.what, amount, kept.line));
-    }
-    if (growth.kept.size() > kMaxKeptShown)
-      row("", fmt::format("and {} more", growth.kept.size() - kMaxKeptShown));
-    if (!file_.fix) return;
-    const Fix& fix = *file_.fix;
-    row("fix", fix.change);
-    row("", "re-run with this change: " +
-                (fix.verdict == Verdict::Steady
-                     ? "steady"
-                     : "grows by only " + growth_rate(fix.bytes_per_iteration, fix.nodes_per_iteration, 0)));
-  }
-
-  void bug() {
-    headline(fmt::format("{} on {}: {}", name_of(report_.verdict), file_.device, report_.message));
-    if (report_.line) quote(*report_.line, "first seen here, " + when(report_.iteration.value_or(0)));
-    chain(report_.verdict == Verdict::Leak ? "held by" : "missing");
-    if (!rate().empty()) row("grows by", rate());
-    row("signature", report_.signature);
-    row("correct", std::string(name_of(report_.expected)));
-  }
-
-  void error() {
-    if (!report_.prediction.trace.error) return;
-    const Raised& error = *report_.prediction.trace.error;
-    headline(fmt::format("error {}, as in PyTorch", when(error.iteration)));
-    quote(error.line, error.type + ": " + error.message);
-  }
-
-  void exhaustion(const Exhaustion& found) {
-    const std::string memory = format_bytes(static_cast<double>(found.memory));
-    if (found.iteration) {
-      row("memory", fmt::format("{} runs out {}{}", memory, when(*found.iteration),
-                                found.extrapolated ? " (extrapolated)" : ""));
-    } else {
-      row("memory", memory + (found.known ? " is enough" : " lasts for as long as the loop could be run"));
-    }
-  }
-
-  const CheckedFile& file_;
-  const Report& report_;
+  bool colour_;
   std::string text_;
 };
 
 }  // namespace
 
-std::string format_bytes(double bytes) {
-  constexpr std::array kUnits{"B", "KiB", "MiB", "GiB", "TiB", "PiB"};
-  std::size_t unit = 0;
-  // MiB stretch to four digits: that is how GPU tools print them.
-  for (; unit + 1 < kUnits.size() && bytes >= (unit == 2 ? 10'000 : 1024); ++unit) bytes /= 1024;
-  return format_number(bytes, bytes < 1 ? 4 : static_cast<int>(bytes < 100)) + " " + kUnits[unit];
-}
-
-std::string to_text(const CheckedFile& file) { return TextReport(file).write(); }
+std::string to_text(const CheckedFile& file, bool colour) { return Terminal(colour).write(file); }
 
 }  // namespace leakloop

@@ -1,63 +1,12 @@
 #include "properties/targets/engine_target.h"
 
+#include "properties/targets/allocator_audit.h"
 #include "properties/targets/engine_machine.h"
 #include "properties/targets/gradient_audit.h"
-#include "properties/targets/metered_device.h"
 #include "properties/targets/recorder.h"
 
 namespace leakloop {
 namespace {
-
-using Occasion = AllocatorState::Occasion;
-
-/// Copies the allocator's state into a trace, for as long as that stays cheap.
-class AllocatorAudit {
- public:
-  AllocatorAudit(engine::Context& context, const MeteredDevice& device, Trace& trace, bool wanted)
-      : allocator_(context.allocator()),
-        device_(device),
-        trace_(trace),
-        allowance_(wanted ? kMaxBlocksCopied : 0) {
-    if (!wanted) return;
-    allocator_.observe([this, &context](const engine::CachingAllocator::Event& event) {
-      using Kind = engine::CachingAllocator::Event::Kind;
-      if (event.kind == Kind::Allocate) note_situation(context.autograd());
-      if (event.kind == Kind::Reserve) take(Occasion::BeforeReserving, event.bytes);
-      if (event.kind == Kind::EmptyCache) take(Occasion::AfterEmptyCache);
-      if (event.kind == Kind::OutOfMemory) take(Occasion::OutOfMemory);
-    });
-  }
-  AllocatorAudit(const AllocatorAudit&) = delete;
-  AllocatorAudit& operator=(const AllocatorAudit&) = delete;
-  ~AllocatorAudit() { allocator_.observe({}); }
-
-  void take(Occasion occasion, std::int64_t request = 0) {
-    if (allowance_ <= 0) return;
-    trace_.allocator.push_back(state_of(allocator_, occasion, request));
-    trace_.allocator.back().sample = trace_.samples.size();
-    trace_.allocator.back().taken = device_.taken();
-    allowance_ -= 2 * allocator_.stats().blocks + 8;
-  }
-
- private:
-  static constexpr std::int64_t kMaxBlocksCopied = 200'000;
-
-  /// How deep into an op the allocation comes, and what there would be to unwind around it.
-  void note_situation(const engine::AutogradState& state) {
-    earlier_in_op_ = std::exchange(op_, state.operations) == state.operations ? earlier_in_op_ + 1 : 0;
-    unsigned situation = std::min(earlier_in_op_, 3U);
-    for (const bool flag : {state.pass != nullptr, state.grad_enabled, state.saved_tensor_hooks.empty()})
-      situation = 2 * situation + (flag ? 1 : 0);
-    trace_.allocation_situations |= 1U << situation;
-  }
-
-  engine::CachingAllocator& allocator_;
-  const MeteredDevice& device_;
-  Trace& trace_;
-  std::int64_t allowance_;
-  std::int64_t op_ = -1;
-  unsigned earlier_in_op_ = 0;
-};
 
 class EngineTarget final : public Target {
  public:
@@ -86,7 +35,7 @@ class EngineTarget final : public Target {
     const std::unique_ptr<loop::Machine> machine = make_engine_machine(context, heap);
     Recorder recorder(program, heap, *machine, plan);
     Trace& trace = recorder.trace();
-    AllocatorAudit audit(context, *device, trace, plan.audit_allocator);
+    AllocatorAudit audit(context, *device, heap.now, plan, trace);
     std::optional<GradientAudit> gradients;
     if (plan.audit_gradients && device_->computes()) gradients.emplace(context, trace);
     const auto survive = [&](const auto& part) {
@@ -100,7 +49,7 @@ class EngineTarget final : public Target {
       }
     };
     const auto iterate = [&] {
-      while (recorder.iterate()) audit.take(Occasion::Routine);
+      while (recorder.iterate()) audit.take();
     };
     survive([&] {
       recorder.set_up();
@@ -116,7 +65,7 @@ class EngineTarget final : public Target {
       trace.exhausted.reset();
       survive(iterate);
     }
-    audit.take(Occasion::Routine);
+    audit.finish();
     return recorder.finish();
   }
 
@@ -125,23 +74,6 @@ class EngineTarget final : public Target {
 };
 
 }  // namespace
-
-AllocatorState state_of(const engine::CachingAllocator& allocator, Occasion occasion, std::int64_t request) {
-  const engine::MemoryStats& stats = allocator.stats();
-  AllocatorState state{.occasion = occasion,
-                       .request = request,
-                       .requested = stats.requested.current,
-                       .allocated = stats.allocated.current,
-                       .reserved = stats.reserved.current,
-                       .blocks = stats.blocks};
-  for (const auto& segment : allocator.segments()) {
-    state.segments.push_back({segment.size, segment.small, {}});
-    auto& blocks = state.segments.back().blocks;
-    blocks.reserve(segment.blocks.size());
-    for (const auto& block : segment.blocks) blocks.push_back({block.offset, block.size, block.requested});
-  }
-  return state;
-}
 
 std::unique_ptr<Target> engine_target(const EngineOptions& options) {
   engine::Defects defects;

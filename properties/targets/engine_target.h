@@ -7,7 +7,6 @@
 namespace leakloop {
 
 namespace engine {
-class CachingAllocator;
 class Device;
 }  // namespace engine
 
@@ -20,9 +19,5 @@ struct EngineOptions {
 std::unique_ptr<Target> engine_target(const EngineOptions& options);
 /// The same on a device of your own.
 std::unique_ptr<Target> engine_target_on(std::shared_ptr<engine::Device> device);
-
-AllocatorState state_of(const engine::CachingAllocator& allocator,
-                        AllocatorState::Occasion occasion = AllocatorState::Occasion::Routine,
-                        std::int64_t request = 0);
 
 }  // namespace leakloop

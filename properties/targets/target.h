@@ -17,6 +17,8 @@ struct Plan {
   std::optional<std::size_t> draw_heap_at;
   bool audit_allocator = false;
   bool audit_gradients = false;
+  /// Records what the allocator does, and its state at the end, instead of auditing it.
+  bool record_memory = false;
   /// Of the device, in bytes.
   std::optional<std::int64_t> memory;
   /// Allocations [first, second) fail. The iteration that meets one is given up; the next runs unhindered.

@@ -35,6 +35,7 @@ struct AllocatorState {
     std::int64_t size;
     bool small;
     std::vector<Block> blocks;
+    std::int64_t address = 0;
   };
 
   Occasion occasion = Occasion::Routine;
@@ -43,6 +44,14 @@ struct AllocatorState {
   std::vector<Segment> segments;
   std::int64_t requested = 0, allocated = 0, reserved = 0, blocks = 0;
   std::optional<std::int64_t> taken;  ///< from the device, by a count of its own
+};
+
+struct MemoryEvent {
+  enum class Kind : std::uint8_t { Allocate, Free, Reserve, Release };
+  Kind kind = Kind::Allocate;
+  int line = 0;
+  std::int64_t address = 0;
+  std::int64_t bytes = 0;
 };
 
 /// How a backward pass's result changes along one direction of one input of an op.
@@ -75,6 +84,7 @@ struct Trace {
   /// A bit for each kind of situation in which the run allocated. Campaigns fail the rare ones first.
   std::uint32_t allocation_situations = 0;
   std::vector<Slope> slopes;
+  std::vector<MemoryEvent> memory_events;
   std::optional<loop::HeapGraph> heap;  ///< if the plan asks for it
   std::vector<std::string> carried;     ///< with the heap: the variables that pass a value between iterations
 };

@@ -1,13 +1,13 @@
-"""The command line, as a user meets it. $LEAKLOOP is the program."""
+"""The commands, as a user meets them."""
 
-import json
 import os
-import subprocess
-import tempfile
+import re
+import shlex
 import unittest
 from pathlib import Path
 
-CORPUS = Path(__file__).resolve().parent.parent / "corpus"
+from command import CORPUS, ROOT, Command, pattern
+
 FIRST_DEFECTS = [
     "saved-output-cycle",
     "backward-keeps-saved",
@@ -15,34 +15,6 @@ FIRST_DEFECTS = [
     "detach-keeps-graph",
     "accumulator-cycle",
 ]
-
-
-def pattern(name):
-    return CORPUS / "patterns" / f"{name}.py"
-
-
-class Command(unittest.TestCase):
-    def setUp(self):
-        folder = tempfile.TemporaryDirectory(prefix="with space ")
-        self.addCleanup(folder.cleanup)
-        self.folder = Path(folder.name)
-
-    def leakloop(self, *arguments, code):
-        command = [os.environ["LEAKLOOP"], *map(str, arguments)]
-        environment = {**os.environ, "TMPDIR": str(self.folder)}
-        result = subprocess.run(command, capture_output=True, text=True, cwd=self.folder, env=environment)
-        self.assertEqual(result.returncode, code, result.stdout + result.stderr)
-        return result
-
-    def json_of(self, *arguments, code):
-        return json.loads(self.leakloop(*arguments, "--json", code=code).stdout)
-
-    def write(self, name, text):
-        (self.folder / name).write_text(text)
-        return name
-
-    def repros(self, result):
-        return [(self.folder / finding["file"]).read_text() for finding in result["findings"]]
 
 
 class FileCommands(Command):
@@ -220,6 +192,33 @@ class FuzzCommand(Command):
             result = self.json_of("shrink", padded, "--defect", defect, "--no-passes", code=0)
             self.assertLessEqual(result["statements"], 8)
             self.assertIn(f"# signature: {result['signature']}\n", repro)
+
+
+class Manual(Command):
+    def test_every_command_has_help_with_an_example(self):
+        def commands(*path):
+            text = self.leakloop(*path, "--help", code=0).stdout
+            for name in re.findall(r"^  (\w+) ", text.partition("Subcommands:")[2], re.MULTILINE):
+                yield (*path, name)
+                yield from commands(*path, name)
+
+        found = list(commands())
+        self.assertIn(("corpus", "prune"), found)
+        for path in found:
+            self.assertIn(
+                f"Example: leakloop {' '.join(path)}", self.leakloop(*path, "--help", code=0).stdout
+            )
+
+    def test_the_readme_shows_what_its_commands_print(self):
+        (self.folder / "corpus").symlink_to(CORPUS)
+        shown = re.findall(
+            r"^\$ \./leakloop ([^\n]*)\n(.*?)```", (ROOT / "README.md").read_text(), re.S | re.M
+        )
+        self.assertGreaterEqual(len(shown), 2)
+        for arguments, expected in shown:
+            actual = self.start(*shlex.split(arguments)).communicate()[0]
+            timeless = [re.sub(r"[\d.]+ s\b|\d+ loops in.*", "", text).strip() for text in (actual, expected)]
+            self.assertEqual(*timeless)
 
 
 if __name__ == "__main__":

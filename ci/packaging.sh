@@ -1,0 +1,65 @@
+#!/usr/bin/env bash
+# Tries each way of installing leakloop, outside the checkout. FetchContent gets the last commit.
+set -euo pipefail
+
+root=$(dirname "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")")
+# shellcheck source=ci/common.sh
+source "$root/ci/common.sh"
+
+build leakloop
+install_packages git file
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+cd "$scratch"
+
+exits_with() {
+  local status=0
+  "${@:2}" >output 2>&1 || status=$?
+  ((status == $1)) || { cat output && say "expected exit code $1, got $status: ${*:2}" && exit 1; }
+}
+
+try_commands() {
+  local leakloop=$1/bin/leakloop patterns=$1/share/leakloop/corpus/patterns
+  rm -rf work findings
+  exits_with 0 "$leakloop" defects
+  exits_with 0 "$leakloop" replay
+  exits_with 1 "$leakloop" check "$patterns/basic_sum_losses.py" --html page.html
+  exits_with 0 "$leakloop" shrink "$patterns/basic_sum_losses.py"
+  exits_with 0 "$leakloop" prop --runs 200
+  exits_with 1 "$leakloop" fuzz --defect sibling-cycle --time 60 --max-findings 1 --corpus work
+  exits_with 0 "$leakloop" replay findings
+  exits_with 0 "$leakloop" corpus prune work
+}
+
+try_example() {
+  rm -rf example
+  cp -r "$root/examples/custom_op" example
+  exits_with 0 cmake -G Ninja -S example -B example/build "$@"
+  exits_with 0 ninja -C example/build
+  exits_with 0 example/build/softplus_test --gtest_filter='*Saving*'
+  exits_with 1 example/build/softplus_test --gtest_filter='*Keeping*'
+  grep 'held by the cycle.*Softplus' output
+}
+
+say "cmake --install, and then moved"
+exits_with 0 cmake --install "$root/build" --prefix "$scratch/first"
+mv first "moved prefix"
+try_commands "$scratch/moved prefix"
+try_example -DCMAKE_PREFIX_PATH="$scratch/moved prefix"
+if grep -aq 'removed hook' "moved prefix/lib/libleakloop_engine.a"; then
+  say "the installed engine has planted defects" && exit 1
+fi
+
+say "the packages"
+exits_with 0 cpack --config "$root/build/CPackConfig.cmake" -B packages
+mkdir from-tar
+tar -xf packages/*.tar.gz -C from-tar --strip-components 1
+try_commands "$scratch/from-tar"
+dpkg-deb --extract packages/*.deb from-deb
+try_commands "$scratch/from-deb/usr"
+
+say "FetchContent"
+git init -q --bare -b main origin.git
+git -C origin.git fetch -q --update-shallow "$root" HEAD:main
+try_example -DLEAKLOOP_GIT_URL="file://$scratch/origin.git"
+echo "packaging: passed"

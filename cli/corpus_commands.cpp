@@ -1,0 +1,133 @@
+// replay, and corpus merge, prune and stats.
+
+#include "cli/output.h"
+#include "fuzz/upkeep.h"
+#include "properties/corpus/files.h"
+#include "properties/corpus/replay.h"
+#include "properties/report/escape.h"
+#include "properties/report/json.h"
+#include "properties/report/report.h"
+
+namespace leakloop::cli {
+namespace {
+
+/// The one here, or else the one that came with this program.
+std::string default_corpus() {
+  namespace fs = std::filesystem;
+  const fs::path programs = fs::read_symlink("/proc/self/exe").parent_path();
+  for (const fs::path& place : {fs::path("corpus"), programs / "../share/leakloop/corpus"}) {
+    if (fs::is_directory(place)) return place.is_absolute() ? fs::canonical(place) : place;
+  }
+  return "corpus";
+}
+
+/// Names each damaged file, and makes the command fail in the end.
+struct Damage {
+  std::vector<std::string> messages;
+  fuzz::Complaint note = [this](const std::string& message) {
+    complain("skipped " + messages.emplace_back(message));
+  };
+
+  int exit_code() const { return messages.empty() ? 0 : 1; }
+};
+
+int report_upkeep(const Options& options, const fuzz::Upkeep& upkeep, const std::string& verb,
+                  const Damage& damage) {
+  if (options.json) {
+    fmt::print("{}\n",
+               dump({{"files", upkeep.considered}, {verb, upkeep.changed}, {"damaged", damage.messages}}));
+  } else {
+    fmt::print("{} {} of {}\n", verb, upkeep.changed, counted(upkeep.considered, "loop"));
+  }
+  return damage.exit_code();
+}
+
+}  // namespace
+
+int replay_files(const Options& options) {
+  const Stopwatch stopwatch;
+  const Mutes mutes = read_mutes(options);
+  const std::vector<std::string> paths =
+      options.paths.empty() ? std::vector{default_corpus()} : options.paths;
+  const std::vector<std::filesystem::path> files = loop_files(paths);
+  if (files.empty()) throw std::runtime_error(paths[0] + ": there are no .py files to replay");
+
+  Replayer replayer(options.engine("meta"));
+  TestRun run{"leakloop replay"};
+  Json failures = Json::array();
+  Json muted = Json::array();
+  for (const std::filesystem::path& file : files) {
+    TestCase& result = run.cases.emplace_back(TestCase{file.string()});
+    const std::optional<Mismatch> mismatch = replayer.replay(file);
+    if (!mismatch) continue;
+    if (const std::optional<std::string> reason = mutes.reason_for(mismatch->signature)) {
+      result = {file.string(), TestCase::Outcome::Skipped, "muted: " + *reason};
+      muted.push_back({{"file", file.string()}, {"signature", mismatch->signature}, {"reason", *reason}});
+      continue;
+    }
+    result = {file.string(), TestCase::Outcome::Failed, mismatch->message};
+    failures.push_back({{"file", file.string()}, {"message", mismatch->message}});
+    if (!options.json) fmt::print("{}\n", printable(mismatch->message));
+  }
+  const std::string device = options.engine("meta").device;
+  const std::size_t passed = files.size() - failures.size() - muted.size();
+  run.summary = fmt::format("{}: {} passed, {} failed{}", device, passed, failures.size(),
+                            muted.empty() ? "" : fmt::format(", {} muted", muted.size()));
+  run.seconds = stopwatch.seconds();
+  fmt::print("{}\n", options.json ? dump({{"files", files.size()},
+                                          {"passed", passed},
+                                          {"failures", failures},
+                                          {"muted", muted},
+                                          {"device", device}})
+                                  : run.summary);
+  write_ci_reports(options, run);
+  return failures.empty() ? 0 : 1;
+}
+
+int merge_corpora(const Options& options) {
+  Damage damage;
+  return report_upkeep(options, fuzz::merge_corpora(options.corpus, options.paths, damage.note), "added",
+                       damage);
+}
+
+int prune_corpus(const Options& options) {
+  Damage damage;
+  return report_upkeep(options, fuzz::prune_corpus(options.corpus, damage.note), "removed", damage);
+}
+
+int describe_corpus(const Options& options) {
+  Damage damage;
+  const std::vector<fuzz::StoredLoop> loops =
+      fuzz::read_corpus(options.paths.empty() ? std::vector{default_corpus()} : options.paths, damage.note);
+  std::size_t bytes = 0;
+  std::int64_t statements = 0;
+  std::map<std::string, int> verdicts;
+  std::map<std::string, int> signatures;
+  for (const fuzz::StoredLoop& stored : loops) {
+    bytes += stored.text.size();
+    statements += stored.statements;
+    ++verdicts[stored.header ? std::string(name_of(stored.header->verdict)) : "not recorded"];
+    if (stored.is_regression()) ++signatures[stored.header->signature];
+  }
+  const auto regressions = std::ranges::count_if(loops, &fuzz::StoredLoop::is_regression);
+  if (options.json) {
+    fmt::print("{}\n", dump({{"files", loops.size()},
+                             {"bytes", bytes},
+                             {"statements", statements},
+                             {"regressions", regressions},
+                             {"verdicts", verdicts},
+                             {"signatures", signatures},
+                             {"damaged", damage.messages}}));
+    return damage.exit_code();
+  }
+  fmt::print("{} in {}, with {}; {}, {} damaged\n", counted(std::ssize(loops), "loop"),
+             format_bytes(static_cast<double>(bytes)), counted(statements, "statement"),
+             counted(regressions, "regression"), damage.messages.size());
+  for (const auto& counts : {verdicts, signatures}) {
+    if (!counts.empty()) fmt::print("\n");
+    for (const auto& [name, count] : counts) fmt::print("{:>6}  {}\n", count, printable(name));
+  }
+  return damage.exit_code();
+}
+
+}  // namespace leakloop::cli

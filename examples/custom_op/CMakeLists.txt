@@ -1,0 +1,15 @@
+cmake_minimum_required(VERSION 3.22)
+project(custom_op LANGUAGES CXX)
+
+set(LEAKLOOP_GIT_URL "" CACHE STRING "Fetch leakloop from here, instead of using an installed one")
+if(LEAKLOOP_GIT_URL)
+  include(FetchContent)
+  FetchContent_Declare(leakloop GIT_REPOSITORY ${LEAKLOOP_GIT_URL} GIT_TAG main)
+  FetchContent_MakeAvailable(leakloop)
+else()
+  find_package(leakloop REQUIRED)
+endif()
+find_package(GTest REQUIRED)
+
+add_executable(softplus_test softplus_test.cpp)
+target_link_libraries(softplus_test PRIVATE leakloop::checks GTest::gtest_main)

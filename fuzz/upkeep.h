@@ -1,0 +1,23 @@
+#pragma once
+
+// Keeping a corpus small. libFuzzer's merge decides which loops cover something that the others do not.
+
+#include "fuzz/working_corpus.h"
+
+namespace leakloop::fuzz {
+
+struct Upkeep {
+  int considered = 0;
+  int changed = 0;  ///< added by a merge, or removed by pruning
+};
+
+/// Adds to `destination` the loops of `sources` that cover something new, and all their regressions.
+Upkeep merge_corpora(const std::filesystem::path& destination, const std::vector<std::string>& sources,
+                     const Complaint& complain);
+
+/// Removes the loops that campaigns added and that the rest make redundant.
+Upkeep prune_corpus(const std::filesystem::path& folder, const Complaint& complain);
+
+std::vector<StoredLoop> read_corpus(const std::vector<std::string>& paths, const Complaint& complain);
+
+}  // namespace leakloop::fuzz

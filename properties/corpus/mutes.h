@@ -1,0 +1,22 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <string>
+
+namespace leakloop {
+
+/// Known signatures that are no failure, each with its reason. docs/corpus.md has the format.
+class Mutes {
+ public:
+  /// Throws std::runtime_error, with the file and line, for what it cannot read.
+  void add_file(const std::filesystem::path& path);
+  /// A signature is muted along with the others of its cause.
+  std::optional<std::string> reason_for(std::string_view signature) const;
+
+ private:
+  std::map<std::string, std::string, std::less<>> reasons_;  ///< by cause
+};
+
+}  // namespace leakloop

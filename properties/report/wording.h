@@ -1,0 +1,47 @@
+#pragma once
+
+// What the terminal's report and the page have in common.
+
+#include "properties/report/report.h"
+
+namespace leakloop {
+
+struct Row {
+  std::string label;  ///< empty if it goes on from the row before
+  std::string text;
+};
+
+/// A report in words, before any layout.
+struct Wording {
+  std::string headline;
+  int line = 0;      ///< the one to look at, if there is one
+  std::string note;  ///< on that line
+  /// The owners, shortened if they are many. A cycle ends in "back to" its first.
+  Row chain_row;
+  std::vector<std::string> chain;
+  std::vector<Row> rows;
+};
+
+Wording word(const CheckedFile& file);
+
+/// Without their ends and any byte order mark.
+std::vector<std::string_view> lines_of(std::string_view source);
+
+/// With commas between thousands, and no more decimals than it needs.
+std::string format_number(double value, int decimals = 0);
+
+/// One figure over the iterations.
+struct Series {
+  std::string_view name;
+  bool is_bytes = true;
+  std::vector<std::int64_t> values;
+
+  std::string format(std::int64_t value) const;
+  /// The highest value in each of at most `count` equal stretches.
+  std::vector<std::int64_t> thinned(std::size_t count) const;
+};
+
+/// Live bytes, reserved bytes and nodes, as far as the target knows them.
+std::vector<Series> series_of(const Trace& trace);
+
+}  // namespace leakloop

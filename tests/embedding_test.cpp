@@ -1,0 +1,57 @@
+#include "leakloop/gtest.h"
+#include "properties/model/model.h"
+
+namespace leakloop::tests {
+namespace {
+
+std::string complaint_about(engine::Context& context, const std::function<void()>& step) {
+  return holds_steady(context, step).message();
+}
+
+TEST(HoldsSteady, PassesATrainingStepAndABoundedHistory) {
+  engine::Context context;
+  const engine::Tensor w = engine::rand(context, {4}).set_requires_grad();
+  engine::Tensors history;
+  EXPECT_TRUE(holds_steady(context, [&] {
+    if (history.size() == 6) history.clear();
+    backward(history.emplace_back(sum(tanh(w))));
+  }));
+}
+
+TEST(HoldsSteady, NamesARunningTotalAndACycle) {
+  engine::Context context;
+  const engine::Tensor w = engine::rand(context, {4}).set_requires_grad();
+  const engine::Tensor total = engine::zeros(context, {});
+  EXPECT_TRUE(
+      complaint_about(context, [&] { total += sum(tanh(w)); })
+          .starts_with(
+              "each step adds 16 bytes, 3 nodes and 0 hooks\nheld by a handle outside the graph -> Add"));
+  const std::string cycle = complaint_about(context, [&] {
+    const engine::Tensor y = exp(w);
+    grad_fn(y).node->keep("output", y.impl());
+  });
+  EXPECT_NE(cycle.find("held by the cycle"), std::string::npos) << cycle;
+}
+
+/// Another engine: the model, but for a `detach` that keeps the graph.
+struct Clingy final : model::Model {
+  using Model::Model;
+  Value detach(const Value& tensor) override {
+    Value detached = Model::detach(tensor);
+    detached.as<model::Tensor>().grad = model::tensor_of(tensor);
+    return detached;
+  }
+};
+
+TEST(KeepsInvariants, TellsASoundMachineFromALeakyOne) {
+  const auto sound =
+      machine_target("sound", [](loop::Heap& heap) { return std::make_unique<model::Model>(heap); });
+  EXPECT_TRUE(keeps_invariants(*sound, 1, 200));
+  const auto clingy =
+      machine_target("clingy", [](loop::Heap& heap) { return std::make_unique<Clingy>(heap); });
+  const std::string complaint = keeps_invariants(*clingy).message();
+  EXPECT_NE(complaint.find(".detach()"), std::string::npos) << complaint;
+}
+
+}  // namespace
+}  // namespace leakloop::tests
