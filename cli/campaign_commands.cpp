@@ -7,9 +7,9 @@
 #include "cli/output.h"
 #include "engine/core/defects.h"
 #include "engine/devices/device.h"
-#include "fuzz/process.h"
 #include "properties/report/escape.h"
 #include "properties/report/json.h"
+#include "properties/targets/process.h"
 
 namespace leakloop::cli {
 namespace {
@@ -90,9 +90,10 @@ TestRun as_test_run(const CampaignOptions& campaign, const CampaignResult& resul
 
 CampaignResult run(const Options& options, Generator generator, const std::string& automatic_device,
                    bool name_files = true) {
+  const TargetOptions under_test = options.under_test(automatic_device);
   const CampaignOptions campaign{
       .generator = generator,
-      .hunt = {.engine = options.engine(automatic_device), .growth = options.hunt == "growth"},
+      .hunt = {.engine = under_test.engine, .growth = options.hunt == "growth", .python = under_test.python},
       .seed = options.seed.value_or(std::random_device()()),
       .runs = options.runs,
       .seconds = options.seconds,
@@ -101,10 +102,11 @@ CampaignResult run(const Options& options, Generator generator, const std::strin
       .corpus = options.corpus,
       .out = options.out.empty() ? "findings" : options.out,
       .mutes = read_mutes(options)};
+  const std::unique_ptr<Target> target = campaign.hunt.open();
   fmt::print(stderr, "{} on {}{}, seed {}{}\n",
-             generator == Generator::LibFuzzer ? "libFuzzer" : "RapidCheck",
-             engine_target(campaign.hunt.engine)->name(), options.device == "auto" ? " (chosen by auto)" : "",
-             campaign.seed, options.runs == 0 && options.seconds == 0 ? "; Ctrl-C stops it" : "");
+             generator == Generator::LibFuzzer ? "libFuzzer" : "RapidCheck", target->name(),
+             options.device == "auto" ? " (chosen by auto)" : "", campaign.seed,
+             options.runs == 0 && options.seconds == 0 ? "; Ctrl-C stops it" : "");
   StatusLine status;
   const auto announce = [&](const fuzz::Finding& finding) {
     status.clear();
@@ -119,7 +121,7 @@ CampaignResult run(const Options& options, Generator generator, const std::strin
     complain("skipped " + problem);
   };
   CampaignResult result = fuzz::run_campaign(
-      campaign, {[&](const CampaignResult& so_far) { status.show(so_far); }, announce, skip});
+      campaign, *target, {[&](const CampaignResult& so_far) { status.show(so_far); }, announce, skip});
   status.clear();
   if (options.json) {
     print_json(campaign, result);
@@ -148,7 +150,9 @@ std::string best_device() {
 int run_properties(const Options& options) {
   Options bounded = options;
   if (options.runs == 0 && options.seconds == 0) bounded.runs = kDefaultPropertyRuns;
-  return run(bounded, Generator::RapidCheck, options.device == "auto" ? best_device() : "").findings.empty()
+  return run(bounded, Generator::RapidCheck,
+             options.device == "auto" && !options.on_pytorch() ? best_device() : "")
+                 .findings.empty()
              ? 0
              : 1;
 }
@@ -167,14 +171,14 @@ int demonstrate() {
 
   const engine::DefectInfo& defect = engine::defect_catalogue().front();
   step(fmt::format("\n2. Planting the defect {} ({}), and hunting it.", defect.name, defect.description));
-  const fuzz::TemporaryFolder folder;
+  const TemporaryFolder folder;
   const Options hunt{.defects = {std::string(defect.name)},
                      .out = folder.path(),
                      .seed = 1,
                      .seconds = 60,
                      .max_findings = 1};
   const Generator generator =
-      fuzz::has_sibling_program("leakloop-fuzzer") ? Generator::LibFuzzer : Generator::RapidCheck;
+      has_sibling_program("leakloop-fuzzer") ? Generator::LibFuzzer : Generator::RapidCheck;
   if (run(hunt, generator, "cpu", false).findings.empty()) return 1;
   step(
       "\nNext: `leakloop check FILE` explains a loop of your own, and `leakloop --help` lists the commands.");

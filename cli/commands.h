@@ -9,12 +9,15 @@ namespace leakloop::cli {
 struct Options {
   std::vector<std::string> paths;
   std::string device = "auto";
+  std::string target = "engine";
+  std::string python;
   std::vector<std::string> defects;
   bool json = false;
   bool thorough = false;
   std::int64_t memory = 0;
   bool no_passes = false;
   bool no_minimiser = false;
+  bool issue = false;
   std::string out;
   std::string junit, summary, html, snapshot;
   std::vector<std::string> mutes;
@@ -27,9 +30,12 @@ struct Options {
   int max_findings = 0;
   std::string corpus;
 
-  /// `automatic` is the device that "auto" means.
-  EngineOptions engine(const std::string& automatic) const {
-    return {device == "auto" ? automatic : device, defects};
+  bool on_pytorch() const { return target == "torch"; }
+  /// `automatic` is the device that "auto" means for the engine. For PyTorch, it is the cpu.
+  TargetOptions under_test(const std::string& automatic) const {
+    if (!on_pytorch() && !python.empty()) throw std::invalid_argument("--python needs --target torch");
+    if (!on_pytorch()) return {{device == "auto" ? automatic : device, defects}};
+    return {{device == "auto" ? "cpu" : device, defects}, find_python(python)};
   }
 };
 
@@ -49,5 +55,8 @@ int describe_corpus(const Options& options);
 int run_properties(const Options& options);
 int run_fuzzer(const Options& options);
 int demonstrate();
+
+/// Hands the process over to the Python package. The arguments are those after `watch`.
+int watch(std::vector<std::string> arguments);
 
 }  // namespace leakloop::cli

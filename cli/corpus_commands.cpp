@@ -7,6 +7,7 @@
 #include "properties/report/escape.h"
 #include "properties/report/json.h"
 #include "properties/report/report.h"
+#include "properties/targets/process.h"
 
 namespace leakloop::cli {
 namespace {
@@ -14,11 +15,8 @@ namespace {
 /// The one here, or else the one that came with this program.
 std::string default_corpus() {
   namespace fs = std::filesystem;
-  const fs::path programs = fs::read_symlink("/proc/self/exe").parent_path();
-  for (const fs::path& place : {fs::path("corpus"), programs / "../share/leakloop/corpus"}) {
-    if (fs::is_directory(place)) return place.is_absolute() ? fs::canonical(place) : place;
-  }
-  return "corpus";
+  const fs::path shared = shared_data() / "corpus";
+  return fs::is_directory("corpus") || !fs::is_directory(shared) ? "corpus" : fs::canonical(shared);
 }
 
 /// Names each damaged file, and makes the command fail in the end.
@@ -52,7 +50,7 @@ int replay_files(const Options& options) {
   const std::vector<std::filesystem::path> files = loop_files(paths);
   if (files.empty()) throw std::runtime_error(paths[0] + ": there are no .py files to replay");
 
-  Replayer replayer(options.engine("meta"));
+  Replayer replayer(options.under_test("meta"));
   TestRun run{"leakloop replay"};
   Json failures = Json::array();
   Json muted = Json::array();
@@ -69,7 +67,7 @@ int replay_files(const Options& options) {
     failures.push_back({{"file", file.string()}, {"message", mismatch->message}});
     if (!options.json) fmt::print("{}\n", printable(mismatch->message));
   }
-  const std::string device = options.engine("meta").device;
+  const std::string device = replayer.target().name();
   const std::size_t passed = files.size() - failures.size() - muted.size();
   run.summary = fmt::format("{}: {} passed, {} failed{}", device, passed, failures.size(),
                             muted.empty() ? "" : fmt::format(", {} muted", muted.size()));

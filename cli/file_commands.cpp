@@ -2,11 +2,12 @@
 
 #include "cli/output.h"
 #include "engine/core/defects.h"
-#include "fuzz/process.h"
+#include "fuzz/issue.h"
 #include "properties/corpus/files.h"
 #include "properties/loop/parser.h"
 #include "properties/report/json.h"
 #include "properties/report/wording.h"
+#include "properties/targets/process.h"
 
 namespace leakloop::cli {
 namespace {
@@ -17,10 +18,12 @@ constexpr int kMinimiserRunsBeforePasses = 12;
 constexpr std::int64_t kMaxOperationsToMinimise = 5000;
 
 CheckedFile check_file(const std::string& path, Target& target, const Options& options) {
-  CheckedFile file{.name = path, .source = read_source(path), .device = target.name()};
-  const loop::Program program = loop::compile(loop::parse(file.source));
+  CheckedFile file{
+      .name = path, .source = read_source(path), .device = target.name(), .on_pytorch = options.on_pytorch()};
+  const loop::Program program = loop::compile_text(file.source);
   const CheckOptions checking{.invariants = options.thorough ? Invariants::all() : Invariants::standard()};
   file.report = check(program, target, checking);
+  if (options.on_pytorch() && file.report.verdict != file.report.expected) return file;
   // Every device gives the same figures, and meta gives them soonest.
   const std::unique_ptr<Target> meta = engine_target({"meta", options.defects});
   file.fix = find_fix(program, file.report, *meta, checking);
@@ -36,6 +39,15 @@ void write_snapshot(const CheckedFile& file, const Options& options) {
   write_atomically(options.snapshot, to_snapshot(file, trace));
 }
 
+/// For a file that may be good Python, though not a loop.
+std::string hint_for(const loop::Refusal& refusal) {
+  const std::string_view cause = refusal.what();
+  const bool is_unsupported = std::ranges::any_of(
+      std::array{"loop language", "no loop", "after the loop", "must derive", "a condition may"},
+      [&](const char* sign) { return cause.find(sign) != std::string_view::npos; });
+  return is_unsupported ? "; `leakloop watch` takes any PyTorch script" : "";
+}
+
 TestCase as_test_case(const CheckedFile& file) {
   using enum TestCase::Outcome;
   const Verdict verdict = file.report.verdict;
@@ -48,8 +60,11 @@ TestCase as_test_case(const CheckedFile& file) {
 int check_files(const Options& options) {
   if (!options.snapshot.empty() && options.paths.size() > 1)
     throw std::runtime_error("--snapshot takes one loop at a time");
+  if (options.on_pytorch() && (options.thorough || options.memory > 0 || !options.snapshot.empty()))
+    throw std::runtime_error(
+        "--thorough, --memory and --snapshot need the engine's allocator, so not --target torch");
   const Stopwatch stopwatch;
-  const std::unique_ptr<Target> target = engine_target(options.engine(options.thorough ? "cpu" : "meta"));
+  const std::unique_ptr<Target> target = open_target(options.under_test(options.thorough ? "cpu" : "meta"));
   if (options.thorough && options.device == "meta")
     complain("meta computes nothing, so gradients are not checked");
   std::vector<int> codes;
@@ -66,7 +81,7 @@ int check_files(const Options& options) {
       if (!options.snapshot.empty()) write_snapshot(file, options);
       if (!options.html.empty()) for_page.push_back(std::move(file));
     } catch (const loop::Refusal& refusal) {
-      complain(describe(refusal, path));
+      complain(describe(refusal, path) + hint_for(refusal));
       codes.push_back(kExitUsage);
       run.cases.push_back({path, TestCase::Outcome::Error, describe(refusal, path)});
     }
@@ -86,10 +101,16 @@ int shrink_file(const Options& options) {
   const std::string& path = options.paths.at(0);
   try {
     const std::string text = read_source(path);
-    fuzz::Hunt hunt{.engine = options.engine(options.thorough ? "cpu" : "meta"), .full_budget = true};
+    const TargetOptions under_test = options.under_test(options.thorough ? "cpu" : "meta");
+    fuzz::Hunt hunt{.engine = under_test.engine, .full_budget = true, .python = under_test.python};
+    const std::unique_ptr<Target> target = hunt.open();
     const Report report =
-        check(loop::compile(loop::parse(text)), *engine_target(hunt.engine),
+        check(loop::compile_text(text), *target,
               {.invariants = options.thorough ? Invariants::all() : Invariants::standard()});
+    if (options.issue && (!options.on_pytorch() || !is_bug(report.verdict)))
+      throw std::runtime_error(
+          fmt::format("--issue needs --target torch, and a leak or a fault there; the verdict is {}",
+                      name_of(report.verdict)));
     if (report.signature.empty()) {
       fmt::print(stderr,
                  "{}: there is nothing to shrink: the verdict is {}. A finding of a planted defect needs its "
@@ -101,11 +122,16 @@ int shrink_file(const Options& options) {
     fuzz::ShrinkOptions shrinking{.passes = !options.no_passes};
     if (options.no_passes) {
       shrinking.minimiser_runs = kMinimiserRunsAlone;
-    } else if (!options.no_minimiser && fuzz::has_sibling_program("leakloop-fuzzer") &&
+    } else if (!options.no_minimiser && !options.on_pytorch() && has_sibling_program("leakloop-fuzzer") &&
                report.trace.last.operations < kMaxOperationsToMinimise) {
       shrinking.minimiser_runs = kMinimiserRunsBeforePasses;
     }
-    const fuzz::Repro repro = fuzz::make_repro(text, hunt, shrinking);
+    fuzz::Repro repro = fuzz::make_repro(text, hunt, *target, shrinking);
+    if (options.issue) {
+      const loop::Program smallest = loop::compile_text(repro.text);
+      repro.text =
+          fuzz::issue_text(smallest.loop, check(smallest, *target), *target->release(), *hunt.python);
+    }
     if (!options.out.empty()) write_atomically(options.out, repro.text);
     if (options.json) {
       fmt::print("{}\n", dump({{"signature", hunt.pinned},
@@ -116,7 +142,7 @@ int shrink_file(const Options& options) {
     } else if (options.out.empty()) {
       fmt::print("{}", repro.text);
     }
-    fmt::print(stderr, "shrunk to {} on {}\n", counted(repro.statements, "statement"), hunt.engine.device);
+    fmt::print(stderr, "shrunk to {} on {}\n", counted(repro.statements, "statement"), target->name());
     return 0;
   } catch (const loop::Refusal& refusal) {
     complain(describe(refusal, path));

@@ -25,10 +25,12 @@ class CommandLine {
     app_.add_subcommand("defects", "List the defects that can be planted")
         ->footer("Example: leakloop defects")
         ->callback([this] { command_ = [](const Options&) { return list_defects(); }; });
+    app_.add_subcommand("watch", "Name the leak in an unedited PyTorch script");  // only listed: see run
     add_worker();
   }
 
   int run(int argc, char** argv) {
+    if (argc > 1 && std::string_view(argv[1]) == "watch") return watch({argv + 2, argv + argc});
     try {
       app_.parse(argc, argv);
     } catch (const CLI::ParseError& error) {
@@ -46,9 +48,12 @@ class CommandLine {
     CLI::App* app =
         app_.add_subcommand(name, summary)->footer(fmt::format("Example: leakloop {} {}", name, example));
     app->callback([this, command] { command_ = command; });
-    app->add_option("--device", options_.device, "Where the engine runs (default: auto)")
+    app->add_option("--device", options_.device, "Where the target runs (default: auto)")
         ->check(CLI::IsMember({"auto", "cpu", "cuda", "meta"}));
-    app->add_option("--target", target_, "What is under test")->check(CLI::IsMember({"engine"}));
+    app->add_option("--target", options_.target, "What is under test (default: engine)")
+        ->check(CLI::IsMember({"engine", "torch"}));
+    app->add_option("--python", options_.python, "The Python whose PyTorch is tested (default: python3)")
+        ->type_name("PATH");
     app->add_option("--defect", options_.defects, "Switch on a planted defect; may be repeated")
         ->type_name("NAME")
         ->allow_extra_args(false);
@@ -123,6 +128,7 @@ class CommandLine {
     app->add_option("file", options_.paths, "A loop that leaks, faults or grows")->required()->expected(1);
     app->add_flag("--thorough", options_.thorough, "Check the costly invariants too");
     app->add_option("--out", options_.out, "Write it to a file instead")->type_name("FILE");
+    app->add_flag("--issue", options_.issue, "Write a report for PyTorch's bug tracker");
     CLI::Option* no_passes =
         app->add_flag("--no-passes", options_.no_passes, "Use libFuzzer's minimiser alone");
     app->add_flag("--no-minimiser,--no-minimizer", options_.no_minimiser, "Use leakloop's own passes alone")
@@ -173,7 +179,6 @@ class CommandLine {
 
   CLI::App app_{"Finds, explains and shrinks memory leaks in autograd training loops.", "leakloop"};
   Options options_;
-  std::string target_;
   std::uint64_t worker_seed_ = 0;
   Command command_ = [](const Options&) { return demonstrate(); };
 };

@@ -1,6 +1,6 @@
 foreach(flavour IN LISTS LEAKLOOP_FLAVOURS)
   add_library(fuzz_${flavour} STATIC
-    campaign.cpp crossover.cpp hunt.cpp minimiser.cpp mutator.cpp process.cpp repro.cpp upkeep.cpp
+    campaign.cpp crossover.cpp hunt.cpp issue.cpp minimiser.cpp mutator.cpp repro.cpp upkeep.cpp
     working_corpus.cpp)
   target_link_libraries(fuzz_${flavour} PUBLIC properties_${flavour})
   leakloop_unite(fuzz_${flavour})

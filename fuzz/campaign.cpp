@@ -56,11 +56,10 @@ struct Sighting {
 
 class Campaign {
  public:
-  Campaign(const CampaignOptions& options, const CampaignListener& listener)
-      : options_(options), listener_(listener), seeds_(options.seed) {}
+  Campaign(const CampaignOptions& options, Target& target, const CampaignListener& listener)
+      : options_(options), target_(target), listener_(listener), seeds_(options.seed) {}
 
   CampaignResult run() && {
-    engine_target(options_.hunt.engine);  // fails here, with a clear message, if a worker would
     require_writable(options_.out);
     if (!options_.corpus.empty()) corpus_.emplace(options_.corpus, scratch_corpus_.path(), listener_.damaged);
     for (int job = 0; job < options_.jobs; ++job) {
@@ -132,10 +131,11 @@ class Campaign {
            fmt::format("-max_len={}", kMaxInputBytes), "-exact_artifact_path=crash",
            scratch_corpus_.path().string()});
     } else {
-      command = {{sibling_program("leakloop"), "prop-worker", std::to_string(seed), std::to_string(runs),
-                  std::to_string(seconds)},
-                 {{kHuntVariable, hunt.encode()}, {"OPENBLAS_NUM_THREADS", "1"}},
-                 worker.folder.path()};
+      command = {
+          {sibling_program("leakloop"), "prop-worker", std::to_string(seed), std::to_string(runs),
+           std::to_string(seconds)},
+          {{kHuntVariable, hunt.encode()}, {"OPENBLAS_NUM_THREADS", "1"}, {"TMPDIR", worker.folder.path()}},
+          worker.folder.path()};
     }
     worker.process = std::make_unique<Process>(command);
   }
@@ -156,7 +156,8 @@ class Campaign {
       worker.latest = event;
       if (event.signature.empty() || !admit(event.signature)) continue;
       event.seconds += worker.started;
-      fs::path file = write(event.signature, unshrunk_repro(event.loop, hunt_for(event.signature)).text);
+      fs::path file =
+          write(event.signature, unshrunk_repro(event.loop, hunt_for(event.signature), target_).text);
       sightings_.push_back({std::move(event), std::move(file)});
     }
     return true;
@@ -179,9 +180,10 @@ class Campaign {
   void shrink_and_save(const Sighting& sighting) {
     const Event& event = sighting.event;
     const Stopwatch shrinking;
-    const bool minimises = uses_libfuzzer() && interrupted == 0;
-    const Repro repro =
-        make_repro(event.loop, hunt_for(event.signature), {.minimiser_runs = minimises ? kMinimiserRuns : 0});
+    // The minimiser starts a process for every step, and importing PyTorch takes seconds.
+    const bool minimises = uses_libfuzzer() && interrupted == 0 && !options_.hunt.python;
+    const Repro repro = make_repro(event.loop, hunt_for(event.signature), target_,
+                                   {.minimiser_runs = minimises ? kMinimiserRuns : 0});
     const fs::path file = write(event.signature, repro.text);
     if (file != sighting.file) fs::remove(sighting.file);
     announce({event.signature, repro, file, event.seconds, event.loops, shrinking.seconds()});
@@ -232,6 +234,7 @@ class Campaign {
   void announce(Finding finding) { listener_.finding(result_.findings.emplace_back(std::move(finding))); }
 
   const CampaignOptions& options_;
+  Target& target_;
   const CampaignListener& listener_;
   generate::Random seeds_;
   Stopwatch stopwatch_;
@@ -246,7 +249,8 @@ class Campaign {
 
 }  // namespace
 
-CampaignResult run_campaign(const CampaignOptions& options, const CampaignListener& listener) {
+CampaignResult run_campaign(const CampaignOptions& options, Target& target,
+                            const CampaignListener& listener) {
   interrupted = 0;
   const auto note = [](int) { interrupted = 1; };
   const auto on_interrupt = std::signal(SIGINT, note);
@@ -255,7 +259,7 @@ CampaignResult run_campaign(const CampaignOptions& options, const CampaignListen
     std::signal(SIGINT, on_interrupt);
     std::signal(SIGTERM, on_terminate);
   });
-  return Campaign(options, listener).run();
+  return Campaign(options, target, listener).run();
 }
 
 }  // namespace leakloop::fuzz

@@ -51,7 +51,8 @@ struct CampaignListener {
   Complaint damaged = [](const std::string&) {};
 };
 
-/// Ends at the first limit, or on SIGINT or SIGTERM.
-CampaignResult run_campaign(const CampaignOptions& options, const CampaignListener& listener = {});
+/// Ends at the first limit, or on SIGINT or SIGTERM. `target` is the hunt's, and serves for shrinking.
+CampaignResult run_campaign(const CampaignOptions& options, Target& target,
+                            const CampaignListener& listener = {});
 
 }  // namespace leakloop::fuzz

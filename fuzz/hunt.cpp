@@ -7,6 +7,7 @@
 #include "properties/generate/random.h"
 #include "properties/loop/printer.h"
 #include "properties/report/json.h"
+#include "properties/targets/process.h"
 
 namespace leakloop::fuzz {
 namespace {
@@ -21,6 +22,9 @@ constexpr std::int64_t kMaxAllocationsToFail = 64;
 constexpr double kProgressSeconds = 0.25;
 /// RapidCheck goes through its sizes once in a batch.
 constexpr int kBatch = 101;
+/// In statement forms. PyTorch is slow enough that many short loops find more than a few long ones.
+constexpr int kMaxSize = 8;
+constexpr int kMaxSizeOnPyTorch = 4;
 
 }  // namespace
 
@@ -30,17 +34,20 @@ std::string Hunt::encode() const {
                {"growth", growth},
                {"pinned", pinned},
                {"supervised", supervised},
-               {"full_budget", full_budget}});
+               {"full_budget", full_budget},
+               {"python", python.value_or("")}});
 }
 
 Hunt Hunt::from_environment() {
   const char* text = std::getenv(kHuntVariable);
   const Json json = text == nullptr ? Json::object() : Json::parse(text);
+  const std::string python = json.value("python", "");
   return {{json.value("device", "cpu"), json.value("defects", std::vector<std::string>())},
           json.value("growth", false),
           json.value("pinned", ""),
           json.value("supervised", false),
-          json.value("full_budget", false)};
+          json.value("full_budget", false),
+          python.empty() ? std::nullopt : std::optional(python)};
 }
 
 std::string Event::encode() const { return dump({loops, raised, seconds, signature, loop}); }
@@ -50,19 +57,30 @@ Event Event::decode(std::string_view line) {
   return {json.at(0), json.at(1), json.at(2), json.at(3), json.at(4)};
 }
 
-Hunter::Hunter(Hunt hunt) : hunt_(std::move(hunt)), target_(engine_target(hunt_.engine)) {}
+Hunter::Hunter(Hunt hunt) : hunt_(std::move(hunt)), target_(hunt_.open()) {}
 
 Report Hunter::examine(const loop::Program& program, model::Prediction prediction) {
+  ++loops_;
+  raised_ += static_cast<int>(prediction.trace.error.has_value());
+  if (hunt_.python) return examine_pytorch(program, std::move(prediction));
   const CheckOptions options{.budget = loop::Budget::for_campaigns(), .explain_growth = hunt_.growth};
   Report report = check(program, std::move(prediction), *target_, options);
-  ++loops_;
-  raised_ += static_cast<int>(report.expected == Verdict::Error);
   if (hunt_.growth) return report;
   if (samples_failures(report))
     check_further(program, *target_, Invariant::AllocationFailure, options, report);
   if (loops_ % kGradientShare == 0 && std::ranges::any_of(report.trace.samples, &Sample::ran_backward))
     check_further(program, *target_, Invariant::Gradients, options, report);
   return report;
+}
+
+/// An earlier loop may have damaged the worker, so only what a fresh one shows too is a finding.
+Report Hunter::examine_pytorch(const loop::Program& program, model::Prediction prediction) {
+  CheckOptions options{
+      .budget = loop::Budget::for_campaigns(), .explain_growth = hunt_.growth, .fresh = false};
+  Report report = check(program, std::move(prediction), *target_, options);
+  if (!is_new_finding(report)) return report;
+  options.fresh = true;
+  return check(program, std::move(report.prediction), *target_, options);
 }
 
 /// Work is counted in operations rather than seconds, so that a seed always samples the same loops.
@@ -85,9 +103,10 @@ bool Hunter::samples_failures(const Report& report) {
 }
 
 Report Hunter::re_examine(const loop::Program& program, const std::string& signature) {
-  return check(
-      program, *target_,
-      options_for(signature, {.budget = hunt_.budget(), .explain_growth = signature.starts_with("growth")}));
+  return check(program, *target_,
+               options_for(signature, {.budget = hunt_.budget(),
+                                       .explain_growth = signature.starts_with("growth"),
+                                       .fresh = false}));
 }
 
 bool Hunter::is_new_finding(const Report& report) const {
@@ -120,6 +139,8 @@ void hunt_with_rapidcheck(Hunter& hunter, std::uint64_t seed, std::int64_t runs,
   const Property property = [&](const generate::Specimen& specimen) -> std::optional<std::string> {
     hunter.report();
     done += static_cast<int>(found.empty());
+    // RapidCheck's shrinking does not confirm, and so is left out for PyTorch.
+    if (!found.empty() && hunter.hunt().python) return std::nullopt;
     const Report report = found.empty() ? hunter.examine(specimen.program, specimen.prediction)
                                         : hunter.re_examine(specimen.program, found);
     if (!hunter.is_new_finding(report)) return std::nullopt;
@@ -129,7 +150,7 @@ void hunt_with_rapidcheck(Hunter& hunter, std::uint64_t seed, std::int64_t runs,
   for (generate::Random seeds(seed);
        (runs <= 0 || done < runs) && (seconds <= 0 || hunter.seconds() < seconds); found.clear()) {
     const int batch = static_cast<int>(runs <= 0 ? kBatch : std::min<std::int64_t>(kBatch, runs - done));
-    if (const auto failure = falsify(property, seeds.next(), batch))
+    if (const auto failure = falsify(property, seeds.next(), batch, hunter.hunt().python ? kMaxSizeOnPyTorch : kMaxSize))
       hunter.announce(failure->signature, loop::print(failure->loop));
   }
 }

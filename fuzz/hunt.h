@@ -1,27 +1,28 @@
 #pragma once
 
 // What a worker of a campaign looks for, and how it tells the driver. Workers are processes of their own,
-// which get their Hunt in an environment variable and write one line of JSON for each event to a pipe.
+// which get their Hunt in an environment variable and write one line of JSON for each event to a socket.
 
 #include <set>
 
 #include "fuzz/stopwatch.h"
 #include "properties/check/check.h"
 #include "properties/generate/generator.h"
-#include "properties/targets/engine_target.h"
+#include "properties/targets/open_target.h"
 
 namespace leakloop::fuzz {
 
 constexpr const char* kHuntVariable = "LEAKLOOP_HUNT";
-constexpr int kEventDescriptor = 3;
 
 struct Hunt {
   EngineOptions engine{.device = "cpu"};
   bool growth = false;  ///< for loops that grow by their own fault, instead of leaks and faults
   std::string pinned;   ///< if set, the one signature that counts
   bool supervised = false;
-  bool full_budget = false;  ///< for a user's loop, which may be larger than a generated one
+  bool full_budget = false;           ///< for a user's loop, which may be larger than a generated one
+  std::optional<std::string> python;  ///< if set, PyTorch is under test
 
+  std::unique_ptr<Target> open() const { return open_target({engine, python}); }
   loop::Budget budget() const { return full_budget ? loop::Budget{} : loop::Budget::for_campaigns(); }
   std::string encode() const;
   /// The defaults if the variable is not set.
@@ -61,6 +62,7 @@ class Hunter {
   double seconds() const { return stopwatch_.seconds(); }
 
  private:
+  Report examine_pytorch(const loop::Program& program, model::Prediction prediction);
   bool samples_failures(const Report& report);
 
   Hunt hunt_;

@@ -6,7 +6,6 @@
 
 #include "fuzz/hunt.h"
 #include "fuzz/mutator.h"
-#include "properties/loop/parser.h"
 
 namespace leakloop::fuzz {
 namespace {
@@ -65,7 +64,7 @@ Report examine(const loop::Program& program) {
 int test_one(std::string_view text) {
   constexpr int kRejected = -1;
   try {
-    const Report report = examine(loop::compile(loop::parse(text)));
+    const Report report = examine(loop::compile_text(text));
     if (report.prediction.trace.heap) reward_ownership(*report.prediction.trace.heap);
     if (hunter().is_new_finding(report)) {
       if (!hunter().hunt().supervised) {

@@ -15,7 +15,10 @@ Process::Command fuzzer_command(const Hunt& hunt, const std::filesystem::path& f
   if (!hunt.pinned.empty()) sanitizer += ":symbolize=0:detect_leaks=0";
   return {{"./fuzzer", "-timeout=60", "-rss_limit_mb=4096", "-detect_leaks=0", "-verbosity=0",
            "-print_funcs=0", "-entropic=0", "-mutate_depth=2"},
-          {{kHuntVariable, hunt.encode()}, {"ASAN_OPTIONS", sanitizer}, {"OPENBLAS_NUM_THREADS", "1"}},
+          {{kHuntVariable, hunt.encode()},
+           {"ASAN_OPTIONS", sanitizer},
+           {"OPENBLAS_NUM_THREADS", "1"},
+           {"TMPDIR", "."}},
           folder};
 }
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "fuzz/hunt.h"
-#include "fuzz/process.h"
+#include "properties/targets/process.h"
 
 namespace leakloop::fuzz {
 

@@ -9,39 +9,50 @@
 
 namespace leakloop::fuzz {
 
-Repro unshrunk_repro(const std::string& text, const Hunt& hunt) {
+namespace {
+
+Header header_for(Verdict correct, const Hunt& hunt, const Target& target) {
+  const std::string version = target.release() != nullptr ? target.release()->version : "";
+  return {correct, hunt.pinned, hunt.engine.defects, version.substr(0, version.find('+'))};
+}
+
+}  // namespace
+
+Repro unshrunk_repro(const std::string& text, const Hunt& hunt, const Target& target) {
   const generate::Specimen specimen = generate::foresee(loop::parse(text));
   const loop::Loop& loop = specimen.program.loop;
   return {Verdict::Fault, loop::count_statements(loop),
-          format_entry({expectation(specimen.prediction), hunt.pinned, hunt.engine.defects}, loop)};
+          format_entry(header_for(expectation(specimen.prediction), hunt, target), loop)};
 }
 
-Repro make_repro(const std::string& text, Hunt hunt, const ShrinkOptions& options) {
+Repro make_repro(const std::string& text, Hunt hunt, Target& target, const ShrinkOptions& options) {
   hunt.supervised = false;
-  const CheckOptions checking = options_for(hunt.pinned, {.budget = hunt.budget()});
-  const auto examine = [&](loop::Loop loop, const EngineOptions& engine) {
-    return check(loop::compile(std::move(loop)), *engine_target(engine), checking);
+  CheckOptions checking = options_for(hunt.pinned, {.budget = hunt.budget()});
+  if (hunt.python) checking.budget.seconds = loop::Budget::for_campaigns().seconds;
+  const auto shows_it = [&](loop::Loop loop, Target& on) {
+    return check(loop::compile(std::move(loop)), on, checking).signature == hunt.pinned;
   };
-
+  // Each stage works on looser terms than `check`: the minimiser would follow a crash of the sanitizers too,
+  // and the passes share one PyTorch process. So its result must pass `check` to be kept.
   loop::Loop loop = loop::parse(text);
-  if (options.minimiser_runs > 0) {
-    // The minimiser would follow a crash of the sanitizers too, and does not mind a loop that starts to
-    // raise.
-    const loop::Loop smaller = loop::parse(minimise(loop::print(loop), hunt, options.minimiser_runs));
-    if (examine(smaller, hunt.engine).signature == hunt.pinned) loop = smaller;
-  }
-  if (options.passes) loop = shrink(std::move(loop), hunt.pinned, *engine_target(hunt.engine), checking);
+  const auto consider = [&](loop::Loop smaller) {
+    if (shows_it(smaller, target)) loop = std::move(smaller);
+  };
+  if (options.minimiser_runs > 0)
+    consider(loop::parse(minimise(loop::print(loop), hunt, options.minimiser_runs)));
+  if (options.passes) consider(shrink(loop, hunt.pinned, target, checking));
 
   // Of several planted defects, record those that this loop needs.
   std::vector<std::string>& defects = hunt.engine.defects;
   for (std::size_t i = defects.size(); i-- > 0;) {
     EngineOptions fewer = hunt.engine;
     fewer.defects.erase(fewer.defects.begin() + static_cast<std::ptrdiff_t>(i));
-    if (examine(loop, fewer).signature == hunt.pinned) defects = fewer.defects;
+    if (shows_it(loop, *engine_target(fewer))) defects = fewer.defects;
   }
-  const Report report = examine(loop, hunt.engine);
-  return {report.verdict, loop::count_statements(loop),
-          format_entry({report.expected, hunt.pinned, defects}, loop)};
+  const Report report = check(loop::compile(loop::Loop(loop)), target, checking);
+  // A crash that comes and goes is a fault all the same.
+  return {report.signature.empty() ? Verdict::Fault : report.verdict, loop::count_statements(loop),
+          format_entry(header_for(report.expected, hunt, target), loop)};
 }
 
 }  // namespace leakloop::fuzz

@@ -17,9 +17,10 @@ struct ShrinkOptions {
 };
 
 /// The loop as it is, with its header.
-Repro unshrunk_repro(const std::string& text, const Hunt& hunt);
+Repro unshrunk_repro(const std::string& text, const Hunt& hunt, const Target& target);
 
 /// Shrinks a loop that has the signature pinned in `hunt`: with libFuzzer's minimiser, then with our passes.
-Repro make_repro(const std::string& text, Hunt hunt, const ShrinkOptions& options);
+/// `target` is the hunt's.
+Repro make_repro(const std::string& text, Hunt hunt, Target& target, const ShrinkOptions& options);
 
 }  // namespace leakloop::fuzz

@@ -32,7 +32,6 @@ Inputs select(const Inputs& base, const Inputs& candidates) {
   Process::Command command = fuzzer_command({.supervised = true}, folder.path());
   command.arguments.insert(command.arguments.end(),
                            {"-merge=1", "-artifact_prefix=crashes/", "base", "candidates"});
-  command.environment["TMPDIR"] = ".";
   Process merging(command);
   if (!merging.wait()) throw std::runtime_error("libFuzzer's merge failed:\n" + merging.log());
   Inputs chosen;

@@ -1,5 +1,6 @@
 #include "properties/check/check.h"
 
+#include "properties/check/outside.h"
 #include "properties/explain/ownership.h"
 
 namespace leakloop {
@@ -12,7 +13,8 @@ Plan plan_for(const Report& report, const CheckOptions& options) {
   const Trace& model = report.prediction.trace;
   Plan plan{.iterations = static_cast<int>(model.iterations.size()),
             .budget = options.budget,
-            .audit_allocator = options.invariants.has(Invariant::Allocator)};
+            .audit_allocator = options.invariants.has(Invariant::Allocator),
+            .fresh = options.fresh};
   if (model.error) plan.iterations = model.error->iteration + 1;
   if (report.expected == Verdict::Undecided)
     plan.iterations = std::min(plan.iterations, kIterationsWhenUndecided);
@@ -83,15 +85,15 @@ void measure(Report& report) {
   report.hooks_per_iteration = static_cast<double>(rise.hooks) / cycle;
 }
 
-void report_expectation(const loop::Program& program, const CheckOptions& options, Report& report) {
+/// For a verdict that is no bug.
+void explain_verdict(const loop::Program& program, const CheckOptions& options, Report& report) {
   const Trace& model = report.prediction.trace;
-  report.verdict = report.trace.exhausted ? Verdict::Undecided : report.expected;
   if (report.verdict == Verdict::Undecided) {
     report.message = model.exhausted.value_or(report.trace.exhausted.value_or(
         fmt::format("the loop has not settled after {} iterations", model.iterations.size())));
-  } else if (model.error) {
-    report.message = model.error->message;
-    report.line = model.error->line;
+  } else if (report.error) {
+    report.message = report.error->message;
+    report.line = report.error->line;
   } else if (report.verdict == Verdict::Grows && options.explain_growth && report.prediction.course) {
     const GrowthExplanation& growth =
         report.growth.emplace(explain_growth(program, options.budget, model, *report.prediction.course));
@@ -121,8 +123,17 @@ Report check(const loop::Program& program, model::Prediction prediction, Target&
   Report report{.expected = expectation(prediction), .prediction = std::move(prediction)};
   const Trace& model = report.prediction.trace;
   const Plan plan = plan_for(report, options);
+  const bool can_start = !model.exhausted || model.stopped_in >= 0;  // the set-up is within the budget
+  if (target.release() != nullptr) {
+    if (can_start) judge_from_outside(program, target, plan, report);
+    measure(report);
+    if (report.verdict == Verdict::Error) report.error = report.trace.error;
+    if (!is_bug(report.verdict)) explain_verdict(program, options, report);
+    return report;
+  }
+  report.error = model.error;
   Breach breach;
-  if (!model.exhausted || model.stopped_in >= 0) {  // or not even the set-up is within the budget
+  if (can_start) {
     report.trace = target.run(program, plan);
     breach = worst_breach({report.prediction, model, report.trace}, options.invariants);
     if (!breach && plan.audit_allocator)
@@ -133,7 +144,8 @@ Report check(const loop::Program& program, model::Prediction prediction, Target&
     report_violation(program, target, plan, *breach, report);
     return report;
   }
-  report_expectation(program, options, report);
+  report.verdict = report.trace.exhausted ? Verdict::Undecided : report.expected;
+  explain_verdict(program, options, report);
   for (const Invariant costly : Invariants::kCostly) {
     if (options.invariants.has(costly)) check_further(program, target, costly, options, report);
   }
@@ -142,7 +154,7 @@ Report check(const loop::Program& program, model::Prediction prediction, Target&
 
 void check_further(const loop::Program& program, Target& target, Invariant costly,
                    const CheckOptions& options, Report& report) {
-  if (report.verdict == Verdict::Undecided || is_bug(report.verdict)) return;
+  if (report.verdict == Verdict::Undecided || is_bug(report.verdict) || target.release() != nullptr) return;
   const Plan plan = plan_for(report, options);
   const Breach breach = costly == Invariant::Gradients
                             ? check_gradients(program, target, plan)

@@ -13,6 +13,8 @@ struct CheckOptions {
   Invariants invariants = Invariants::standard();
   /// Finding the holder of growth takes another run of the model.
   bool explain_growth = true;
+  /// For PyTorch: in a new process, and for more iterations.
+  bool fresh = true;
 };
 
 struct Report {
@@ -26,6 +28,8 @@ struct Report {
   std::optional<int> iteration;  ///< in which a leak or a fault first shows
   std::vector<std::string> chain;
   std::optional<GrowthExplanation> growth;
+  std::optional<Raised> error;
+  bool collectable = false;  ///< whether Python's collector frees what grows; only PyTorch can tell
 
   // Measured on the target.
   int period = 1;

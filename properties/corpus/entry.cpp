@@ -22,6 +22,7 @@ std::string format_entry(const Header& header, const loop::Loop& loop) {
   std::string text = fmt::format("# leakloop: {}\n# verdict: {}\n", kFormatVersion, name_of(header.verdict));
   if (!header.signature.empty()) text += fmt::format("# signature: {}\n", header.signature);
   for (const std::string& defect : header.defects) text += fmt::format("# defect: {}\n", defect);
+  if (!header.torch.empty()) text += fmt::format("# torch: {}\n", header.torch);
   return text + loop::print(loop);
 }
 
@@ -49,6 +50,8 @@ std::optional<Header> read_header(std::string_view text) {
       has_verdict = true;
     } else if (key == "signature") {
       header.signature = value;
+    } else if (key == "torch") {
+      header.torch = value;
     } else if (key == "defect") {
       header.defects.emplace_back(value);
     }

@@ -12,6 +12,7 @@ struct Header {
   Verdict verdict = Verdict::Steady;  ///< the correct one: with no bug in the target
   std::string signature;
   std::vector<std::string> defects;  ///< planted ones that bring the signature about
+  std::string torch;                 ///< the versions of PyTorch in which it has that signature
 };
 
 std::string format_entry(const Header& header, const loop::Loop& loop);

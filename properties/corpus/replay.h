@@ -4,7 +4,7 @@
 #include <map>
 
 #include "properties/corpus/entry.h"
-#include "properties/targets/engine_target.h"
+#include "properties/targets/open_target.h"
 
 namespace leakloop {
 
@@ -17,15 +17,18 @@ struct Mismatch {
 class Replayer {
  public:
   /// With defects in `options`, the recorded verdicts are required of that engine.
-  explicit Replayer(EngineOptions options) : options_(std::move(options)) { target_with({}); }
+  explicit Replayer(const TargetOptions& options) : options_(options.engine), target_(open_target(options)) {}
+
+  const Target& target() const { return *target_; }
 
   /// What is wrong with the file, if anything.
   std::optional<Mismatch> replay(const std::filesystem::path& path);
 
  private:
-  Target& target_with(const std::vector<std::string>& defects, bool needs_arithmetic = false);
+  Target& target_with(const std::vector<std::string>& defects, bool needs_arithmetic);
 
   EngineOptions options_;
+  std::unique_ptr<Target> target_;
   std::map<std::pair<std::vector<std::string>, std::string>, std::unique_ptr<Target>> targets_;
 };
 

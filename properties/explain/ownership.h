@@ -4,15 +4,9 @@
 
 #include <optional>
 
-#include "properties/loop/heap_graph.h"
+#include "properties/targets/trace.h"
 
 namespace leakloop {
-
-struct Blame {
-  std::string cause;  ///< free of names, sizes and addresses: "saved -> own node"
-  std::optional<std::string> holder;
-  std::vector<std::string> chain;
-};
 
 /// Why `heap` holds more than `reference` does.
 Blame blame_excess(const loop::HeapGraph& heap, const loop::HeapGraph& reference);

@@ -28,7 +28,11 @@ void backward(Draft& d) {
   if (!d.recording) return;
   const auto [root, shape] = some_root(d);
   Text call;
-  if (d.has(Feature::ExplicitGradient) && d.random.percent(70)) {
+  if (d.has(Feature::ExplicitGradient) && d.random.percent(15)) {
+    const Text second = some_root(d).first;
+    call = fill("torch.autograd.backward([$, $.sum()], [$$]$)",
+                {root, second, d.constant(shape), d.random.percent(90) ? ", None" : "", backward_options(d)});
+  } else if (d.has(Feature::ExplicitGradient) && d.random.percent(70)) {
     const Text gradient = d.random.percent(70) ? d.constant(shape) : d.tensor(shape);
     call = fill(d.random.percent(70) ? "$.backward($$)" : "torch.autograd.backward([$], [$]$)",
                 {root, gradient, backward_options(d)});
@@ -100,6 +104,7 @@ Text some_hook(Draft& d, const Dims& shape) {
   const int choice = d.random.between(0, 9);
   if (choice < 2)
     return d.random.of({"lambda g: g", "lambda g: None", "lambda g: g * 2 if g is not None else g"});
+  if (d.has(Feature::Exceptions) && d.random.percent(10)) return "lambda g: g[None] if g is not None else g";
   if (choice < 5) return fill("lambda g, seen=$: g", {d.tensor(d.shape())});
   if (choice < 6) return d.some_container(shape).name + ".append";
   const Text name = d.fresh_name("hook");

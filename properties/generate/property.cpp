@@ -31,10 +31,10 @@ Case without_statement(const Case& original, std::size_t index) {
   return {};
 }
 
-rc::Gen<Case> any_loop() {
-  return [](const rc::Random& random, int size) {
-    const auto make = [seed = rc::Random(random).next(), size] {
-      return Case{std::make_shared<generate::Specimen>(generate::generate(seed, 2 + size / 16))};
+rc::Gen<Case> any_loop(int max_size) {
+  return [max_size](const rc::Random& random, int size) {
+    const auto make = [seed = rc::Random(random).next(), size, max_size] {
+      return Case{std::make_shared<generate::Specimen>(generate::generate(seed, 1 + size * max_size / (rc::kNominalSize + 1)))};
     };
     return rc::shrinkable::shrinkRecur(make(), [](const Case& value) {
       loop::Loop copy = value.specimen ? value.specimen->program.loop : loop::Loop{{loop::Stmt{}}};
@@ -46,9 +46,9 @@ rc::Gen<Case> any_loop() {
 
 }  // namespace
 
-std::optional<Counterexample> falsify(const Property& property, std::uint64_t seed, int runs) {
+std::optional<Counterexample> falsify(const Property& property, std::uint64_t seed, int runs, int max_size) {
   std::optional<Counterexample> smallest;
-  const rc::Gen<Case> loops = any_loop();
+  const rc::Gen<Case> loops = any_loop(max_size);
   const auto holds = [&] {
     const Case drawn = *loops;
     if (!drawn.specimen) return true;

@@ -13,6 +13,7 @@ struct Budget {
   std::int64_t bytes = std::int64_t{1} << 50;
   std::int64_t elements = std::numeric_limits<std::int64_t>::max();  ///< that ops read and write
   int call_depth = 50;
+  int seconds = 3600;  ///< after which PyTorch, whose work cannot be counted, is taken to hang
 
   /// For generated loops, where one slow case must not stall a campaign.
   static Budget for_campaigns() {
@@ -21,7 +22,8 @@ struct Budget {
             .nodes = 5'000,
             .bytes = 96 << 20,
             .elements = 20'000'000,
-            .call_depth = 12};
+            .call_depth = 12,
+            .seconds = 20};
   }
 };
 

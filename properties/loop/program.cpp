@@ -8,6 +8,7 @@
 #include <span>
 
 #include "properties/loop/library/library.h"
+#include "properties/loop/parser.h"
 #include "properties/loop/walk.h"
 
 namespace leakloop::loop {
@@ -243,6 +244,12 @@ Program compile(Loop&& loop) {
   Program program;
   Compiler(program).run(loop.statements);
   program.loop = std::move(loop);
+  return program;
+}
+
+Program compile_text(std::string_view text) {
+  Program program = compile(parse(text));
+  program.text = text;
   return program;
 }
 

@@ -39,11 +39,11 @@ std::string markdown_escaped(std::string_view text) {
   return result;
 }
 
-std::string markdown_block(std::string_view text) {
+std::string markdown_block(std::string_view text, std::string_view language) {
   const std::string body = printable(text);
   std::string fence = "```";
   while (body.find(fence) != std::string::npos) fence += fence;
-  return fmt::format("{0}\n{1}{2}{0}\n", fence, body, body.ends_with('\n') ? "" : "\n");
+  return fmt::format("{0}{1}\n{2}{3}{0}\n", fence, language, body, body.ends_with('\n') ? "" : "\n");
 }
 
 }  // namespace leakloop

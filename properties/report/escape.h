@@ -14,6 +14,6 @@ std::string markup_escaped(std::string_view text);
 /// On one line, fit for a table cell.
 std::string markdown_escaped(std::string_view text);
 /// A fenced block that `text` cannot close.
-std::string markdown_block(std::string_view text);
+std::string markdown_block(std::string_view text, std::string_view language = "");
 
 }  // namespace leakloop

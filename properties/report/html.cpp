@@ -81,11 +81,14 @@ class OwnerGraph {
     }
     const int last = y_ - kGap;
     if (closes) arrow(fmt::format("M{} {}H6V8H{}", kMargin, last - 8, kMargin), "loop");
+    if (!kept.empty()) {
+      shapes_ += fmt::format(R"(<text x="{}" y="{}">Each period adds:</text>)", kMargin, y_ + 12);
+      y_ += 22;
+    }
     for (const Kept& each : std::span(kept).first(std::min(kept.size(), kMaxKeptDrawn))) {
-      arrow(fmt::format("M{} {}V{}h{}", kStem, last, y_ + kBox / 2, kGap));
       box(fmt::format("{}, {}, made at line {}", each.what, format_bytes(static_cast<double>(each.bytes)),
                       each.line),
-          kStem + kGap, "kept");
+          kMargin, "kept");
     }
     return fmt::format(
         R"(<svg class="owners" width="{0}" viewBox="0 -1 {0} {1}" role="img" aria-label="who holds the memory">)"

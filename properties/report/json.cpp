@@ -42,7 +42,14 @@ std::string to_json(const CheckedFile& file) {
       {"iterations", report.trace.iterations.size()},
       {"device", file.device},
   };
-  if (const std::optional<Raised>& error = report.prediction.trace.error) {
+  if (file.on_pytorch) {
+    json["expected"] = name_of(report.expected);
+    json["kind"] = exit_code(report.verdict) != 1 || report.verdict == Verdict::Fault
+                       ? Json()
+                       : Json(report.collectable ? "collectable" : "unbounded");
+    json["peak_reserved_bytes"] = nullptr;
+  }
+  if (const std::optional<Raised>& error = report.error) {
     json["error"] = {{"line", error->line},
                      {"iteration", error->iteration < 0 ? Json() : Json(error->iteration)},
                      {"type", error->type},

@@ -11,6 +11,7 @@ struct CheckedFile {
   std::string name;
   std::string source;
   std::string device;
+  bool on_pytorch = false;
   Report report;
   std::optional<Fix> fix;
   std::optional<Exhaustion> exhaustion;

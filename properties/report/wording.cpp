@@ -39,6 +39,10 @@ class Writer {
       case Verdict::Error: error(); break;
       case Verdict::Undecided: headline("undecided: " + report_.message); break;
     }
+    if (report_.collectable && report_.verdict == Verdict::Grows)
+      row("garbage", "Python's collector would free it, whenever that runs");
+    if (file_.on_pytorch && !is_bug(report_.verdict) && report_.verdict != report_.expected)
+      row("differs", fmt::format("on leakloop's engine, the verdict is {}", name_of(report_.expected)));
     if (file_.exhaustion) exhaustion(*file_.exhaustion);
     return std::move(wording_);
   }
@@ -75,7 +79,8 @@ class Writer {
     const bool stands_out = usage.peak_bytes >= 2 * report_.live_bytes && usage.peak_bytes > 0;
     if (stands_out) quote(report_.trace.peak_line, "the peak falls here, and passes");
     row("live", bytes(report_.live_bytes) + " at the end of an iteration");
-    if (usage.peak_bytes == 0) return;
+    if (file_.on_pytorch) row("peak", bytes(usage.peak_bytes));
+    if (usage.peak_bytes == 0 || file_.on_pytorch) return;
     row("peak", fmt::format("{} at line {}", bytes(usage.peak_bytes), report_.trace.peak_line));
     row("reserved", bytes(usage.peak_reserved_bytes) + " at most");
     if (usage.reserved_bytes == usage.live.bytes) return;
@@ -120,7 +125,8 @@ class Writer {
 
   void bug() {
     headline(fmt::format("{} on {}: {}", name_of(report_.verdict), file_.device, report_.message));
-    if (report_.line) quote(*report_.line, "first seen here, " + when(report_.iteration.value_or(0)));
+    if (report_.line)
+      quote(*report_.line, "first seen here" + (report_.iteration ? ", " + when(*report_.iteration) : ""));
     chain(report_.verdict == Verdict::Leak ? "held by" : "missing");
     if (!rate().empty()) row("grows by", rate());
     row("signature", report_.signature);
@@ -128,9 +134,9 @@ class Writer {
   }
 
   void error() {
-    if (!report_.prediction.trace.error) return;
-    const Raised& error = *report_.prediction.trace.error;
-    headline(fmt::format("error {}, as in PyTorch", when(error.iteration)));
+    if (!report_.error) return;
+    const Raised& error = *report_.error;
+    headline(fmt::format("error {}{}", when(error.iteration), file_.on_pytorch ? "" : ", as in PyTorch"));
     quote(error.line, error.type + ": " + error.message);
   }
 

@@ -1,6 +1,5 @@
 #include "properties/shrink/shrinking.h"
 
-#include "properties/loop/parser.h"
 #include "properties/loop/printer.h"
 
 namespace leakloop::shrinker {
@@ -14,8 +13,10 @@ bool is_plain(Verdict expected) { return expected == Verdict::Steady || expected
 Shrinking::Shrinking(loop::Loop loop, std::string signature, Target& target, const CheckOptions& options)
     : loop_(std::move(loop)), signature_(std::move(signature)), target_(target), options_(options) {
   options_.explain_growth = signature_.starts_with("growth");
-  if (!accept_any(loop_))
-    throw std::invalid_argument("the loop does not have the signature '" + signature_ + "'");
+  options_.fresh = false;
+  // If not even this has the signature, as with a crash that comes and goes, nothing smaller will be
+  // accepted.
+  accept_any(loop_);
 }
 
 Shrinking::Size Shrinking::size_of(const loop::Loop& loop, const std::string& text) {
@@ -44,7 +45,7 @@ bool Shrinking::judge(loop::Loop candidate, bool must_shrink) {
   const Size size = size_of(candidate, text);
   if ((must_shrink && size >= size_) || rejected_.contains(text)) return false;
   try {
-    loop::Program program = loop::compile(loop::parse(text));
+    loop::Program program = loop::compile_text(text);
     const Report report = check(program, target_, options_);
     if (report.signature == signature_ && (is_plain(report.expected) || !is_plain(expected_))) {
       loop_ = std::move(program.loop);

@@ -19,10 +19,18 @@ struct Plan {
   bool audit_gradients = false;
   /// Records what the allocator does, and its state at the end, instead of auditing it.
   bool record_memory = false;
+  /// In a process in which no loop has run, for a target on which one could affect the next.
+  bool fresh = false;
+  /// Lets such a target leave out the figures of earlier iterations.
+  int measured_from = 0;
   /// Of the device, in bytes.
   std::optional<std::int64_t> memory;
   /// Allocations [first, second) fail. The iteration that meets one is given up; the next runs unhindered.
   std::optional<std::pair<std::int64_t, std::int64_t>> failing_allocations;
+};
+
+struct Release {
+  std::string version, python, system;
 };
 
 /// An implementation of autograd under test.
@@ -30,6 +38,8 @@ class Target {
  public:
   virtual ~Target() = default;
   virtual std::string name() const = 0;
+  /// Not null for PyTorch, which has ownership rules of its own and is seen only from outside.
+  virtual const Release* release() const { return nullptr; }
   virtual Trace run(const loop::Program& program, const Plan& plan) = 0;
 };
 

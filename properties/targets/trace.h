@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "properties/loop/machine.h"
+#include "properties/loop/syntax.h"
 
 namespace leakloop {
 
@@ -63,6 +64,12 @@ struct Slope {
   double uncertainty = 0;  ///< of that: from rounding, and from the op's curvature within the step
 };
 
+struct Blame {
+  std::string cause;  ///< free of names, sizes and addresses: "saved -> own node"
+  std::optional<std::string> holder;
+  std::vector<std::string> chain;
+};
+
 /// All that is known of one run. Invariants read nothing else.
 struct Trace {
   /// One for every statement until there are many, and one for the end of every iteration.
@@ -86,7 +93,10 @@ struct Trace {
   std::vector<Slope> slopes;
   std::vector<MemoryEvent> memory_events;
   std::optional<loop::HeapGraph> heap;  ///< if the plan asks for it
-  std::vector<std::string> carried;     ///< with the heap: the variables that pass a value between iterations
+  /// Instead of the heap, from PyTorch: who holds what has piled up, and what is left after a collection.
+  std::optional<Blame> blame;
+  Figures collected;
+  std::vector<std::string> carried;  ///< with the heap: the variables that pass a value between iterations
 };
 
 }  // namespace leakloop

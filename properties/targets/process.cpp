@@ -1,17 +1,18 @@
-#include "fuzz/process.h"
+#include "properties/targets/process.h"
 
 #include <fcntl.h>
+#include <fmt/core.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <array>
 #include <csignal>
 #include <fstream>
 #include <sstream>
 
-#include "fuzz/hunt.h"
-
-namespace leakloop::fuzz {
+namespace leakloop {
 namespace {
 
 namespace fs = std::filesystem;
@@ -59,7 +60,7 @@ Process::Process(const Command& command) : log_(command.folder / "log") {
   const std::vector<char*> envp = pointers_to(environment);
 
   std::array<int, 2> ends{};
-  if (pipe2(ends.data(), O_CLOEXEC) != 0) fail_to("make a pipe");
+  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) fail_to("make a socket pair");
   pid_ = fork();
   if (pid_ == 0) {
     setpgid(0, 0);
@@ -97,11 +98,21 @@ bool Process::wait() {
   return status == 0;
 }
 
+void Process::send(std::string_view text) const {
+  while (!text.empty()) {
+    const ssize_t count = ::send(events_, text.data(), text.size(), MSG_NOSIGNAL);
+    if (count < 0 && errno != EINTR) return;  // it has ended, which the reader will find out
+    text.remove_prefix(std::max<ssize_t>(count, 0));
+  }
+}
+
 std::string Process::log() const {
   std::ostringstream text;
   text << std::ifstream(log_).rdbuf();
   return text.str();
 }
+
+fs::path shared_data() { return beside_us("../share/leakloop").lexically_normal(); }
 
 bool has_sibling_program(const std::string& name) { return fs::exists(beside_us(name)); }
 
@@ -114,4 +125,4 @@ fs::path sibling_program(const std::string& name) {
   return program;
 }
 
-}  // namespace leakloop::fuzz
+}  // namespace leakloop

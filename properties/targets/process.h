@@ -7,7 +7,9 @@
 #include <string>
 #include <vector>
 
-namespace leakloop::fuzz {
+namespace leakloop {
+
+constexpr int kEventDescriptor = 3;
 
 /// A folder that is removed with its contents.
 class TemporaryFolder {
@@ -36,7 +38,8 @@ class Process {
   Process& operator=(const Process&) = delete;
   ~Process();
 
-  /// The end of the pipe that the child has as kEventDescriptor.
+  void send(std::string_view text) const;
+  /// Our end of the socket that the child has as kEventDescriptor.
   int events() const { return events_; }
   /// Waits for it to end, and says whether it ended well.
   bool wait();
@@ -51,5 +54,7 @@ class Process {
 /// A program that was built beside this one. Throws if it is not there.
 std::filesystem::path sibling_program(const std::string& name);
 bool has_sibling_program(const std::string& name);
+/// The folder of the corpus and the Python package that came with this program.
+std::filesystem::path shared_data();
 
-}  // namespace leakloop::fuzz
+}  // namespace leakloop

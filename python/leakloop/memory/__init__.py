@@ -1,0 +1,1 @@
+"""Counting what PyTorch holds, and finding who holds it."""

@@ -1,0 +1,160 @@
+"""Exact counts of tensor bytes, including those that only C++ holds."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import sys
+from typing import NamedTuple
+
+import torch
+import torch.autograd.profiler_legacy
+
+from leakloop.memory import native
+
+
+class Reading(NamedTuple):
+    bytes: int = 0
+    blocks: int = 0
+    peak: int = 0
+    """Since the reading before."""
+    allocations: int = 0
+    """So far."""
+
+
+class Counter:
+    """Counts from zero, as of `start`."""
+
+    name: str
+
+    def start(self) -> None:
+        raise NotImplementedError
+
+    def stop(self) -> None:
+        pass
+
+    def read(self) -> Reading:
+        raise NotImplementedError
+
+    def set_epoch(self, epoch: int) -> None:
+        """Labels the allocations from now on."""
+
+    def surviving(self, first: int, last: int) -> int | None:
+        """The live bytes of the epochs from `first` until `last`, if this counter can tell."""
+        return None
+
+
+class AllocatorCounter(Counter):
+    name = "allocator"
+
+    def __init__(self) -> None:
+        self._library = native.load()
+        self._library.leakloop_set_epoch.argtypes = [ctypes.c_int64]
+        self._library.leakloop_surviving.argtypes = [ctypes.c_int64, ctypes.c_int64]
+        self._library.leakloop_surviving.restype = ctypes.c_int64
+        self._figures = (ctypes.c_int64 * 4)()
+        self._library.leakloop_install()
+
+    def start(self) -> None:
+        self._library.leakloop_forget()
+
+    def read(self) -> Reading:
+        self._library.leakloop_read(self._figures)
+        return Reading(*self._figures)
+
+    def set_epoch(self, epoch: int) -> None:
+        self._library.leakloop_set_epoch(epoch)
+
+    def surviving(self, first: int, last: int) -> int | None:
+        return int(self._library.leakloop_surviving(first, last))
+
+
+class ProfilerCounter(Counter):
+    """Sums the profiler's memory events. It needs no compiler, but makes small ops several times slower."""
+
+    name = "profiler"
+
+    def __init__(self) -> None:
+        self._config = torch.autograd.profiler_legacy.profile(profile_memory=True).config()
+        self._last: Reading | None = None
+
+    def start(self) -> None:
+        self.stop()
+        self._last = Reading()
+        torch.autograd._enable_profiler_legacy(self._config)
+
+    def stop(self) -> None:
+        if self._last is not None:
+            torch.autograd._disable_profiler_legacy()
+        self._last = None
+
+    def read(self) -> Reading:
+        assert self._last is not None
+        live, blocks, _, allocations = self._last
+        peak = live
+        threads = torch.autograd._disable_profiler_legacy()
+        torch.autograd._enable_profiler_legacy(self._config)
+        for change in (event.cpu_memory_usage() for thread in threads for event in thread):
+            live += change
+            blocks += (change > 0) - (change < 0)
+            allocations += change > 0
+            peak = max(peak, live)
+        self._last = Reading(live, blocks, peak, allocations)
+        return self._last
+
+
+class WithCuda(Counter):
+    """Adds the figures of the CUDA allocator, from the moment that something else has started CUDA."""
+
+    def __init__(self, cpu: Counter) -> None:
+        self._cpu = cpu
+        self._base = Reading()
+        self.name = cpu.name
+
+    @staticmethod
+    def _read_cuda() -> Reading:
+        live = blocks = allocations = 0
+        for device in range(torch.cuda.device_count() if torch.cuda.is_initialized() else 0):
+            stats = torch.cuda.memory_stats(device)
+            # Before 2.0, there are only rounded sizes.
+            live += stats.get("requested_bytes.all.current", stats.get("allocated_bytes.all.current", 0))
+            blocks += stats.get("allocation.all.current", 0)
+            allocations += stats.get("allocation.all.allocated", 0)
+        return Reading(live, blocks, 0, allocations)
+
+    def start(self) -> None:
+        self._cpu.start()
+        self._base = self._read_cuda()
+
+    def stop(self) -> None:
+        self._cpu.stop()
+
+    def read(self) -> Reading:
+        cpu = self._cpu.read()
+        if not torch.cuda.is_initialized():
+            return cpu
+        cuda = self._read_cuda()
+        # Its peak is only read: the script may rely on when that is reset.
+        peak = sum(torch.cuda.max_memory_allocated(device) for device in range(torch.cuda.device_count()))
+        return Reading(
+            cpu.bytes + cuda.bytes - self._base.bytes,
+            cpu.blocks + cuda.blocks - self._base.blocks,
+            cpu.peak + peak,
+            cpu.allocations + cuda.allocations,
+        )
+
+    def set_epoch(self, epoch: int) -> None:
+        self._cpu.set_epoch(epoch)
+
+    def surviving(self, first: int, last: int) -> int | None:
+        return None if torch.cuda.is_initialized() else self._cpu.surviving(first, last)
+
+
+@functools.lru_cache(maxsize=None)
+def counter() -> Counter:
+    """The one of this process."""
+    try:
+        return WithCuda(AllocatorCounter())
+    except native.Unavailable as reason:
+        print(f"leakloop: counting with PyTorch's profiler, which is slow, because {reason}", file=sys.stderr)
+        return WithCuda(ProfilerCounter())

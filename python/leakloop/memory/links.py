@@ -1,0 +1,154 @@
+"""What an object holds, through Python and through autograd alike. No code of the object's own is run."""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import functools
+import gc
+import types
+from typing import Any, Iterator, NamedTuple
+
+import torch
+
+from leakloop.memory.census import Node, grad_of, history_of, is_node
+
+ATOMS = frozenset({type(None), bool, int, float, complex, str, bytes, range, types.CodeType})
+
+
+class Link(NamedTuple):
+    kind: str
+    """One of variable, attribute, item, captured, default, self, local, member, grad, base, hooks, grad_fn,
+    next, leaf, saved, unpack and update."""
+    key: Any
+    """A name or an index; never an object that could hold a tensor."""
+    target: Any
+
+
+def is_tensor(thing: object) -> bool:
+    return issubclass(type(thing), torch.Tensor)
+
+
+def links_of(thing: Any) -> Iterator[Link]:
+    return (link for link in _all_links(thing) if type(link.target) not in ATOMS)
+
+
+def follow(thing: Any, kind: str, key: Any) -> Any:
+    """The target of one link, or None."""
+    if kind == "item" and isinstance(key, int) and type(thing) in (list, tuple, collections.deque):
+        return thing[key] if key < len(thing) else None
+    if kind == "item" and type(thing) is dict and key in thing:
+        return thing[key]
+    return next((link.target for link in links_of(thing) if (link.kind, link.key) == (kind, key)), None)
+
+
+def _all_links(thing: Any) -> Iterator[Link]:
+    kind = type(thing)
+    if issubclass(kind, torch.Tensor):
+        yield from _tensor_links(thing)
+    elif is_node(thing):
+        yield from _node_links(thing)
+    elif kind is types.FunctionType:
+        yield from _function_links(thing)
+    elif kind is types.MethodType:
+        yield from (Link("self", None, thing.__self__), Link("member", None, thing.__func__))
+    elif issubclass(kind, (type, types.ModuleType)):
+        yield from (Link("attribute", name, value) for name, value in list(vars(thing).items()))
+    else:
+        yield from _object_links(thing)
+
+
+def _attributes(thing: object) -> dict[str, Any]:
+    try:
+        found = object.__getattribute__(thing, "__dict__")
+    except Exception:  # a type may put anything in that place
+        return {}
+    return found if type(found) is dict else {}
+
+
+def _attribute_links(thing: object) -> Iterator[Link]:
+    for name, value in list(_attributes(thing).items()):
+        # As a user would write it: `model.fc.weight`.
+        if name in ("_modules", "_parameters", "_buffers") and isinstance(value, dict):
+            yield from (Link("attribute", key, entry) for key, entry in value.items())
+        else:
+            yield Link("attribute", name, value)
+
+
+def _object_links(thing: Any) -> Iterator[Link]:
+    kind = type(thing)
+    named = list(_attribute_links(thing))
+    if issubclass(kind, dict):
+        entries = enumerate(list(dict.items(thing)))
+        named += [Link("item", key if type(key) in ATOMS else index, value) for index, (key, value) in entries]
+    for sequence in (list, tuple, collections.deque):
+        if issubclass(kind, sequence):
+            named += [Link("item", index, value) for index, value in enumerate(sequence.__iter__(thing))]
+    if kind is types.FrameType:
+        named += [Link("local", name, value) for name, value in _finished_locals(thing).items()]
+    for base in kind.__mro__[:-1]:
+        for name, slot in vars(base).items() if "__slots__" in vars(base) else ():
+            if type(slot) is types.MemberDescriptorType and hasattr(thing, name):
+                named.append(Link("attribute", name, slot.__get__(thing)))
+    yield from named
+    if kind not in (list, tuple):
+        known = {id(link.target) for link in named} | set(map(id, _attributes(thing).values()))
+        known.add(id(_attributes(thing)))
+        if kind is types.FrameType:
+            known |= {id(thing.f_globals), id(thing.f_builtins)}
+        yield from (Link("member", None, each) for each in gc.get_referents(thing) if id(each) not in known)
+
+
+def _finished_locals(frame: types.FrameType) -> dict[str, Any]:
+    """The collector sees a frame's variables once it has ended, as in a traceback. `f_locals` would copy them."""
+    held = {id(each) for each in gc.get_referents(frame)}
+    if id(frame.f_code) not in held or frame.f_locals is frame.f_globals:
+        return {}
+    return {name: value for name, value in frame.f_locals.items() if id(value) in held}
+
+
+def _function_links(function: types.FunctionType) -> Iterator[Link]:
+    code = function.__code__
+    for name, cell in zip(code.co_freevars, function.__closure__ or ()):
+        yield from (Link("captured", name, value) for value in gc.get_referents(cell))
+    defaults = zip(reversed(code.co_varnames[: code.co_argcount]), reversed(function.__defaults__ or ()))
+    for name, value in [*defaults, *(function.__kwdefaults__ or {}).items()]:
+        yield Link("default", name, value)
+    yield from _attribute_links(function)
+
+
+def _tensor_links(tensor: torch.Tensor) -> Iterator[Link]:
+    yield Link("grad_fn", None, history_of(tensor))
+    yield Link("grad", None, grad_of(tensor))
+    yield Link("base", None, tensor._base)
+    yield Link("hooks", None, tensor._backward_hooks)
+    yield Link("hooks", "accumulate", getattr(tensor, "_post_accumulate_grad_hooks", None))
+    yield from _attribute_links(tensor)
+
+
+@functools.lru_cache(maxsize=1024)
+def _saved_names(kind: type) -> list[str]:
+    return [name[len("_raw_saved_") :] for name in dir(kind) if name.startswith("_raw_saved_")]
+
+
+def _saved_links(node: Node, name: str) -> list[Link]:
+    """Older releases show only what unpacking gives, and nothing that was modified since it was saved."""
+    raw = getattr(node, "_raw_saved_" + name)
+    entries = [each for each in (raw if isinstance(raw, tuple) else [raw]) if each is not None]
+    if all(hasattr(type(each), "data") for each in entries):
+        hooks = [Link("unpack", name, each.unpack_hook) for each in entries]
+        return [Link("saved", name, each.data) for each in entries] + hooks
+    values = getattr(node, "saved_tensors" if name == "tensors" and hasattr(type(node), "saved_tensors") else "_saved_" + name)
+    return [Link("saved", name, each) for each in (values if isinstance(raw, tuple) else [values])]
+
+
+def _node_links(node: Node) -> Iterator[Link]:
+    yield from (Link("next", index, edge[0]) for index, edge in enumerate(node.next_functions))
+    for name in _saved_names(type(node)):
+        with contextlib.suppress(RuntimeError):  # freed by backward
+            yield from _saved_links(node, name)
+    yield from _attribute_links(node)
+    for kind, name in [("leaf", "variable"), ("update", "_wrapped_node")]:
+        if hasattr(type(node), name):
+            with contextlib.suppress(RuntimeError):
+                yield Link(kind, None, getattr(node, name))

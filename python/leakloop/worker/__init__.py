@@ -1,0 +1,1 @@
+"""Runs loops on PyTorch for `--target torch`."""

@@ -1,0 +1,112 @@
+"""Executes the text of one loop, and measures it at the end of each iteration."""
+
+from __future__ import annotations
+
+import builtins
+import gc
+import itertools
+import re
+import sys
+import traceback
+import types
+from typing import Any, Iterator
+
+import torch
+
+from leakloop.memory.census import Birth, Census
+from leakloop.memory.counters import counter
+from leakloop.worker.shapes import explain
+
+FILE_NAME = "<loop>"
+
+
+class Finished(BaseException):
+    """Ends a loop that has run for long enough."""
+
+
+def assertion_in(message: str) -> str | None:
+    """What failed, if this is one of PyTorch's internal assertions, which arrive as RuntimeError."""
+    found = re.match(r'(.*?) ?INTERNAL ASSERT FAILED at "?(?:[^":]*/)?([^":]+)', message)
+    return f"assertion `{found[1].strip()}` in {found[2]}" if found else None
+
+
+def on_cpu(code: types.CodeType) -> types.CodeType:
+    """In the loop language, naming a device changes nothing."""
+
+    def replaced(value: Any) -> Any:
+        if isinstance(value, types.CodeType):
+            return on_cpu(value)
+        return "cpu" if isinstance(value, str) and re.fullmatch(r"cuda(:\d+)?", value) else value
+
+    return code.replace(co_consts=tuple(map(replaced, code.co_consts)))
+
+
+class Run:
+    def __init__(self, request: dict[str, Any], device: str) -> None:
+        self._request = request
+        self._device = device
+        self._census = Census()
+        self._figures: list[tuple[int, int, int]] = []
+        self._iteration = -1
+        self._reply: dict[str, Any] = {"figures": self._figures}
+        # The text runs unchanged, so its own `range` is where it is measured and stopped.
+        environment = {**vars(builtins), "range": self._range, "print": lambda *values, **options: None}
+        self._variables: dict[str, Any] = {"__name__": "__main__", "__builtins__": environment}
+
+    def execute(self) -> dict[str, Any]:
+        counter().start()
+        try:
+            code = compile(self._request["text"], FILE_NAME, "exec", dont_inherit=True)
+            exec(on_cpu(code) if self._device == "cpu" and "cuda" in self._request["text"] else code, self._variables)
+        except Finished:
+            pass
+        except Exception as error:
+            self._note(error)
+        self._variables.clear()
+        self._variables = {}
+        self._census = Census()
+        # A backward pass that raised holds memory until the next one.
+        if "error" in self._reply or "except" in self._request["text"]:
+            with torch.enable_grad():
+                torch.zeros((), requires_grad=True).backward()
+        self._reply["left"] = counter().read().bytes
+        return self._reply
+
+    def _range(self, *arguments: int) -> range | Iterator[int]:
+        caller = sys._getframe(1)
+        asked = range(*arguments)
+        if self._iteration >= 0 or caller.f_code.co_name != "<module>" or caller.f_lineno < self._request["line"]:
+            return asked
+        self._iteration = 0
+        return self._for_ever(asked)
+
+    def _for_ever(self, asked: range) -> Iterator[int]:
+        for value in itertools.islice(itertools.count(asked.start, asked.step), self._request["iterations"]):
+            yield value
+            self._figures.append(self._measure() if self._iteration >= self._request["measured_from"] else (0, 0, 0))
+            self._iteration += 1
+        if self._request["explain"]:
+            self._explain()
+        raise Finished
+
+    def _measure(self) -> tuple[int, int, int]:
+        now = Birth(self._iteration)
+        reading = counter().read()
+        self._census.find_tensors(now)
+        return reading.bytes, self._census.count_nodes(now), reading.peak
+
+    def _explain(self) -> None:
+        count = self._iteration
+        blame = explain(self._variables, self._census, range(count // 2, count // 2 + max(count // 4, 1)))
+        gc.collect()
+        self._reply["blame"] = blame
+        self._reply["collected"] = (counter().read().bytes, self._census.count_nodes(Birth(count)))
+
+    def _note(self, error: Exception) -> None:
+        lines = [line for frame, line in traceback.walk_tb(error.__traceback__) if frame.f_code.co_filename == FILE_NAME]
+        message = str(error).strip().split("\n")[0]
+        # The language knows only Python's own exceptions.
+        kind = next(base for base in type(error).__mro__ if base.__module__ == "builtins")
+        self._reply["error"] = [lines[-1] if lines else 0, self._iteration, kind.__name__, message]
+        if failed := assertion_in(message):
+            self._reply["crash"] = failed

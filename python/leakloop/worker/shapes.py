@@ -1,0 +1,49 @@
+"""Names the kind of ownership behind a growing loop, without names or sizes, so that a cause is reported once."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+
+from leakloop.memory.census import Census
+from leakloop.memory.links import Link, is_tensor
+from leakloop.memory.ownership import Reach, cycles_above, is_data
+from leakloop.memory.wording import word_cycle, word_path
+
+ROLES = {"saved": "a saved tensor", "base": "a view's base", "grad": ".grad", "leaf": "a leaf", "hooks": "a hook", "unpack": "saved-tensor hooks"}
+
+
+def roles_on(path: list[Link]) -> str:
+    """The links that are no ordinary edge of the graph."""
+    roles = {ROLES[link.kind] for link in path if link.kind in ROLES}
+    if ROLES["unpack"] in roles:  # what lies behind those is Python's business
+        return ROLES["unpack"]
+    if any(link.kind in ("attribute", "captured", "default", "local") for link in path):
+        roles.add("a Python object")
+    return " and ".join(sorted(roles)) or "the graph"
+
+
+def explain(variables: dict[str, Any], census: Census, born: range) -> dict[str, Any]:
+    """From the tensors and nodes that were made in the iterations `born`, and are still there."""
+
+    def is_survivor(thing: object) -> bool:
+        birth = census.birth_of(thing)
+        return birth is not None and birth.time in born
+
+    with torch._C.DisableTorchFunction():
+        held = Reach()
+        held.spread((Link("variable", name, value) for name, value in variables.items() if name[:2] != "__"), is_data)
+        loose = Reach()
+        starts = (Link("member", None, tensor) for tensor in census.tensors())
+        loose.spread(starts, lambda link: link.target not in held and is_data(link))
+        suspects = loose.objects()
+        # The shortest wording, so that the choice survives shrinking.
+        cycles = cycles_above([each for each in suspects if is_tensor(each) and is_survivor(each)], suspects)
+        if cycle := min(cycles, key=lambda each: (len(roles_on(each)), roles_on(each)), default=None):
+            return {"cause": f"a cycle through {roles_on(cycle)}", "holder": None, "chain": word_cycle(cycle)}
+        for thing in filter(is_survivor, held.objects()):
+            path = held.path_to(thing)
+            return {"cause": "a chain from a variable", "holder": path[0].key, "chain": word_path(path)}
+    cause = "a tensor that only C++ holds" if any(map(is_survivor, suspects)) else "memory that Python cannot see"
+    return {"cause": cause, "holder": None, "chain": []}
