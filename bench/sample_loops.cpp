@@ -1,7 +1,7 @@
 // Prints generated loops as lines of JSON, each with the engine's figures and the time that generating and
 // checking it took. The scripts that run the same loops on PyTorch read this.
 //
-//     leakloop-sample FIRST_SEED COUNT
+//     leakloop-sample FIRST_SEED COUNT [DEFECT]
 
 #include <chrono>
 
@@ -30,6 +30,7 @@ void sample(std::uint64_t seed, Target& target) {
                            {"loop", loop::print(program.loop)},
                            {"verdict", name_of(report.verdict)},
                            {"bytes", bytes},
+                           {"cycle", report.prediction.course ? report.prediction.course->cycle : 1},
                            {"error", error ? Json(error->type + ": " + error->message) : Json()},
                            {"seconds", seconds.count()}}));
 }
@@ -39,8 +40,10 @@ void sample(std::uint64_t seed, Target& target) {
 
 int main(int argc, char** argv) {
   try {
-    if (argc != 3) throw std::invalid_argument("usage: leakloop-sample FIRST_SEED COUNT");
-    const std::unique_ptr<leakloop::Target> target = leakloop::engine_target({});
+    if (argc != 3 && argc != 4)
+      throw std::invalid_argument("usage: leakloop-sample FIRST_SEED COUNT [DEFECT]");
+    const std::unique_ptr<leakloop::Target> target =
+        leakloop::engine_target({.defects = {argv + 3, argv + argc}});
     const std::uint64_t first = std::stoull(argv[1]);
     for (std::uint64_t seed = first; seed < first + std::stoull(argv[2]); ++seed) {
       leakloop::sample(seed, *target);

@@ -24,7 +24,7 @@ constexpr double kProgressSeconds = 0.25;
 constexpr int kBatch = 101;
 /// In statement forms. PyTorch is slow enough that many short loops find more than a few long ones.
 constexpr int kMaxSize = 8;
-constexpr int kMaxSizeOnPyTorch = 4;
+constexpr int kMaxSizeOnPyTorch = 3;
 
 }  // namespace
 
@@ -150,7 +150,8 @@ void hunt_with_rapidcheck(Hunter& hunter, std::uint64_t seed, std::int64_t runs,
   for (generate::Random seeds(seed);
        (runs <= 0 || done < runs) && (seconds <= 0 || hunter.seconds() < seconds); found.clear()) {
     const int batch = static_cast<int>(runs <= 0 ? kBatch : std::min<std::int64_t>(kBatch, runs - done));
-    if (const auto failure = falsify(property, seeds.next(), batch, hunter.hunt().python ? kMaxSizeOnPyTorch : kMaxSize))
+    if (const auto failure =
+            falsify(property, seeds.next(), batch, hunter.hunt().python ? kMaxSizeOnPyTorch : kMaxSize))
       hunter.announce(failure->signature, loop::print(failure->loop));
   }
 }

@@ -65,6 +65,7 @@ class Hunter {
   Report examine_pytorch(const loop::Program& program, model::Prediction prediction);
   bool samples_failures(const Report& report);
 
+  Stopwatch stopwatch_;  ///< first, so that opening the target counts
   Hunt hunt_;
   std::unique_ptr<Target> target_;
   std::set<std::string, std::less<>> announced_;  ///< causes
@@ -73,7 +74,6 @@ class Hunter {
   std::int64_t raised_ = 0;
   std::int64_t credit_ = 0;          ///< work that failing allocations may spend
   std::array<int, 32> failed_in_{};  ///< how many loops had allocations failed, for each situation
-  Stopwatch stopwatch_;
   double last_sent_ = 0;
 };
 

@@ -26,11 +26,13 @@ bool is_collectable(const Trace& trace, int window) {
   return !trace.collected.exceeds(trace.iterations[trace.iterations.size() - 1 - window].live);
 }
 
-/// The least that can show a campaign a bug: one cycle after the model has settled. A loop that grows by its own fault
-/// can only crash.
+/// The least that can show a campaign a bug: one cycle after the model has settled. A loop that grows by its
+/// own fault can only crash.
 Plan screening(Plan plan, const model::Course& course) {
-  plan.iterations = std::min(plan.iterations, course.settled + course.cycle + 1);
-  plan.measured_from = course.growth == model::Course::Growth::None ? plan.iterations - 1 - course.cycle : plan.iterations;
+  const bool is_steady = course.growth == model::Course::Growth::None;
+  plan.iterations =
+      std::min(plan.iterations, is_steady ? course.settled + course.cycle + 1 : course.cycle + 1);
+  plan.measured_from = is_steady ? plan.iterations - 1 - course.cycle : plan.iterations;
   return plan;
 }
 

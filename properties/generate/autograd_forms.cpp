@@ -74,14 +74,13 @@ void differentiate_expression(Draft& d) {
 }
 
 void change_grad(Draft& d) {
-  if (d.random.percent(15)) {
-    const Variable any = d.some_tracked();
-    return d.line(fill("$.grad = $", {any.name, d.constant(any.shape)}));
+  if (d.random.percent(30)) {
+    const Variable any = d.random.percent(50) ? d.some_tracked() : d.some_tensor();
+    return d.line(fill("$.grad = $ + 0", {any.name, d.tensor(any.shape)}));
   }
   const Variable leaf = d.some_parameter();
   const Text& w = leaf.name;
   if (d.random.percent(40)) return d.line(w + ".grad = None");
-  if (d.random.percent(20)) return d.line(fill("$.grad = $ + 0", {w, d.tensor(leaf.shape)}));
   d.block(fill("if $.grad is not None", {w}), [&] {
     if (d.random.percent(50))
       return d.line(fill(d.random.of({"$.grad.zero_()", "$.grad.detach_()", "$.grad *= 0.5"}), {w}));

@@ -34,7 +34,8 @@ Text call(Draft& d, S shape) {
 Text checkpointed(Draft& d, S shape) {
   // A function that depends on the loop's state may do something else when it is recomputed.
   if (d.has(Feature::Branches) && d.random.percent(25))
-    return fill("checkpoint(lambda x: x.exp() if $ else x + 1, $, use_reentrant=False)", {d.condition(), d.tensor(shape)});
+    return fill("checkpoint(lambda x: x.exp() if $ else x + 1, $, use_reentrant=False)",
+                {d.condition(), d.tensor(shape)});
   return fill("checkpoint($, $, use_reentrant=False)", {define_function(d, shape), d.tensor(shape)});
 }
 

@@ -108,7 +108,8 @@ void cut_graph(Draft& d) {
 
 void assign_data(Draft& d) {
   const Variable target = d.some_tensor();
-  if (d.has(Feature::Exceptions) && d.random.percent(25)) {  // another shape, under a graph that expects the old one
+  if (d.has(Feature::Exceptions) &&
+      d.random.percent(25)) {  // another shape, under a graph that expects the old one
     return d.line(fill("$.data = $", {target.name, d.constant(d.shape())}));
   }
   d.line(fill("$.data $ $", {target.name, d.random.of({"=", "=", "-="}), d.tensor(target.shape)}));

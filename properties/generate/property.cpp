@@ -34,7 +34,8 @@ Case without_statement(const Case& original, std::size_t index) {
 rc::Gen<Case> any_loop(int max_size) {
   return [max_size](const rc::Random& random, int size) {
     const auto make = [seed = rc::Random(random).next(), size, max_size] {
-      return Case{std::make_shared<generate::Specimen>(generate::generate(seed, 1 + size * max_size / (rc::kNominalSize + 1)))};
+      return Case{std::make_shared<generate::Specimen>(
+          generate::generate(seed, 1 + size * max_size / (rc::kNominalSize + 1)))};
     };
     return rc::shrinkable::shrinkRecur(make(), [](const Case& value) {
       loop::Loop copy = value.specimen ? value.specimen->program.loop : loop::Loop{{loop::Stmt{}}};

@@ -42,7 +42,8 @@ class TorchTarget final : public Target {
         ask({{"text", text.starts_with("\xef\xbb\xbf") ? text.substr(3) : text},
              {"line", has_text ? program.loop.statements.back().position.line : line_of_loop(text)},
              {"iterations", plan.iterations},
-             {"measured_from", plan.measured_from}, {"explain", plan.draw_heap_at.has_value()},
+             {"measured_from", plan.measured_from},
+             {"explain", plan.draw_heap_at.has_value()},
              {"seconds", plan.budget.seconds}}));
   }
 
@@ -106,7 +107,7 @@ std::unique_ptr<Target> torch_target(const std::string& python, const std::strin
 }
 
 std::string python_entry() {
-  const std::filesystem::path entry = shared_data() / "python/start.py";
+  const std::filesystem::path entry = shared_data() / "python/leakloop/start.py";
   if (!std::filesystem::exists(entry))
     throw std::runtime_error(entry.string() + " is missing; install leakloop again");
   return entry;

@@ -9,12 +9,9 @@ from typing import Any, Iterable, NamedTuple
 
 import torch
 
+from leakloop.watch.source import Site
+
 Node = Any  # PyTorch's node types have no common base
-
-
-class Site(NamedTuple):
-    file: str
-    line: int
 
 
 class Birth(NamedTuple):

@@ -14,6 +14,7 @@ import torch
 from leakloop.memory.census import Node, grad_of, history_of, is_node
 
 ATOMS = frozenset({type(None), bool, int, float, complex, str, bytes, range, types.CodeType})
+SAVED_TENSOR = torch._C._autograd.SavedTensor
 
 
 class Link(NamedTuple):
@@ -48,6 +49,8 @@ def _all_links(thing: Any) -> Iterator[Link]:
         yield from _tensor_links(thing)
     elif is_node(thing):
         yield from _node_links(thing)
+    elif kind is SAVED_TENSOR and hasattr(kind, "data"):
+        yield from (Link("saved", "input", thing.data), Link("unpack", None, thing.unpack_hook))
     elif kind is types.FunctionType:
         yield from _function_links(thing)
     elif kind is types.MethodType:

@@ -21,6 +21,13 @@ class Reach:
     def __contains__(self, thing: object) -> bool:
         return id(thing) in self._arrivals
 
+    def __len__(self) -> int:
+        return len(self._arrivals)
+
+    def arrivals(self) -> Iterable[tuple[int | None, Link]]:
+        """Each with the id of its holder, which comes before it."""
+        return self._arrivals.values()
+
     def objects(self) -> list[Any]:
         return [link.target for _, link in self._arrivals.values()]
 

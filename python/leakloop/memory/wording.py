@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import types
+from typing import Callable
 
 import torch
 
@@ -40,10 +41,10 @@ def _station(link: Link) -> str:
     return "unpack hook" if kind == "unpack" else kind
 
 
-def word_path(path: list[Link]) -> list[str]:
+def word_path(path: list[Link], time_of: Callable[[object], int | None] = lambda thing: None) -> list[str]:
     """Attributes and items join the station before them, and a node that repeats is named once."""
     words: list[str] = []
-    places: dict[str, int] = {}
+    places: dict[str, tuple[int, int | None]] = {}
     for link in path:
         kind, key, _ = link
         if kind == "variable":
@@ -54,10 +55,11 @@ def word_path(path: list[Link]) -> list[str]:
                 suffix = f"[{key}]"
             words[-1:] = ["".join(words[-1:]) + suffix]
         elif (word := _station(link)) in places:
-            if not words[places[word]].endswith(REPEATS) and is_node(link.target) and len(path) > 2 * len(words):
-                words[places[word]] += REPEATS
+            index, time = places[word]
+            if time_of(link.target) != time and not words[index].endswith(REPEATS):
+                words[index] += REPEATS
         elif word:
-            places[word] = len(words)
+            places[word] = len(words), time_of(link.target)
             words.append(word)
     return words
 

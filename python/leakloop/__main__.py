@@ -1,0 +1,5 @@
+import sys
+
+from leakloop.cli import main
+
+sys.exit(main())

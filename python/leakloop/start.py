@@ -1,0 +1,21 @@
+"""Enters this package by its path, for a Python in which it is not installed."""
+
+import importlib.util
+import sys
+from pathlib import Path
+
+if __name__ == "__main__":
+    # By itself, so that nothing else beside it, such as another Python's packages, comes into view.
+    sys.path[0] = ""
+    spec = importlib.util.spec_from_file_location("leakloop", Path(__file__).with_name("__init__.py"))
+    assert spec is not None and spec.loader is not None
+    sys.modules["leakloop"] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(sys.modules["leakloop"])
+
+    if sys.argv[1] == "worker":
+        from leakloop.worker.server import main as serve
+
+        sys.exit(serve(sys.argv[2]))
+    from leakloop.cli import main
+
+    sys.exit(main())

@@ -1,0 +1,1 @@
+"""Diagnoses an unedited script. Nothing imports PyTorch before the script does."""

@@ -1,0 +1,245 @@
+"""Examines the heap of a loop that seems to grow.
+
+A survivor is a tensor or node from the middle of the history that is still alive. Whatever holds survivors of
+many different iterations is the holder."""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+import gc
+from collections import defaultdict
+from typing import Any, Callable, Iterable
+
+import torch
+
+from leakloop.memory.census import Birth, Census, is_node
+from leakloop.memory.links import Link, is_tensor, links_of
+from leakloop.memory.ownership import Reach, cycles_above, is_data
+from leakloop.memory.wording import node_name, tensor_type, word_cycle, word_path
+from leakloop.watch import advice, roots, source
+from leakloop.watch.finding import Finding, Kept
+from leakloop.watch.source import Site
+
+MAX_ROUTE = 8
+MAX_CYCLES = 20
+
+
+def storage_of(tensor: torch.Tensor) -> tuple[int, int]:
+    """Its address and size. Sparse tensors and wrappers have none of their own."""
+    with contextlib.suppress(RuntimeError, NotImplementedError):
+        storage = tensor.untyped_storage() if hasattr(tensor, "untyped_storage") else tensor._storage().untyped()
+        return storage.data_ptr(), storage.nbytes()
+    return id(tensor), 0
+
+
+def places_in(reach: Reach) -> dict[int, tuple[Any, ...]]:
+    """For each object, its path up to the first container or graph: the same for all that lies behind that."""
+    places: dict[int, tuple[Any, ...]] = {}
+    for holder, link in reach.arrivals():
+        place = () if holder is None else places[holder]
+        if place[-1:] != (...,) and len(place) < MAX_ROUTE:
+            is_many = is_node(link.target) or link.kind in ("item", "member")
+            place = (*place, ... if is_many else link.key or link.kind)
+        places[id(link.target)] = place
+    return places
+
+
+class Examination:
+    def __init__(self, census: Census, window: range, order: dict[Site, int], needed: int) -> None:
+        """`order` says when each traced line ran. A holder must have survivors of `needed` different times."""
+        self._census = census
+        self._window = window
+        self._order = order
+        self._needed = needed
+        self._births: dict[int, Birth] = {}
+        self._held = Reach()
+        self._allowed = Reach()
+        self._carried = 0
+        """How many of the first objects in `_held` are reached from variables that outlast an iteration."""
+        older = (each for each in census.tensors() if (self._time_of(each) or 0) < window.start)
+        self._old = {storage_of(each)[0] for each in older}
+
+    def find_holder(self, variables: list[Link], temporaries: set[str], allowed: set[str]) -> Finding | None:
+        """Among the user's variables."""
+
+        def admits(link: Link) -> bool:
+            return is_data(link) or roots.is_users(link.target)
+
+        def is_wanted(link: Link) -> bool:
+            return admits(link) and (link.kind == "item" or link.key not in allowed)
+
+        self._held.spread((link for link in variables if link.key not in temporaries), is_wanted)
+        self._carried = len(self._held)
+        self._held.spread(variables, is_wanted)
+        finding = self._blame(self._held)
+        if allowed:
+            self._allowed.spread(variables, admits)
+        return finding
+
+    def find_allowed(self) -> Finding | None:
+        finding = self._blame(self._allowed)
+        if finding is not None:
+            finding.kind = "allowed"
+        return finding
+
+    def loose_survivors(self) -> list[int]:
+        """The ids of the tensors that no variable of the user's leads to, if they come from enough iterations."""
+        loose = [each for each in self._census.tensors() if each not in self._held and each not in self._allowed]
+        survivors = [each for each in loose if self._is_survivor(each)]
+        return list(map(id, survivors)) if self._times(survivors) >= self._needed else []
+
+    def find_garbage(self, survivors: list[int], collect: Callable[[], None]) -> Finding | None:
+        """The collector says what is garbage, if it is told to keep that. It clears weak references meanwhile."""
+        flags, start = gc.get_debug(), len(gc.garbage)
+        gc.set_debug(gc.DEBUG_SAVEALL)
+        try:
+            collect()
+        finally:
+            gc.set_debug(flags)
+        garbage = gc.garbage[start:]
+        del gc.garbage[start:]
+        wanted = set(survivors)
+        found = [each for each in garbage if id(each) in wanted]
+        if 2 * len(found) < len(survivors):
+            return None
+        finding = self._blame_cycle(found, garbage) or Finding(cause="garbage")
+        finding.kind = "collectable"
+        return finding
+
+    def find_elsewhere(self, survivors: list[int]) -> Finding:
+        """In a cycle through C++, which no collector frees; or in a library's variables."""
+        wanted = set(survivors)
+        tensors = [each for each in self._census.tensors() if id(each) in wanted]
+        if finding := self._blame_cycle(tensors, tensors, through_graph=True):
+            return finding
+        everything = Reach()
+        everything.spread(roots.library_variables(), lambda link: link.target not in self._held)
+        if finding := self._blame(everything):
+            return finding
+        loose = [each for each in self._census.tensors() if each not in self._held and each not in everything]
+        finding = self._blame_cycle(tensors, loose)
+        if finding is None:
+            finding = Finding(cause="tensors that only C++ holds, as for a hook on a graph that is still alive")
+            self._describe(finding, tensors)
+        return finding
+
+    def find_enlarged(self, earlier: Finding | None, rise: float, iteration: int) -> Finding:
+        """Where nothing survives, one tensor may be replaced by ever larger ones. `rise` is in bytes an iteration."""
+        places = places_in(self._held)
+        newest: dict[Any, torch.Tensor] = {}
+        for thing in filter(is_tensor, self._held.objects()[: self._carried]):
+            birth = self._birth_of(thing)
+            if birth is not None and birth.time >= self._window.stop and "grad" not in places[id(thing)]:
+                newest[places[id(thing)]] = thing
+        sizes = {place: storage_of(tensor)[1] for place, tensor in newest.items()}
+        before = earlier.sizes if earlier is not None else {}
+        elapsed = iteration - (earlier.iteration if earlier is not None and before else 0)
+        place = max(sizes, key=lambda each: sizes[each] - before.get(each, 0), default=None)
+        if place is None or sizes[place] - before.get(place, 0) < max(rise * elapsed / 100, 1):
+            return Finding("temporaries", sizes=sizes)
+        finding = self._from_path(self._held.path_to(newest[place]), [newest[place]])
+        finding.cause = "a tensor that is replaced by a larger one"
+        finding.sizes = sizes
+        return finding
+
+    def _birth_of(self, thing: object) -> Birth | None:
+        birth = self._census.birth_of(thing) if is_tensor(thing) or is_node(thing) else None
+        if birth is not None and is_tensor(thing):
+            self._births[id(thing)] = birth
+        return birth or (self._births.get(id(thing)) if is_tensor(thing) else None)
+
+    def _is_survivor(self, thing: object) -> bool:
+        birth = self._birth_of(thing)
+        return birth is not None and birth.time in self._window
+
+    def _time_of(self, thing: object) -> int | None:
+        birth = self._birth_of(thing)
+        return birth and birth.time
+
+    def _times(self, things: Iterable[object]) -> int:
+        return len(set(map(self._time_of, things)))
+
+    def _blame(self, reach: Reach) -> Finding | None:
+        places = places_in(reach)
+        groups: dict[Any, list[Any]] = defaultdict(list)
+        for thing in filter(self._is_survivor, reach.objects()):
+            groups[places[id(thing)]].append(thing)
+        most = max(map(self._times, groups.values()), default=0)
+        if most < self._needed:
+            return None
+        lasting = [group for group in groups.values() if 2 * self._times(group) > most]
+        survivors = max(lasting, key=lambda group: (sum(size for _, _, size, _ in self._storages(group)), len(group)))
+        largest = max(self._storages(survivors), key=lambda entry: entry[2], default=None)
+        nodes = [each for each in survivors if is_node(each)]
+        if largest is not None and (largest[1] is not None or not nodes):
+            path = reach.path_to(largest[0] if largest[1] is None else largest[1])
+            path += [link for link in links_of(largest[1]) if link.target is largest[0]] if largest[1] else []
+        else:
+            path = reach.path_to((nodes or survivors)[0])
+        return self._from_path(path, survivors)
+
+    def _from_path(self, path: list[Link], survivors: list[Any]) -> Finding:
+        python_part = next((i for i, link in enumerate(path) if is_node(link.target)), len(path))
+        finding = Finding(holder=path[0].key, chain=word_path(path, self._time_of))
+        finding.route = tuple((link.kind, link.key) for link in path[: min(python_part, MAX_ROUTE)])
+        self._describe(finding, survivors)
+        place = word_path(path[: next((i for i, link in enumerate(path) if link.kind == "item"), python_part)])
+        finding.cause, finding.fix = advice.for_path(path, place[0], finding.kept)
+        if any(advice.has_room(link.target) for link in path[:python_part]):
+            finding.kind = "filling"
+        return finding
+
+    def _blame_cycle(self, survivors: list[Any], starts: list[Any], through_graph: bool = False) -> Finding | None:
+        loose = Reach()
+        loose.spread((Link("member", None, each) for each in starts), lambda link: link.target not in self._held and is_data(link))
+        # Those with a known line first, and then the largest.
+        survivors = sorted(survivors, key=lambda each: (self._site_of(each) is None, -storage_of(each)[1]))
+        cycles = list(cycles_above(survivors[:MAX_CYCLES], loose.objects()))
+        cycles = [cycle for cycle in cycles if not through_graph or any(is_node(link.target) for link in cycle)]
+        if not cycles:
+            return None
+        cycle = cycles[0]
+        finding = Finding(is_cycle=True, chain=word_cycle(cycle), route=tuple((link.kind, link.key) for link in cycle))
+        finding.cause, finding.fix = advice.for_cycle(cycle)
+        self._describe(finding, [each for each in loose.objects() if self._is_survivor(each)])
+        finding.keeper = self._closing_line(cycle)
+        return finding
+
+    def _closing_line(self, cycle: list[Link]) -> Site | None:
+        """The last to store one of the cycle's named links; or else the last to make one of its objects."""
+        files = {site.file for site in self._order}
+        names = [(key, ast.Attribute if kind == "attribute" else ast.Name) for kind, key, _ in cycle if kind != "item"]
+        stores = [site for name, form in names if name for file in files for site in source.stores_to(name, file, form)]
+        stores = [site for site in stores if site in self._order]
+        if stores:
+            return max(stores, key=lambda site: self._order[site])
+        births = [birth for link in cycle if (birth := self._birth_of(link.target)) and birth.site]
+        return max(births, key=lambda birth: birth.order).site if births else None
+
+    def _site_of(self, thing: object) -> Site | None:
+        birth = self._birth_of(thing)
+        return birth and birth.site
+
+    def _storages(self, survivors: list[Any]) -> list[tuple[torch.Tensor, Any, int, Site | None]]:
+        """Each new storage that they hold: a tensor on it, the node that saved that, its size and its line."""
+        found = {}
+        for thing in survivors:
+            saved = [link.target for link in links_of(thing) if link.kind == "saved"] if is_node(thing) else [thing]
+            for tensor in filter(is_tensor, saved):
+                address, size = storage_of(tensor)
+                if address not in self._old and address not in found and size > 0:
+                    site = (self._site_of(tensor._base) if tensor._is_view() else None) or self._site_of(tensor)
+                    found[address] = (tensor, thing if is_node(thing) else None, size, site or self._site_of(thing))
+        return list(found.values())
+
+    def _describe(self, finding: Finding, survivors: list[Any]) -> None:
+        kinds: dict[tuple[str, int], Kept] = {}
+        for tensor, node, size, site in self._storages(survivors):
+            what = tensor_type(tensor) + (f" saved by {node_name(node)}" if node is not None else "")
+            known = kinds.get((what, size))
+            if known is None or known.made is None:
+                kinds[what, size] = Kept(what, size, tensor.numel() * tensor.element_size(), site)
+        finding.kept = sorted(kinds.values(), key=lambda kept: (kept.made is None, -kept.bytes))
+        sites = [kept.made for kept in finding.kept] + list(map(self._site_of, survivors))
+        finding.made = next(filter(None, sites), None)

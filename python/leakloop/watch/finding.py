@@ -1,0 +1,40 @@
+"""What an examination of the heap found. It is plain data, and holds none of the script's objects."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from leakloop.watch.source import Site
+
+
+class Kept(NamedTuple):
+    what: str
+    bytes: int
+    shown_bytes: int
+    """If less than `bytes`, a view pins a larger base."""
+    made: Site | None
+
+
+@dataclass
+class Finding:
+    kind: str = "unbounded"
+    """Or filling, or collectable; or, for what is no leak, allowed or temporaries."""
+    cause: str = ""
+    fix: str | None = None
+    holder: str | None = None
+    route: tuple[tuple[str, Any], ...] = ()
+    """The kinds and keys of the links from the holder to where the growth begins."""
+    is_cycle: bool = False
+    chain: list[str] = field(default_factory=list)
+    kept: list[Kept] = field(default_factory=list)
+    made: Site | None = None
+    keeper: Site | None = None
+    rate: float | None = None
+    """Bytes an iteration that outlived theirs, if the counter can tell."""
+    sizes: dict[Any, int] = field(default_factory=dict)
+    """Of the newest tensors that are carried over, by where they are held."""
+    iteration: int = 0
+
+    def names(self) -> list[str]:
+        return [key for kind, key in self.route if kind != "item" and isinstance(key, str)]

@@ -1,0 +1,113 @@
+"""What is known of each loop, and which of them the verdict is about."""
+
+from __future__ import annotations
+
+import enum
+from dataclasses import dataclass, field
+from typing import Iterable, NamedTuple
+
+from leakloop.watch.finding import Finding
+from leakloop.watch.series import MIN_SAMPLES, Trend, judge
+from leakloop.watch.source import Site
+
+
+class Work(enum.IntEnum):
+    """The more a loop does of this, the likelier it is the training loop."""
+
+    TENSORS = 0
+    FORWARD = 1
+    BACKWARD = 2
+    STEP = 3
+
+
+class Sample(NamedTuple):
+    iteration: int
+    run: int
+    time: int
+    bytes: int
+    nodes: int
+    blocks: int
+    peak: int
+
+
+@dataclass(eq=False)
+class Loop:
+    site: Site
+    parent: Loop | None = None
+    work: Work = Work.TENSORS
+    """In its own body, rather than in an inner loop."""
+    nested_work: Work = Work.TENSORS
+    iterations: int = 0
+    runs: int = 0
+    allocations: int = 0
+    peak: int = 0
+    stride: int = 1
+    """Only every so many iterations are sampled, once that has become costly."""
+    seconds: float = 0
+    samples: list[Sample] = field(default_factory=list)
+    finding: Finding | None = None
+    examined_at: int = 0
+    unwound_by: int | None = None
+    """The id of the exception that ended it."""
+    _trends: dict[str, tuple[int, Trend]] = field(default_factory=dict)
+
+    @property
+    def is_decided(self) -> bool:
+        return len(self.samples) >= MIN_SAMPLES
+
+    def ancestors(self) -> list[Loop]:
+        return [] if self.parent is None else [self.parent, *self.parent.ancestors()]
+
+    def values(self, figure: str) -> list[int]:
+        return [getattr(sample, figure) for sample in self.samples]
+
+    def trend(self, figure: str) -> Trend:
+        """With its rate and period in iterations."""
+        if not self.is_decided:
+            return Trend()
+        if self._trends.get(figure, (-1,))[0] != self.samples[-1].iteration:
+            found = judge(self.values(figure))
+            period = found.period * self.stride if found.period > 1 else 1
+            self._trends[figure] = self.samples[-1].iteration, found._replace(rate=found.rate / self.stride, period=period)
+        return self._trends[figure][1]
+
+    def rising(self) -> list[str]:
+        """Blocks show growth even where bytes vary too much."""
+        return [figure for figure in ("bytes", "nodes", "blocks") if self.trend(figure).rate > 0]
+
+    def grows_by_itself(self) -> bool:
+        """Whether it grows in each of its own iterations, rather than between its runs."""
+        pairs = [(a, b) for a, b in zip(self.samples[1:], self.samples[2:]) if a.run == b.run]
+        for figure in self.rising():
+            rise = sum(getattr(b, figure) - getattr(a, figure) for a, b in pairs) / max(len(pairs), 1) / self.stride
+            if 0.5 <= rise / self.trend(figure).rate <= 2:
+                return True
+        return False
+
+
+def _speaker_for(inner: Loop) -> Loop:
+    """Of a loop and those around it, the one whose iterations explain the memory best."""
+    decided = [loop for loop in inner.ancestors() if loop.is_decided]
+    growing = [loop for loop in decided if loop.rising()]
+    if growing and not inner.grows_by_itself():
+        return growing[0]
+    if decided and not growing and (inner.rising() or not inner.is_decided):
+        return decided[0]
+    return inner
+
+
+def choose(loops: Iterable[Loop]) -> Loop | None:
+    """The training loop; or another that runs a model, if that one piles up graphs."""
+    busy = [loop for loop in loops if loop.allocations or loop.work]
+    if not busy:
+        return None
+    most = max(loop.work for loop in busy)
+    main = [loop for loop in busy if loop.work == most]
+    main = [loop for loop in main if not any(outer in main and outer.is_decided for outer in loop.ancestors())]
+    main.sort(key=lambda loop: (loop.is_decided, loop.allocations), reverse=True)
+    # Without a model to go by, a loop that only builds a data set must not be taken for a leak.
+    speakers = [_speaker_for(loop) for loop in (main if most > Work.TENSORS else main[:1])]
+    others = [loop for loop in busy if Work.TENSORS < loop.work < most and not set(loop.ancestors()) & set(main)]
+    suspects = [loop for loop in speakers if loop.rising()]
+    suspects += [loop for loop in map(_speaker_for, others) if "nodes" in loop.rising()]
+    return (suspects or speakers)[0]

@@ -1,0 +1,185 @@
+"""An outcome in the look and the JSON of `leakloop check`."""
+
+from __future__ import annotations
+
+import json
+import os
+from typing import Any
+
+from leakloop.watch.finding import Finding
+from leakloop.watch.outcome import Outcome
+from leakloop.watch.source import Site
+
+EXIT_CODES = {"steady": 0, "grows": 1, "error": 3, "undecided": 4}
+PLOT_COLUMNS = 40
+MAX_KEPT_SHOWN = 4
+MAX_CHAIN_SHOWN = 16
+PATTERNS = {
+    "sawtooth": "a sawtooth: memory rises, and falls back again",
+    "step": "a one-time step, after which memory stays level",
+    "filled": "memory rose for a while, as when a buffer fills, and then stayed level",
+    "rising peak": "a rising peak: later iterations need more memory, but keep nothing of earlier ones",
+    "allowed growth": "only what was allowed to grow does",
+}
+KINDS = {
+    "filling": "a bounded container that is not yet full; the growth ends when it is",
+    "collectable": "garbage that waits for Python's collector, which does not see how large tensors are",
+}
+
+
+def number(value: float, decimals: int = 0) -> str:
+    text = f"{value:,.{decimals}f}"
+    return text.rstrip("0").rstrip(".") if decimals else text
+
+
+def format_bytes(amount: float) -> str:
+    units = ["B", "KiB", "MiB", "GiB", "TiB"]
+    # MiB stretch to four digits: that is how GPU tools print them.
+    while len(units) > 1 and amount >= (10_000 if units[0] == "MiB" else 1024):
+        amount /= 1024
+        del units[0]
+    return f"{number(amount, 4 if amount < 1 else int(amount < 100))} {units[0]}"
+
+
+def printable(text: str) -> str:
+    return "".join(each if each.isprintable() else "\ufffd" for each in text.replace("\t", "    "))
+
+
+def short_path(file: str) -> str:
+    relative = os.path.relpath(file)
+    return file.split(f"site-packages{os.sep}")[-1] if relative.startswith("..") else relative
+
+
+def plot(name: str, values: list[int]) -> str:
+    low, high = min(values), max(values)
+    columns = min(len(values), PLOT_COLUMNS)
+    highest = [max(values[i * len(values) // columns : (i + 1) * len(values) // columns]) for i in range(columns)]
+    bars = "".join("▁▂▃▄▅▆▇█"[7 * (value - low) // (high - low)] for value in highest)
+    show = format_bytes if name == "live" else number
+    return f"{bars}  {name}: {show(low)} to {show(high)}"
+
+
+class _Text:
+    def __init__(self, name: str, result: Outcome, colour: bool) -> None:
+        self._name = name
+        self._result = result
+        self._colour = colour
+        self._tone = {"steady": "1;32", "grows": "1;31"}.get(result.verdict, "1;33")
+        self._lines: list[str] = []
+
+    def write(self) -> str:
+        result = self._result
+        if result.error is not None:
+            iteration = result.error["iteration"]
+            self._headline("error" + ("" if iteration is None else f" in iteration {iteration:,}"))
+            if result.error["file"]:
+                self._quote(Site(result.error["file"], result.error["line"]), "{type}: {message}".format(**result.error))
+        if result.finding is not None and result.pattern is None:
+            self._growth(result.finding)
+        elif result.message:
+            self._headline(f"undecided: {result.message}")
+        else:
+            self._steady()
+        if result.loop is not None:
+            self._row("loop", f"{self._place(result.loop.site)}, {result.loop.iterations:,} iterations")
+            figures = {"live": result.loop.values("bytes"), "nodes": result.loop.values("nodes")}
+            plots = [plot(name, values) for name, values in figures.items() if len(set(values)) > 1]
+            for index, text in enumerate(plots):
+                self._row("" if index else "plot", text)
+        return "\n".join(self._lines).rstrip()
+
+    def _painted(self, tone: str, text: str) -> str:
+        return f"\x1b[{tone}m{printable(text)}\x1b[0m" if self._colour else printable(text)
+
+    def _headline(self, text: str) -> None:
+        prefix = "until then, " if self._lines else f"{printable(self._name)}: "
+        self._lines += [prefix + self._painted(self._tone, text), ""]
+
+    def _row(self, label: str, text: str) -> None:
+        self._lines.append(f"{self._painted('1', f'{label:<9}')} {printable(text)}")
+
+    def _is_elsewhere(self, site: Site) -> bool:
+        return site.file != os.path.abspath(self._name)
+
+    def _place(self, site: Site) -> str:
+        return f"{short_path(site.file)}:{site.line}" if self._is_elsewhere(site) else f"line {site.line}"
+
+    def _quote(self, site: Site, note: str) -> None:
+        text = printable(site.text())
+        if self._is_elsewhere(site):
+            self._lines.append(f"   in {printable(short_path(site.file))}")
+        indent = " " * (len(text) - len(text.lstrip()))
+        self._lines += [f"{site.line:>5} | {text}", f"      | {indent}{self._painted(self._tone, '^ ' + note)}", ""]
+
+    def _steady(self) -> None:
+        result = self._result
+        self._headline("steady" + (f", repeating every {result.period} iterations" if result.period > 1 else ""))
+        if result.pattern is not None:
+            self._row("pattern", PATTERNS[result.pattern] + (f": {result.finding.chain[0]}" if result.finding else ""))
+        self._row("live", f"{format_bytes(result.live_bytes)} at the end of an iteration")
+        self._row("peak", format_bytes(result.peak_bytes))
+
+    def _growth(self, finding: Finding) -> None:
+        size, nodes = self._result.bytes_per_iteration, self._result.nodes_per_iteration
+        parts = [format_bytes(size)] * (size > 0) + [f"{number(nodes, 2)} node{'s' * (nodes != 1)}"] * (nodes > 0)
+        self._headline(f"grows by {' and '.join(parts)} an iteration" if parts else "grows")
+        if finding.keeper is not None:
+            self._quote(finding.keeper, f"{'closes' if finding.is_cycle else 'keeps'} {finding.cause}")
+        else:
+            self._row("cause", finding.cause)
+        self._row("kind", f"{finding.kind}: {KINDS[finding.kind]}" if finding.kind in KINDS else finding.kind)
+        chain, half = finding.chain, MAX_CHAIN_SHOWN // 2
+        if chain:
+            shown = chain if len(chain) <= MAX_CHAIN_SHOWN else [*chain[:half], "...", *chain[-half:]]
+            self._row("cycle" if finding.is_cycle else "held by", " -> ".join(shown))
+        if not finding.kept and finding.made is not None:
+            self._row("keeps", f"no tensor data, but host memory for what {self._place(finding.made)} makes")
+        for index, kept in enumerate(finding.kept[:MAX_KEPT_SHOWN]):
+            amount = format_bytes(kept.bytes)
+            if kept.shown_bytes < kept.bytes:
+                amount = f"a view of {format_bytes(kept.shown_bytes)} that pins a base of {amount}"
+            made = f", made at {self._place(kept.made)}" if kept.made else ""
+            self._row("" if index else "keeps", f"{kept.what}, {amount}{made}")
+        if len(finding.kept) > MAX_KEPT_SHOWN:
+            self._row("", f"and {len(finding.kept) - MAX_KEPT_SHOWN} more")
+        if finding.fix is not None:
+            self._row("fix", "none, if it fits when full; or else " * (finding.kind == "filling") + finding.fix)
+
+
+def to_text(name: str, result: Outcome, colour: bool = False) -> str:
+    return _Text(name, result, colour).write()
+
+
+def to_json(name: str, result: Outcome) -> str:
+    grows = result.finding is not None and result.pattern is None
+    finding = result.finding if grows and result.finding is not None else Finding()
+
+    def rate(value: float) -> float:
+        return int(value) if value == int(value) else value
+
+    def place(prefix: str, site: Site | None) -> dict[str, Any]:
+        return {f"{prefix}line": site and site.line, f"{prefix or 'line_'}file": site and site.file}
+
+    raised_at = Site(result.error["file"], result.error["line"]) if result.error and not grows else None
+    return json.dumps(
+        {
+            "file": name,
+            "verdict": result.verdict,
+            "kind": finding.kind if grows else None,
+            "pattern": result.pattern,
+            "bytes_per_iteration": rate(result.bytes_per_iteration),
+            "nodes_per_iteration": rate(result.nodes_per_iteration),
+            "period": result.period,
+            "live_bytes": result.live_bytes,
+            "peak_bytes": result.peak_bytes,
+            "holder": finding.holder,
+            **place("", finding.keeper or raised_at),
+            **place("made_", finding.made),
+            "chain": finding.chain,
+            "error": result.error,
+            "message": finding.cause or result.message or None,
+            "fix": finding.fix and {"change": finding.fix},
+            **place("loop_", result.loop and result.loop.site),
+            "iterations": result.loop.iterations if result.loop else 0,
+        }
+    )

@@ -1,0 +1,68 @@
+"""The variables from which a search for a holder starts."""
+
+from __future__ import annotations
+
+import inspect
+import sys
+import types
+from typing import Any, Iterator
+
+from leakloop.memory.links import Link
+from leakloop.watch.source import PACKAGE, is_user_file
+
+
+def running_frames() -> Iterator[types.FrameType]:
+    """Innermost first, without leakloop's own."""
+    frame: types.FrameType | None = sys._getframe()
+    while frame is not None:
+        if not frame.f_code.co_filename.startswith(PACKAGE):
+            yield frame
+        frame = frame.f_back
+
+
+def _is_function(frame: types.FrameType) -> bool:
+    return bool(frame.f_code.co_flags & inspect.CO_OPTIMIZED)
+
+
+def drop_snapshots() -> None:
+    """Before Python 3.13, reading `f_locals` leaves a copy in the frame, which would keep tensors alive.
+
+    Never call this from a trace function: Python writes the copy back afterwards."""
+    for frame in running_frames() if sys.version_info < (3, 13) else ():
+        if _is_function(frame):
+            frame.f_locals.clear()
+
+
+def _file_of(module: object) -> str:
+    return str(vars(module).get("__file__") or "") if type(module) is types.ModuleType else ""
+
+
+def is_users(thing: object) -> bool:
+    """Of a module or a class."""
+    module = sys.modules.get(vars(thing).get("__module__", "")) if issubclass(type(thing), type) else thing
+    return is_user_file(_file_of(module))
+
+
+def _variables(namespace: Any, prefix: str = "") -> list[Link]:
+    entries = list(namespace.items())
+    return [Link("variable", prefix + name, value) for name, value in entries if not name.startswith(("__", "@", "."))]
+
+
+def user_variables(in_modules: bool = True) -> list[Link]:
+    """Outermost first, since `model` says more than `self`."""
+    frames = [frame for frame in running_frames() if is_user_file(frame.f_code.co_filename)][::-1]
+    found = [link for frame in frames if _is_function(frame) for link in _variables(frame.f_locals)]
+    namespaces = {id(frame.f_globals): frame.f_globals for frame in frames}
+    for module in list(sys.modules.values()) if in_modules else ():
+        if is_user_file(_file_of(module)):
+            namespaces[id(vars(module))] = vars(module)
+    return [link for namespace in namespaces.values() for link in _variables(namespace)] + found
+
+
+def library_variables() -> list[Link]:
+    frames = [frame for frame in running_frames() if not is_user_file(frame.f_code.co_filename)]
+    found = [link for frame in frames if _is_function(frame) for link in _variables(frame.f_locals)]
+    for name, module in list(sys.modules.items()):
+        if type(module) is types.ModuleType and not _file_of(module).startswith(PACKAGE):
+            found += _variables(vars(module), name + ".")
+    return found

@@ -1,0 +1,207 @@
+"""Measures loops as they run, and examines the one that seems to grow."""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+import os
+import sys
+import threading
+import time
+from typing import Any, Callable, Iterable
+
+import torch
+
+from leakloop.memory.census import Birth, Census
+from leakloop.memory.counters import counter
+from leakloop.watch import beats, instrument, roots, source
+from leakloop.watch.examining import Examiner
+from leakloop.watch.loops import Loop, Sample, Work, choose
+from leakloop.watch.source import Site
+
+TORCH = os.path.dirname(torch.__file__) + os.sep
+MIN_SAMPLES_TO_THIN = 64
+MAX_SAMPLES = 2048
+SAMPLING_SHARE = 0.03
+"""Of the run's time, for one loop, before it is sampled half as often."""
+COLLECTION_SECONDS = 60
+
+
+class Session:
+    """While it is open, Python's collector runs only when it is asked to, and sees only new objects unless it is."""
+
+    def __init__(
+        self,
+        only: Site | None = None,
+        allowed: Iterable[str] = (),
+        extra: dict[str, object] | None = None,
+        on_iteration: Callable[[Loop], None] = lambda loop: None,
+    ) -> None:
+        self.loops: dict[Any, Loop] = {}
+        self.peak = 0
+        self.census = Census()
+        self.time = 0
+        """Counts the samples of all loops."""
+        self.collected_at = 0
+        self.examiner = Examiner(self, {name.split(".")[-1] for name in allowed}, extra or {})
+        self._only = only
+        self._on_iteration = on_iteration
+        self._counter = counter()
+        self._threads = threading.local()
+        self._lock = threading.RLock()
+        self._library_loops: dict[Any, Loop | None] = {}
+        self._most_work = Work.TENSORS
+        self._allocations = 0
+        self._collected = (0, 0, 0)
+        self._started = self._last_collection = time.perf_counter()
+        self._process = os.getpid()
+        self._undo = contextlib.ExitStack()
+
+    def __enter__(self) -> Session:
+        self._undo.callback(gc.set_threshold, *gc.get_threshold())
+        gc.set_threshold(0)
+        gc.callbacks.append(self._around_collection)
+        self._undo.callback(gc.callbacks.remove, self._around_collection)
+        self._undo.callback(gc.unfreeze)
+        self._counter.start()
+        self._undo.callback(self._counter.stop)
+        self._undo.callback(self.examiner.stop_tracing)
+        self._undo.enter_context(beats.listening(self._on_beat))
+        self._find_tensors()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._undo.close()
+
+    def chosen(self) -> Loop | None:
+        if self._only is not None:
+            return self.loops.get(self._only)
+        return choose(self.loops.values())
+
+    def enter(self, site: Site) -> None:
+        if self._only not in (None, site) or os.getpid() != self._process:
+            return
+        with self._lock:
+            self._read()
+            active = self._active()
+            loop = self.loops.get(site)
+            if loop is None:
+                loop = self.loops[site] = Loop(site, active[-1] if active else None)
+            loop.runs += 1
+            active.append(loop)
+
+    def tick(self, site: Site) -> None:
+        loop = self.loops.get(site)
+        if loop is None or loop not in self._active():
+            self.enter(site)  # it began before PyTorch was imported
+        elif os.getpid() == self._process:
+            self._tick(loop)
+
+    def leave(self, site: Site) -> None:
+        active = self._active()
+        if not active or active[-1].site != site or os.getpid() != self._process:
+            return
+        with self._lock:
+            self._read()
+            loop = active.pop()
+            loop.unwound_by = id(sys.exc_info()[1]) if sys.exc_info()[1] is not None else None
+            self.examiner.on_leave(loop)
+
+    def collect(self) -> None:
+        """What this frees still counts in the samples, as if it had not run."""
+        before = self._figures()
+        gc.collect()
+        after = self._figures()
+        bytes_freed, nodes_freed, blocks_freed = (a - b + c for a, b, c in zip(before, after, self._collected))
+        self._collected = (bytes_freed, nodes_freed, blocks_freed)
+        self._last_collection = time.perf_counter()
+        if before != after:
+            self.collected_at = self.time
+
+    def _active(self) -> list[Loop]:
+        return vars(self._threads).setdefault("loops", [])  # type: ignore[no-any-return]
+
+    def _around_collection(self, phase: str, _: object) -> None:
+        if phase == "start":
+            self.census.find_tensors(Birth(self.time))
+            gc.unfreeze()
+        else:
+            gc.freeze()
+
+    def _find_tensors(self) -> None:
+        self.census.find_tensors(Birth(self.time))
+        gc.freeze()
+
+    def _read(self, also: Loop | None = None) -> tuple[int, int]:
+        """Gives the live bytes and blocks, and credits the loops that are running with the rest."""
+        reading = self._counter.read()
+        self.peak = max(self.peak, reading.peak)
+        for loop in self._active() + ([also] if also is not None else []):
+            loop.allocations += reading.allocations - self._allocations
+            loop.peak = max(loop.peak, reading.peak)
+        self._allocations = reading.allocations
+        return reading.bytes, reading.blocks
+
+    def _figures(self, also: Loop | None = None) -> tuple[int, int, int]:
+        live, blocks = self._read(also)
+        self._find_tensors()
+        return live, self.census.count_nodes(Birth(self.time)), blocks
+
+    def _tick(self, loop: Loop, is_library: bool = False) -> None:
+        loop.iterations += 1
+        is_idle = max(loop.work, loop.nested_work) == Work.TENSORS and self._most_work > Work.TENSORS
+        if loop.iterations % loop.stride == 0 and not is_idle:
+            with self._lock:
+                self._sample(loop, is_library)
+                self.examiner.on_sample(loop)
+                if time.perf_counter() > self._last_collection + COLLECTION_SECONDS:
+                    self.collect()  # or a long run's garbage would fill the memory
+        self._on_iteration(loop)
+
+    def _sample(self, loop: Loop, is_library: bool) -> None:
+        start = time.perf_counter()
+        self.examiner.before_sample()
+        live, nodes, blocks = (a + b for a, b in zip(self._figures(loop if is_library else None), self._collected))
+        run = loop.parent.iterations if is_library and loop.parent is not None else loop.runs
+        loop.samples.append(Sample(loop.iterations, run, self.time, live, nodes, blocks, loop.peak))
+        loop.peak = 0
+        self.time += 1
+        self._counter.set_epoch(self.time)
+        now = time.perf_counter()
+        # The first sample meets all that was imported.
+        loop.seconds += now - start if len(loop.samples) > 1 else 0
+        is_costly = loop.seconds > SAMPLING_SHARE * (now - self._started) + 0.25
+        if len(loop.samples) >= (MIN_SAMPLES_TO_THIN if is_costly else MAX_SAMPLES):
+            loop.stride *= 2
+            loop.samples = [sample for sample in loop.samples if sample.iteration % loop.stride == 0]
+
+    def _on_beat(self, work: Work) -> None:
+        if os.getpid() != self._process or self._only is not None:
+            return
+        loop = self._library_loop(work)
+        active = self._active()
+        for outer in active:
+            outer.nested_work = max(outer.nested_work, work)
+        if loop is not None:
+            # Its steps are not heard apart from its backward passes, and it may well make them.
+            work = Work.STEP if work == Work.BACKWARD else work
+        if owner := loop or (active[-1] if active else None):
+            owner.work = max(owner.work, work)
+            self._most_work = max(self._most_work, work if loop is None or loop.iterations > 0 else Work.TENSORS)
+        if loop is not None and loop.work >= self._most_work:
+            self._tick(loop, is_library=True)
+
+    def _library_loop(self, work: Work) -> Loop | None:
+        """A loop that does not tick is measured at each beat that comes from the same stack."""
+        frames = [frame for frame in roots.running_frames() if not frame.f_code.co_filename.startswith(TORCH)]
+        key = (work, *((frame.f_code, frame.f_lineno) for frame in frames))
+        if key not in self._library_loops:
+            self._library_loops[key] = None
+            sites = [Site(frame.f_code.co_filename, frame.f_lineno) for frame in frames]
+            around = (Site(site.file, loop.lineno) for site in sites if (loop := source.loop_around(site)))
+            site = next(around, sites[0] if sites else None)
+            active = self._active()
+            is_model_code = any(frame.f_code.co_name == "forward" for frame in frames)
+            if work != Work.STEP and site is not None and site not in instrument.sites and not is_model_code:
+                self._library_loops[key] = self.loops[key] = Loop(site, active[-1] if active else None)
+        return self._library_loops[key]

@@ -1,0 +1,125 @@
+"""What can be read from the text of the user's files."""
+
+from __future__ import annotations
+
+import ast
+import functools
+import linecache
+import os
+import sysconfig
+from typing import Iterator, NamedTuple, Union
+
+AnyLoop = Union[ast.For, ast.While]
+PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__))) + os.sep
+STORING_METHODS = {"append", "appendleft", "extend", "insert", "add", "update", "setdefault", "put", "add_", "copy_"}
+SHRINKING_METHODS = {"pop", "popleft", "popitem", "clear"}
+
+
+class Site(NamedTuple):
+    file: str
+    line: int
+
+    def text(self) -> str:
+        return linecache.getline(self.file, self.line).rstrip()
+
+
+@functools.lru_cache(maxsize=None)
+def is_user_file(file: str) -> bool:
+    """Not part of Python, of an installed package or of leakloop."""
+    path = os.path.abspath(file)
+    if path.startswith((PACKAGE, sysconfig.get_path("stdlib") + os.sep)) or not os.path.isfile(path):
+        return False
+    return not {"site-packages", "dist-packages"} & set(path.split(os.sep))
+
+
+@functools.lru_cache(maxsize=256)
+def _nodes_of(file: str) -> list[ast.AST]:
+    try:
+        return list(ast.walk(ast.parse("".join(linecache.getlines(file)))))
+    except (SyntaxError, ValueError):
+        return []
+
+
+def loop_around(site: Site) -> AnyLoop | None:
+    """The innermost one, within the same function."""
+    scopes = (ast.For, ast.While, ast.FunctionDef, ast.AsyncFunctionDef)
+    around = [n for n in _nodes_of(site.file) if isinstance(n, scopes) and n.lineno <= site.line <= (n.end_lineno or 0)]
+    innermost = max(around, key=lambda node: node.lineno, default=None)
+    return innermost if isinstance(innermost, (ast.For, ast.While)) else None
+
+
+def _in_order(node: ast.AST) -> Iterator[tuple[str, bool]]:
+    """Each name as it is evaluated, and whether it is only written."""
+    if isinstance(node, ast.Name):
+        yield node.id, isinstance(node.ctx, ast.Store)
+    elif isinstance(node, ast.AugAssign) and isinstance(node.target, ast.Name):
+        yield node.target.id, False
+    children = list(ast.iter_child_nodes(node))
+    if isinstance(node, (ast.Assign, ast.AnnAssign)):
+        children.reverse()
+    for child in children:
+        yield from _in_order(child)
+
+
+def temporaries_of(site: Site) -> set[str]:
+    """The variables that the loop at `site` writes before it reads them, so that they carry nothing over."""
+    loop = loop_around(site)
+    first: dict[str, bool] = {}
+    for name, is_written in _in_order(loop) if loop else ():
+        first.setdefault(name, is_written)
+    return {name for name, is_written in first.items() if is_written}
+
+
+def _name_of(node: ast.AST) -> str | None:
+    while isinstance(node, ast.Subscript):
+        node = node.value
+    return node.id if isinstance(node, ast.Name) else node.attr if isinstance(node, ast.Attribute) else None
+
+
+def _method_called_on(node: ast.AST, name: str) -> str | None:
+    if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute) and _name_of(node.func.value) == name:
+        return node.func.attr
+    return None
+
+
+def stores_to(name: str, file: str, form: type[ast.AST] = ast.AST) -> list[Site]:
+    """The lines that put something other than a literal in a variable or attribute of that name.
+
+    `form` narrows what is assigned to, as to `ast.Attribute`."""
+    lines = set()
+    for node in _nodes_of(file):
+        if isinstance(node, (ast.Assign, ast.AugAssign, ast.AnnAssign)):
+            targets = node.targets if isinstance(node, ast.Assign) else [node.target]
+            targets = [part for each in targets for part in getattr(each, "elts", [each])]
+            is_literal = isinstance(node.value, ast.Constant) or getattr(node.value, "elts", None) == []
+            if not is_literal and any(_name_of(each) == name and isinstance(each, (form, ast.Subscript)) for each in targets):
+                lines.add(node.lineno)
+        elif isinstance(node, ast.Call) and _method_called_on(node, name) in STORING_METHODS:
+            lines.add(node.lineno)
+    return [Site(file, line) for line in sorted(lines)]
+
+
+def is_bounded_by_hand(name: str, keeper: Site) -> bool:
+    """Whether a test of `len(name)` guards the line that adds to it, or one that takes from it."""
+
+    def measures(node: ast.AST) -> bool:
+        return isinstance(node, ast.Call) and _name_of(node.func) == "len" and name in map(_name_of, node.args)
+
+    def shrinks(node: ast.AST) -> bool:
+        targets = node.targets if isinstance(node, (ast.Delete, ast.Assign)) else []
+        return name in map(_name_of, targets) or _method_called_on(node, name) in SHRINKING_METHODS
+
+    for node in _nodes_of(keeper.file):
+        if isinstance(node, (ast.If, ast.While)) and isinstance(node.test, ast.Compare):
+            guards = node.lineno <= keeper.line <= (node.end_lineno or 0) and isinstance(node.test.ops[0], ast.Lt)
+            if any(map(measures, ast.walk(node.test))) and (guards or any(map(shrinks, ast.walk(node)))):
+                return True
+    return False
+
+
+def may_train_elsewhere(script: str, loop: Site) -> bool:
+    """Whether the script goes on to something that looks like training, outside the loop at that place."""
+    around = loop_around(loop) if loop.file == script else None
+    own = range(around.lineno, (around.end_lineno or 0) + 1) if around else range(0)
+    calls = (node for node in _nodes_of(script) if isinstance(node, ast.Call) and node.lineno not in own)
+    return any(_name_of(call.func) in ("backward", "fit", "step", "train") for call in calls)
