@@ -12,6 +12,8 @@ PARTS = {
     "memory": scaling.campaign_memory,
     "cpu": against_pytorch.cpu_device,
     "check": scaling.check_cost,
+    "worker": against_pytorch.worker,
+    "watch": against_pytorch.watch_overhead,
     "replay": scaling.replay,
 }
 DEFAULT_PARTS = ["defects", "throughput", "jobs"]

@@ -3,14 +3,32 @@
 import ast
 import gc
 import json
+import re
+import subprocess
+import sys
+import tempfile
 import time
 import warnings
 from argparse import Namespace
+from pathlib import Path
 from statistics import median
 
-from bench.programs import PATTERNS, run_program, timed
+from bench.programs import PATTERNS, PROGRAMS, ROOT, leakloop, run_program, timed
 
 GENERATED_LOOPS = 3000
+TRAINING_SCRIPT = """
+import time, torch
+torch.set_num_threads(1)
+layer = torch.nn.TransformerEncoderLayer(64, 4, 256, batch_first=True)
+model = torch.nn.TransformerEncoder(layer, 6, enable_nested_tensor=False)
+optimizer = torch.optim.AdamW(model.parameters())
+for step in range(101):
+    start = time.process_time() if step == 1 else start if step else 0
+    optimizer.zero_grad()
+    model(torch.rand(8, 40, 64)).pow(2).mean().backward()
+    optimizer.step()
+print("step", (time.process_time() - start) / 100)
+"""
 
 
 def prepare_pytorch() -> None:
@@ -66,4 +84,34 @@ def throughput(_: Namespace) -> None:
     print(
         f"{len(times):,} loops: leakloop {len(times) / ours:,.0f} a second, PyTorch {len(times) / theirs:,.0f}; "
         f"ratio {theirs / ours:.1f}, and {median(b / a for a, b in times):.1f} for the median loop"
+    )
+
+
+def worker(_: Namespace) -> None:
+    """Loops a second that `prop --target torch` checks, with known findings muted."""
+    options = ["--target", "torch", "--python", sys.executable, "--mute", ROOT / "corpus/pytorch/known.txt"]
+    with tempfile.TemporaryDirectory() as out:
+        start, whole = (
+            leakloop("prop", "--seed", 1, "--runs", runs, "--out", out, *options) for runs in (1, 20_000)
+        )
+    rate = whole["loops"] / (whole["seconds"] - start["seconds"])
+    print(f"{rate:,.0f} a second, after {start['seconds']:.1f} s of starting")
+
+
+def watch_overhead(_: Namespace) -> None:
+    """The processor time of a transformer's training step, under `watch` and under plain Python."""
+    with tempfile.TemporaryDirectory() as folder:
+        script = Path(folder, "train.py")
+        script.write_text(TRAINING_SCRIPT)
+        commands = [[sys.executable], [str(PROGRAMS / "leakloop"), "watch", "--python", sys.executable]]
+        times: list[list[float]] = [[], []]
+        for _repeat in range(3):
+            for command, found in zip(commands, times):
+                output = subprocess.run(
+                    [*command, str(script)], capture_output=True, text=True, check=True
+                ).stdout
+                found.append(float(re.findall(r"step (\S+)", output)[0]))
+    plain, watched = map(min, times)
+    print(
+        f"{1000 * plain:.1f} ms a step, and {1000 * watched:.1f} ms watched: {100 * (watched / plain - 1):+.1f}%"
     )

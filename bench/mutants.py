@@ -76,7 +76,12 @@ def copy_sources() -> None:
     header.write_text(header.read_text().replace(end, STRONG + end))
     compiler = re.findall(r"CMAKE_CXX_COMPILER:\w+=(.*)", (ROOT / "build/CMakeCache.txt").read_text())[0]
     options = [f"-DLEAKLOOP_{part}=OFF" for part in ("CUDA", "TESTS", "INSTALL")]
-    options += ["-DLEAKLOOP_SANITIZED=ON", f"-DCMAKE_CXX_COMPILER={compiler}", "-DCMAKE_CXX_FLAGS_RELEASE=-O1", "--no-warn-unused-cli"]
+    options += [
+        "-DLEAKLOOP_SANITIZED=ON",
+        f"-DCMAKE_CXX_COMPILER={compiler}",
+        "-DCMAKE_CXX_FLAGS_RELEASE=-O1",
+        "--no-warn-unused-cli",
+    ]
     subprocess.run(["cmake", "-GNinja", "-B", "out", *options], cwd=COPY, check=True, capture_output=True)
 
 

@@ -1,7 +1,7 @@
 // Prints generated loops as lines of JSON, each with the engine's figures and the time that generating and
 // checking it took. The scripts that run the same loops on PyTorch read this.
 //
-//     leakloop-sample FIRST_SEED COUNT [DEFECT]
+//     leakloop-sample FIRST_SEED COUNT
 
 #include <chrono>
 
@@ -24,12 +24,17 @@ void sample(std::uint64_t seed, Target& target) {
   const std::chrono::duration<double> seconds = std::chrono::steady_clock::now() - start;
 
   Json bytes = Json::array();
-  for (const loop::Usage& usage : report.trace.iterations) bytes.push_back(usage.live.bytes);
+  Json nodes = Json::array();
+  for (const loop::Usage& usage : report.trace.iterations) {
+    bytes.push_back(usage.live.bytes);
+    nodes.push_back(usage.live.nodes);
+  }
   const std::optional<Raised>& error = report.trace.error;
   fmt::print("{}\n", dump({{"seed", seed},
                            {"loop", loop::print(program.loop)},
                            {"verdict", name_of(report.verdict)},
                            {"bytes", bytes},
+                           {"nodes", nodes},
                            {"cycle", report.prediction.course ? report.prediction.course->cycle : 1},
                            {"error", error ? Json(error->type + ": " + error->message) : Json()},
                            {"seconds", seconds.count()}}));
@@ -40,10 +45,8 @@ void sample(std::uint64_t seed, Target& target) {
 
 int main(int argc, char** argv) {
   try {
-    if (argc != 3 && argc != 4)
-      throw std::invalid_argument("usage: leakloop-sample FIRST_SEED COUNT [DEFECT]");
-    const std::unique_ptr<leakloop::Target> target =
-        leakloop::engine_target({.defects = {argv + 3, argv + argc}});
+    if (argc != 3) throw std::invalid_argument("usage: leakloop-sample FIRST_SEED COUNT");
+    const std::unique_ptr<leakloop::Target> target = leakloop::engine_target({});
     const std::uint64_t first = std::stoull(argv[1]);
     for (std::uint64_t seed = first; seed < first + std::stoull(argv[2]); ++seed) {
       leakloop::sample(seed, *target);

@@ -5,4 +5,5 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 ci/test.sh
 ctest --test-dir build --output-on-failure --parallel "$(nproc)" --label-regex sanitized --no-tests=error
+ci/pytorch.sh
 ci/lint.sh

@@ -3,6 +3,7 @@
 #
 #   ci/campaign.sh shard NAME SECONDS [OPTION...]   fuzzes on a copy of campaign/corpus, in campaign/shards/NAME
 #   ci/campaign.sh merge                            merges the shards into campaign/corpus, and prunes that
+#   ci/campaign.sh pytorch SECONDS                  fuzzes PyTorch's latest release, in campaign/pytorch
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
@@ -22,8 +23,14 @@ case ${1:-} in
     ./leakloop corpus stats campaign/corpus
     ./leakloop replay campaign/corpus --mute ci/muted.txt --summary "$summary"
     ;;
+  pytorch)
+    python3 -m venv campaign/python
+    campaign/python/bin/pip install --quiet --upgrade torch numpy
+    ./leakloop fuzz --target torch --python campaign/python/bin/python --time "${2:?it needs its seconds}" \
+      --jobs "$(nproc)" --out campaign/pytorch --mute corpus/pytorch/known.txt --summary "$summary"
+    ;;
   *)
-    sed -n '2,5s/^# \?//p' ci/campaign.sh >&2
+    sed -n '2,6s/^# \?//p' ci/campaign.sh >&2
     exit 2
     ;;
 esac

@@ -24,6 +24,7 @@ use_actionlint() {
 # Each version formats a little differently, so this one is fixed.
 install_packages clang-format-19 clang-tidy-19 shellcheck git
 use_python_tools ruff==0.17.8 mypy==2.5.0
+use_pytorch
 use_actionlint
 
 files() { git ls-files --cached --others --exclude-standard -z -- "$@"; }
@@ -43,6 +44,7 @@ while IFS= read -r -d '' file; do
   if grep -qE '^int main|^extern "C"' "$file"; then unit=$file; fi
   echo "#include \"$file\"" >>"build/lint/${unit//\//_}.cpp"
 done < <(files '*.cpp')
+torch_headers=$(python -c 'import importlib.util as u; print(u.find_spec("torch").submodule_search_locations[0])')/include
 printf '%s\0' build/lint/*.cpp | xargs -0 -P "$(nproc)" -I '{}' clang-tidy-19 --quiet '{}' -- -std=c++20 -I. -Iinclude \
-  -DLEAKLOOP_PLANT_DEFECTS '-DLEAKLOOP_VERSION=""' '-DLEAKLOOP_SOURCE_DIR=""' 2> >(grep -v 'warnings generated' >&2)
+  -isystem "$torch_headers" -DLEAKLOOP_PLANT_DEFECTS '-DLEAKLOOP_VERSION=""' '-DLEAKLOOP_SOURCE_DIR=""' 2> >(grep -v 'warnings generated' >&2)
 echo "lint: clean"

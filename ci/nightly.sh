@@ -37,6 +37,18 @@ stage_browser() {
   LEAKLOOP=$root/build/bin/leakloop python3 tests/browser_test.py
 }
 
+stage_pytorch() {
+  use_pytorch
+  python tests/differential.py 100000
+  LEAKLOOP_FULL_SIZE=1 ci/pytorch.sh watch_test.Scripts
+}
+
+stage_libraries() {
+  use_pytorch
+  python -c 'import accelerate, lightning, transformers' 2>/dev/null || python -m pip install -q accelerate lightning transformers
+  ci/pytorch.sh libraries_test
+}
+
 stage_gcc() {
   cmake --preset gcc >/dev/null
   ninja -C build-gcc leakloop
@@ -45,7 +57,7 @@ stage_gcc() {
 
 build all
 stages=("$@")
-((${#stages[@]} > 0)) || stages=(full_size fuzz prop coverage campaign clusterfuzzlite packaging browser gcc)
+((${#stages[@]} > 0)) || stages=(full_size fuzz prop coverage campaign clusterfuzzlite packaging browser pytorch libraries gcc)
 for stage in "${stages[@]}"; do
   declare -F "stage_$stage" >/dev/null || { say "there is no stage '$stage'" && exit 2; }
   say "stage $stage"

@@ -62,4 +62,21 @@ say "FetchContent"
 git init -q --bare -b main origin.git
 git -C origin.git fetch -q --update-shallow "$root" HEAD:main
 try_example -DLEAKLOOP_GIT_URL="file://$scratch/origin.git"
+
+say "the Python package, from a wheel and from a git URL"
+use_pytorch
+git clone -q origin.git checkout
+exits_with 0 python -m pip wheel --no-deps --wheel-dir wheels ./checkout
+cp "$root/tests/data/scripts/loss_history.py" train.py
+for source in wheels/*.whl "git+file://$scratch/origin.git"; do
+  rm -rf site
+  exits_with 0 python -m pip install --target site "$source"
+  exits_with 1 env PYTHONPATH=site python -m leakloop train.py
+  grep 'held by.*history' output
+done
+exits_with 1 env PYTHONPATH=site site/bin/leakloop watch --python python train.py
+grep 'held by.*history' output
+exits_with 1 "from-tar/bin/leakloop" watch --python python train.py
+grep 'held by.*history' output
+exits_with 1 "from-tar/bin/leakloop" check --target torch --python python from-tar/share/leakloop/corpus/patterns/basic_sum_losses.py
 echo "packaging: passed"

@@ -70,6 +70,25 @@ TEST(Horizon, SeesEveryKindOfGrowth) {
   EXPECT_EQ(report.prediction.course.value().growth, model::Course::Growth::Faster);
 }
 
+TEST(Check, RaisesWherePyTorchDoesForViews) {
+  expect_cases({
+      {"", "b = torch.zeros(2, 2)\nv = b[0]\nb += w\nv.relu_()", "error"},
+      {"", "b = torch.zeros(2, 2)\nv = b[0]\nb += w\nv * 2\nv.relu_()", "steady"},
+      {"", "b = torch.ones(1)\nb[::2].div_(b)", "error"},
+  });
+}
+
+TEST(Check, HoldsWhatPyTorchDoesInOddCorners) {
+  const std::string twice =
+      "(g,) = torch.autograd.grad(w.relu().sum(), w, create_graph=True)\ng.sum().backward()\n";
+  expect_cases({
+      {"", "t = w.sum()\nt.register_hook(lambda g: g)\nu = t + t\nt += 1\nt.register_hook(lambda g, u=u: g)",
+       "steady"},
+      {"xs = []", "with torch.no_grad(): v = w[0]\nxs.append(v.exp().sum())", "grows", 12},
+      {"", twice + "g.sum().backward()", "error"},
+  });
+}
+
 TEST(Check, BlamesTheVariableThatCarries) {
   const Report chain = check_text(
       loop_with("state = torch.zeros(2, 2)", "out = (state @ w).tanh()\nstate = out\nloss = out.sum()"));

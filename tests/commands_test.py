@@ -216,6 +216,8 @@ class Manual(Command):
         )
         self.assertGreaterEqual(len(shown), 2)
         for arguments, expected in shown:
+            if arguments.startswith("watch"):
+                continue  # it needs PyTorch, and is in watch_test.py
             actual = self.start(*shlex.split(arguments)).communicate()[0]
             timeless = [re.sub(r"[\d.]+ s\b|\d+ loops in.*", "", text).strip() for text in (actual, expected)]
             self.assertEqual(*timeless)

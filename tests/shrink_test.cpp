@@ -28,6 +28,15 @@ TEST(Shrink, EachPassMakesItsOwnStep) {
   }
 }
 
+TEST(Shrink, InlinesCallsOnBothSidesOfABlock) {
+  const auto target = engine_target({.defects = {"saved-output-cycle"}});
+  const std::string text =
+      loop_with("def f(x):\n a = x\n b = a\n c = b\n return c.exp()", "if i:\n f(w)\nf(w)");
+  shrinker::Shrinking shrinking(loop::parse(text), check(program_of(text), *target).signature, *target, {});
+  shrinker::inline_functions(shrinking);  // which makes it longer, and so is not kept
+  EXPECT_EQ(shrinking.loop(), loop::parse(text));
+}
+
 TEST(Shrink, KeepsToOneOfTwoBugs) {
   const EngineOptions engine{.defects = {"saved-output-cycle", "hook-remove-keeps"}};
   const std::string hook = "handle = w.register_hook(lambda g: g)\nhandle.remove()\n";

@@ -55,6 +55,17 @@ jobs:
         with:
           path: campaign/corpus
           key: corpus-${{ github.run_id }}
+  pytorch:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 90
+    steps:
+      - uses: actions/checkout@v4
+      - run: ci/campaign.sh pytorch 3600
+      - if: ${{ always() }}
+        uses: actions/upload-artifact@v4
+        with:
+          name: pytorch
+          path: campaign/pytorch
   gpu:
     # Set the repository variable GPU_RUNNER to the label of a runner with a GPU and the CUDA toolkit.
     if: ${{ vars.GPU_RUNNER != '' }}

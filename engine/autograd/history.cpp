@@ -75,6 +75,7 @@ void move_history(const Tensor& tensor, Edge edge) {
     if (const Edge& old = tensor->history; old.node) old.node->outputs[old.output].retainer = {};
     edge.node->outputs[edge.output].retainer = Weak<TensorImpl>(*tensor.impl());
   }
+  tensor->hooks.reset();
   set_history(tensor, std::move(edge));
 }
 
@@ -125,7 +126,9 @@ void check_in_place(const Tensor& tensor) {
       fail("a view of a leaf that requires grad is used in an in-place operation");
     }
   }
-  if (tensor.requires_grad() && is_leaf(tensor)) {
+  // As in PyTorch, a view counts as a leaf until something has asked for the history that its base has
+  // gained.
+  if (tensor.requires_grad() && !tensor->history.node) {
     fail("a leaf that requires grad is used in an in-place operation; update it under no_grad");
   }
 }

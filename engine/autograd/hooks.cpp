@@ -53,7 +53,6 @@ void HookHandle::remove() const {
 HookHandle register_hook(const Tensor& tensor, const Ref<Hook>& hook) {
   if (!tensor.requires_grad()) fail("a hook cannot be registered on a tensor that does not require grad");
   if (!tensor->hooks) {
-    // As in PyTorch, the list stays with this node even if an in-place op gives the tensor another.
     const Edge& edge = grad_fn(tensor);
     tensor->hooks = make<HookList>(tensor.context());
     if (edge.node) {

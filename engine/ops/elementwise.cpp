@@ -18,17 +18,18 @@ void define_activations(Definitions& t) {
   define(t, Op::Relu, {kResult}, [](B b) { return relu_grad(b.grad, b.result(), Scalars{}); });
   define(t, Op::LeakyRelu, {kFirst}, [](B b) { return relu_grad(b.grad, b.first(), b.attrs); });
   define(t, Op::LeakyReluInPlace, {kResult}, [](B b) { return relu_grad(b.grad, b.result(), b.attrs); });
-  define(t, Op::ReluGrad, {kSecond, 0},
+  // As in PyTorch, the op of a derivative saves the same whichever of its inputs need gradients.
+  define(t, Op::ReluGrad, {kSecond, kSecond},
          [](B b) { return b.input == 0 ? relu_grad(b.grad, b.second(), b.attrs) : b.zero(); });
 
   define(t, Op::Tanh, {kResult}, [](B b) { return apply(Op::TanhGrad, {b.grad, b.result()}); });
-  define(t, Op::TanhGrad, {kSecond, kFirst | kSecond}, [](B b) {
+  define(t, Op::TanhGrad, {kFirst | kSecond, kFirst | kSecond}, [](B b) {
     if (b.input == 0) return apply(Op::TanhGrad, {b.grad, b.second()});
     return b.grad * b.second() * -2 * b.first();
   });
 
   define(t, Op::Sigmoid, {kResult}, [](B b) { return apply(Op::SigmoidGrad, {b.grad, b.result()}); });
-  define(t, Op::SigmoidGrad, {kSecond, kFirst | kSecond}, [](B b) {
+  define(t, Op::SigmoidGrad, {kFirst | kSecond, kFirst | kSecond}, [](B b) {
     if (b.input == 0) return apply(Op::SigmoidGrad, {b.grad, b.second()});
     const Tensor slope = b.second() * -2 + 1;
     return b.grad * b.first() * slope;

@@ -22,6 +22,12 @@ unsigned OpNode::keeps() const {
   for (std::size_t i = 0; i < std::min(inputs.size(), definition.keeps.size()); ++i) {
     if (inputs[i].edge.node) bits |= definition.keeps[i];
   }
+  if (std::ranges::any_of(inputs, [](const Input& input) { return static_cast<bool>(input.edge.node); }))
+    return bits;
+  // Views made under no_grad require grad, but have no edge. PyTorch still saves what all the gradients
+  // share.
+  for (const unsigned wanted : definition.keeps) bits |= wanted;
+  for (const unsigned wanted : definition.keeps) bits &= wanted != 0 ? wanted : bits;
   return bits;
 }
 

@@ -14,6 +14,7 @@ void give_source(Tensor& tensor, const Port& port) {
     if (tensor.source.node) tensor.source.node->outputs[tensor.source.output].retainer = {};
     port.node->outputs[port.output].retainer = Weak<Tensor>(tensor);
   }
+  tensor.hooks = {};  // those stay with the old node
   tensor.source = port;
   tensor.source_version = value_of(tensor.version);
 }
@@ -177,7 +178,7 @@ void Model::permit_in_place(Tensor& tensor) {
   if (tensor.base && !source_of(*tensor.base).node) {
     fail("a view of a leaf that requires grad is used in an in-place operation");
   }
-  if (!source_of(tensor).node) {
+  if (!tensor.source.node) {  // not brought up to date first, because PyTorch does not
     fail("a leaf that requires grad is used in an in-place operation; update it under no_grad");
   }
 }

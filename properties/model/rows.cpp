@@ -103,9 +103,9 @@ constexpr auto kRows = std::to_array<Row>({
     {Op::Div, {"b", "ab"}, [](C c) { return c.wrt == 0 ? c.g / c.b : -(c.g * (c.a / c.b / c.b)); }},
     {Op::Pow, {"aby", "aby"}, power},
     {Op::Copy, {}, [](C c) { return c.wrt == 0 ? c.zeros() : c.g; }},
-    {Op::ReluGrad, {"b", ""}, [](C c) { return c.wrt == 0 ? c.g(Op::ReluGrad, c.b) : c.zeros(); }},
-    {Op::TanhGrad, {"b", "ab"}, [](C c) { return c.wrt == 0 ? c.g(Op::TanhGrad, c.b) : c.g * c.b * c.k() * c.a; }},
-    {Op::SigmoidGrad, {"b", "ab"}, [](C c) {
+    {Op::ReluGrad, {"b", "b"}, [](C c) { return c.wrt == 0 ? c.g(Op::ReluGrad, c.b) : c.zeros(); }},
+    {Op::TanhGrad, {"ab", "ab"}, [](C c) { return c.wrt == 0 ? c.g(Op::TanhGrad, c.b) : c.g * c.b * c.k() * c.a; }},
+    {Op::SigmoidGrad, {"ab", "ab"}, [](C c) {
        if (c.wrt == 0) return c.g(Op::SigmoidGrad, c.b);
        const Term slope = c.b * c.k() + c.k();
        return c.g * c.a * slope;
@@ -174,7 +174,12 @@ bool any_needed(const Node& node, Test test) {
   for (std::size_t i = 0; i < std::min(node.inputs.size(), row.reads.size()); ++i) {
     if (node.inputs[i].port.node && test(row.reads[i])) return true;
   }
-  return false;
+  // A view made under no_grad leads nowhere. With only such inputs, what every gradient reads is still saved.
+  if (std::ranges::any_of(node.inputs,
+                          [](const Node::Input& input) { return static_cast<bool>(input.port.node); }))
+    return false;
+  return std::ranges::any_of(row.reads, test) &&
+         std::ranges::all_of(row.reads, [&](std::string_view reads) { return reads.empty() || test(reads); });
 }
 
 }  // namespace
@@ -184,7 +189,7 @@ bool saves(const Node& node, char letter) {
 }
 
 bool saves_anything(const Node& node) {
-  return any_needed(node, [](std::string_view reads) { return !reads.empty(); });
+  return std::ranges::any_of(std::string_view("abcy"), [&](char letter) { return saves(node, letter); });
 }
 
 Ref<Tensor> derive(Model& model, const Node& node, const Tensors& saved, const Ref<Tensor>& grad,

@@ -55,8 +55,9 @@ bool inline_call(const Stmt& def, const loop::Place& place) {
 /// Turns a custom Function into a plain one that does its forward, with a variable for each attribute of ctx.
 bool flatten_class(loop::Loop& loop, Stmt& type) {
   const Expr name = type.exprs[0];
+  if (type.body.empty()) return false;
   Stmt def = type.body[0];
-  if (!def.exprs[0].is_name("forward") || def.exprs.size() < 2) return false;
+  if (def.exprs.size() < 2 || !def.exprs[0].is_name("forward")) return false;
   const std::string context = def.exprs[1].text;
   def.exprs.erase(def.exprs.begin());
   def.exprs[0] = name;
@@ -81,8 +82,9 @@ void inline_functions(Shrinking& shrinking) {
     const Stmt def = std::move(*definition);
     definition.replace({});
     bool inlined = false;
-    const std::vector<loop::Place> places = loop::places(loop);
-    for (std::size_t i = places.size(); i-- > 0;) inlined |= inline_call(def, places[i]);
+    // A block that grows moves the blocks inside it, so the places are found anew each time.
+    for (std::size_t i = loop::places(loop).size(); i-- > 0;)
+      inlined |= inline_call(def, loop::places(loop)[i]);
     return inlined;
   });
 }

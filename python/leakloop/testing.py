@@ -1,7 +1,8 @@
 from __future__ import annotations
 
 import sys
-from typing import Callable, Iterable
+from collections.abc import Iterable
+from typing import Callable
 
 
 def assert_steady(step: Callable[[], object], iterations: int = 30, allow: Iterable[str] = ()) -> None:
@@ -18,7 +19,9 @@ def assert_steady(step: Callable[[], object], iterations: int = 30, allow: Itera
         raise ValueError(f"assert_steady needs at least {MIN_SAMPLES} iterations, and was given {iterations}")
     caller = sys._getframe(1)
     here = Site(caller.f_code.co_filename, caller.f_lineno)
-    with Session(only=here, allowed=[allow] if isinstance(allow, str) else allow, extra={"step": step}) as session:
+    with Session(
+        only=here, allowed=[allow] if isinstance(allow, str) else allow, extra={"step": step}
+    ) as session:
         session.enter(here)
         for _ in range(iterations):
             step()

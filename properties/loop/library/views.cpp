@@ -90,7 +90,8 @@ Value index_tensor(Interpreter& in, const Value& tensor, const Value& index) {
         fail(ErrorKind::Value, "the step of a tensor's slice must be positive");
       Range range = resolve_slice(in, part.as<Interval>(), result.sizes()[dim]);
       range.dim = dim++;
-      if (range.count != result.sizes()[range.dim]) result = run(in, Op::Slice, {result}, range);
+      if (range.count != result.sizes()[range.dim] || range.step != 1)
+        result = run(in, Op::Slice, {result}, range);
     } else {
       result =
           run(in, Op::Slice, {result}, Range{dim, resolve_index(in, part, result.sizes()[dim]), 1, 1, true});

@@ -5,7 +5,8 @@ from __future__ import annotations
 import gc
 import sys
 import weakref
-from typing import Any, Iterable, NamedTuple
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
 import torch
 
@@ -51,7 +52,11 @@ class Census:
     def find_tensors(self, now: Birth) -> list[torch.Tensor]:
         """Returns the new ones. It takes time for each object that is not frozen."""
         # By type, because `isinstance` would wake lazy proxies. Tensors have a metaclass, which is quick to ask.
-        found = [each for each in gc.get_objects() if type(type(each)) is not type and issubclass(type(each), torch.Tensor)]
+        found = [
+            each
+            for each in gc.get_objects()
+            if type(type(each)) is not type and issubclass(type(each), torch.Tensor)
+        ]
         return [tensor for tensor in found if self._enrol(tensor, now)]
 
     def tensors(self) -> list[torch.Tensor]:

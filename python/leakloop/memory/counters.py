@@ -150,7 +150,7 @@ class WithCuda(Counter):
         return None if torch.cuda.is_initialized() else self._cpu.surviving(first, last)
 
 
-@functools.lru_cache(maxsize=None)
+@functools.cache
 def counter() -> Counter:
     """The one of this process."""
     try:

@@ -7,7 +7,8 @@ import contextlib
 import functools
 import gc
 import types
-from typing import Any, Iterator, NamedTuple
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import torch
 
@@ -83,7 +84,9 @@ def _object_links(thing: Any) -> Iterator[Link]:
     named = list(_attribute_links(thing))
     if issubclass(kind, dict):
         entries = enumerate(list(dict.items(thing)))
-        named += [Link("item", key if type(key) in ATOMS else index, value) for index, (key, value) in entries]
+        named += [
+            Link("item", key if type(key) in ATOMS else index, value) for index, (key, value) in entries
+        ]
     for sequence in (list, tuple, collections.deque):
         if issubclass(kind, sequence):
             named += [Link("item", index, value) for index, value in enumerate(sequence.__iter__(thing))]
@@ -91,8 +94,9 @@ def _object_links(thing: Any) -> Iterator[Link]:
         named += [Link("local", name, value) for name, value in _finished_locals(thing).items()]
     for base in kind.__mro__[:-1]:
         for name, slot in vars(base).items() if "__slots__" in vars(base) else ():
-            if type(slot) is types.MemberDescriptorType and hasattr(thing, name):
-                named.append(Link("attribute", name, slot.__get__(thing)))
+            if type(slot) is types.MemberDescriptorType:
+                with contextlib.suppress(AttributeError):  # an empty slot
+                    named.append(Link("attribute", name, slot.__get__(thing)))
     yield from named
     if kind not in (list, tuple):
         known = {id(link.target) for link in named} | set(map(id, _attributes(thing).values()))
@@ -141,13 +145,16 @@ def _saved_links(node: Node, name: str) -> list[Link]:
     if all(hasattr(type(each), "data") for each in entries):
         hooks = [Link("unpack", name, each.unpack_hook) for each in entries]
         return [Link("saved", name, each.data) for each in entries] + hooks
-    values = getattr(node, "saved_tensors" if name == "tensors" and hasattr(type(node), "saved_tensors") else "_saved_" + name)
+    values = getattr(
+        node,
+        "saved_tensors" if name == "tensors" and hasattr(type(node), "saved_tensors") else "_saved_" + name,
+    )
     return [Link("saved", name, each) for each in (values if isinstance(raw, tuple) else [values])]
 
 
 def _node_links(node: Node) -> Iterator[Link]:
     yield from (Link("next", index, edge[0]) for index, edge in enumerate(node.next_functions))
-    for name in _saved_names(type(node)):
+    for name in _saved_names(type(node)):  # type: ignore[arg-type]
         with contextlib.suppress(RuntimeError):  # freed by backward
             yield from _saved_links(node, name)
     yield from _attribute_links(node)

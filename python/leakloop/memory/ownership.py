@@ -6,7 +6,8 @@ from __future__ import annotations
 
 import types
 from collections import deque
-from typing import Any, Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
+from typing import Any, Callable
 
 from leakloop.memory.links import Link, links_of
 
@@ -84,7 +85,9 @@ def cycles_above(things: list[Any], suspects: list[Any]) -> Iterator[list[Link]]
         for candidate in above:
             reach = Reach(lambda each: links[id(each)])
             if remaining[id(candidate)]:
-                reach.spread(links[id(candidate)], lambda link: remaining[id(link.target)] > 0, goal=candidate)
+                reach.spread(
+                    links[id(candidate)], lambda link: remaining[id(link.target)] > 0, goal=candidate
+                )
             if candidate in reach:
                 yield reach.path_to(candidate)
                 break

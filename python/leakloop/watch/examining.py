@@ -68,8 +68,14 @@ class Examiner:
 
     def examine(self, loop: Loop) -> Finding:
         earlier = loop.finding
-        with torch._C.DisableTorchFunction():
-            finding, collects = self._diagnose(loop)
+        try:
+            with torch._C.DisableTorchFunction():
+                finding, collects = self._diagnose(loop)
+        except Exception as error:  # the heap holds anything, and the script must go on whatever it is
+            finding, collects = (
+                Finding(cause=f"unknown, because the heap could not be read ({error!r})"),
+                True,
+            )
         roots.drop_snapshots()
         if collects:
             self._session.collect()
@@ -111,7 +117,9 @@ class Examiner:
         heap = Examination(session.census, window, self._order, needed=2 if len(samples) > 3 * period else 1)
 
         extra = [Link("variable", name, value) for name, value in self._extra.items()]
-        finding = heap.find_holder(roots.user_variables() + extra, source.temporaries_of(loop.site), self._allowed)
+        finding = heap.find_holder(
+            roots.user_variables() + extra, source.temporaries_of(loop.site), self._allowed
+        )
         loose = heap.loose_survivors() if finding is None else []
         if loose:
             finding = heap.find_garbage(loose, session.collect) or heap.find_elsewhere(loose)

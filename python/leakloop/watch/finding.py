@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -37,4 +38,6 @@ class Finding:
     iteration: int = 0
 
     def names(self) -> list[str]:
-        return [key for kind, key in self.route if kind != "item" and isinstance(key, str)]
+        """Of the holder and its attributes, as far as the first list."""
+        route = itertools.takewhile(lambda step: step[0] != "item" or isinstance(step[1], str), self.route)
+        return [key for kind, key in route if kind != "item" and isinstance(key, str)]

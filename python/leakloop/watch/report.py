@@ -53,7 +53,9 @@ def short_path(file: str) -> str:
 def plot(name: str, values: list[int]) -> str:
     low, high = min(values), max(values)
     columns = min(len(values), PLOT_COLUMNS)
-    highest = [max(values[i * len(values) // columns : (i + 1) * len(values) // columns]) for i in range(columns)]
+    highest = [
+        max(values[i * len(values) // columns : (i + 1) * len(values) // columns]) for i in range(columns)
+    ]
     bars = "".join("▁▂▃▄▅▆▇█"[7 * (value - low) // (high - low)] for value in highest)
     show = format_bytes if name == "live" else number
     return f"{bars}  {name}: {show(low)} to {show(high)}"
@@ -73,7 +75,10 @@ class _Text:
             iteration = result.error["iteration"]
             self._headline("error" + ("" if iteration is None else f" in iteration {iteration:,}"))
             if result.error["file"]:
-                self._quote(Site(result.error["file"], result.error["line"]), "{type}: {message}".format(**result.error))
+                self._quote(
+                    Site(result.error["file"], result.error["line"]),
+                    "{type}: {message}".format(**result.error),
+                )
         if result.finding is not None and result.pattern is None:
             self._growth(result.finding)
         elif result.message:
@@ -109,19 +114,30 @@ class _Text:
         if self._is_elsewhere(site):
             self._lines.append(f"   in {printable(short_path(site.file))}")
         indent = " " * (len(text) - len(text.lstrip()))
-        self._lines += [f"{site.line:>5} | {text}", f"      | {indent}{self._painted(self._tone, '^ ' + note)}", ""]
+        self._lines += [
+            f"{site.line:>5} | {text}",
+            f"      | {indent}{self._painted(self._tone, '^ ' + note)}",
+            "",
+        ]
 
     def _steady(self) -> None:
         result = self._result
-        self._headline("steady" + (f", repeating every {result.period} iterations" if result.period > 1 else ""))
+        self._headline(
+            "steady" + (f", repeating every {result.period} iterations" if result.period > 1 else "")
+        )
         if result.pattern is not None:
-            self._row("pattern", PATTERNS[result.pattern] + (f": {result.finding.chain[0]}" if result.finding else ""))
+            self._row(
+                "pattern",
+                PATTERNS[result.pattern] + (f": {result.finding.chain[0]}" if result.finding else ""),
+            )
         self._row("live", f"{format_bytes(result.live_bytes)} at the end of an iteration")
         self._row("peak", format_bytes(result.peak_bytes))
 
     def _growth(self, finding: Finding) -> None:
         size, nodes = self._result.bytes_per_iteration, self._result.nodes_per_iteration
-        parts = [format_bytes(size)] * (size > 0) + [f"{number(nodes, 2)} node{'s' * (nodes != 1)}"] * (nodes > 0)
+        parts = [format_bytes(size)] * (size > 0) + [f"{number(nodes, 2)} node{'s' * (nodes != 1)}"] * (
+            nodes > 0
+        )
         self._headline(f"grows by {' and '.join(parts)} an iteration" if parts else "grows")
         if finding.keeper is not None:
             self._quote(finding.keeper, f"{'closes' if finding.is_cycle else 'keeps'} {finding.cause}")
@@ -143,7 +159,9 @@ class _Text:
         if len(finding.kept) > MAX_KEPT_SHOWN:
             self._row("", f"and {len(finding.kept) - MAX_KEPT_SHOWN} more")
         if finding.fix is not None:
-            self._row("fix", "none, if it fits when full; or else " * (finding.kind == "filling") + finding.fix)
+            self._row(
+                "fix", "none, if it fits when full; or else " * (finding.kind == "filling") + finding.fix
+            )
 
 
 def to_text(name: str, result: Outcome, colour: bool = False) -> str:
@@ -179,7 +197,7 @@ def to_json(name: str, result: Outcome) -> str:
             "error": result.error,
             "message": finding.cause or result.message or None,
             "fix": finding.fix and {"change": finding.fix},
-            **place("loop_", result.loop and result.loop.site),
+            **place("loop_", result.loop.site if result.loop else None),
             "iterations": result.loop.iterations if result.loop else 0,
         }
     )

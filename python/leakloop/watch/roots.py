@@ -5,7 +5,8 @@ from __future__ import annotations
 import inspect
 import sys
 import types
-from typing import Any, Iterator
+from collections.abc import Iterator
+from typing import Any
 
 from leakloop.memory.links import Link
 from leakloop.watch.source import PACKAGE, is_user_file
@@ -45,7 +46,11 @@ def is_users(thing: object) -> bool:
 
 def _variables(namespace: Any, prefix: str = "") -> list[Link]:
     entries = list(namespace.items())
-    return [Link("variable", prefix + name, value) for name, value in entries if not name.startswith(("__", "@", "."))]
+    return [
+        Link("variable", prefix + name, value)
+        for name, value in entries
+        if not name.startswith(("__", "@", "."))
+    ]
 
 
 def user_variables(in_modules: bool = True) -> list[Link]:

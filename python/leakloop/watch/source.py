@@ -7,11 +7,23 @@ import functools
 import linecache
 import os
 import sysconfig
-from typing import Iterator, NamedTuple, Union
+from collections.abc import Iterator
+from typing import NamedTuple, Union
 
 AnyLoop = Union[ast.For, ast.While]
 PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__))) + os.sep
-STORING_METHODS = {"append", "appendleft", "extend", "insert", "add", "update", "setdefault", "put", "add_", "copy_"}
+STORING_METHODS = {
+    "append",
+    "appendleft",
+    "extend",
+    "insert",
+    "add",
+    "update",
+    "setdefault",
+    "put",
+    "add_",
+    "copy_",
+}
 SHRINKING_METHODS = {"pop", "popleft", "popitem", "clear"}
 
 
@@ -23,7 +35,7 @@ class Site(NamedTuple):
         return linecache.getline(self.file, self.line).rstrip()
 
 
-@functools.lru_cache(maxsize=None)
+@functools.cache
 def is_user_file(file: str) -> bool:
     """Not part of Python, of an installed package or of leakloop."""
     path = os.path.abspath(file)
@@ -43,7 +55,11 @@ def _nodes_of(file: str) -> list[ast.AST]:
 def loop_around(site: Site) -> AnyLoop | None:
     """The innermost one, within the same function."""
     scopes = (ast.For, ast.While, ast.FunctionDef, ast.AsyncFunctionDef)
-    around = [n for n in _nodes_of(site.file) if isinstance(n, scopes) and n.lineno <= site.line <= (n.end_lineno or 0)]
+    around = [
+        n
+        for n in _nodes_of(site.file)
+        if isinstance(n, scopes) and n.lineno <= site.line <= (n.end_lineno or 0)
+    ]
     innermost = max(around, key=lambda node: node.lineno, default=None)
     return innermost if isinstance(innermost, (ast.For, ast.While)) else None
 
@@ -77,7 +93,11 @@ def _name_of(node: ast.AST) -> str | None:
 
 
 def _method_called_on(node: ast.AST, name: str) -> str | None:
-    if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute) and _name_of(node.func.value) == name:
+    if (
+        isinstance(node, ast.Call)
+        and isinstance(node.func, ast.Attribute)
+        and _name_of(node.func.value) == name
+    ):
         return node.func.attr
     return None
 
@@ -92,7 +112,9 @@ def stores_to(name: str, file: str, form: type[ast.AST] = ast.AST) -> list[Site]
             targets = node.targets if isinstance(node, ast.Assign) else [node.target]
             targets = [part for each in targets for part in getattr(each, "elts", [each])]
             is_literal = isinstance(node.value, ast.Constant) or getattr(node.value, "elts", None) == []
-            if not is_literal and any(_name_of(each) == name and isinstance(each, (form, ast.Subscript)) for each in targets):
+            if not is_literal and any(
+                _name_of(each) == name and isinstance(each, (form, ast.Subscript)) for each in targets
+            ):
                 lines.add(node.lineno)
         elif isinstance(node, ast.Call) and _method_called_on(node, name) in STORING_METHODS:
             lines.add(node.lineno)
@@ -103,7 +125,9 @@ def is_bounded_by_hand(name: str, keeper: Site) -> bool:
     """Whether a test of `len(name)` guards the line that adds to it, or one that takes from it."""
 
     def measures(node: ast.AST) -> bool:
-        return isinstance(node, ast.Call) and _name_of(node.func) == "len" and name in map(_name_of, node.args)
+        return (
+            isinstance(node, ast.Call) and _name_of(node.func) == "len" and name in map(_name_of, node.args)
+        )
 
     def shrinks(node: ast.AST) -> bool:
         targets = node.targets if isinstance(node, (ast.Delete, ast.Assign)) else []
@@ -111,7 +135,9 @@ def is_bounded_by_hand(name: str, keeper: Site) -> bool:
 
     for node in _nodes_of(keeper.file):
         if isinstance(node, (ast.If, ast.While)) and isinstance(node.test, ast.Compare):
-            guards = node.lineno <= keeper.line <= (node.end_lineno or 0) and isinstance(node.test.ops[0], ast.Lt)
+            guards = node.lineno <= keeper.line <= (node.end_lineno or 0) and isinstance(
+                node.test.ops[0], ast.Lt
+            )
             if any(map(measures, ast.walk(node.test))) and (guards or any(map(shrinks, ast.walk(node)))):
                 return True
     return False

@@ -13,6 +13,7 @@ import torch
 from leakloop.memory.census import Birth, Census, grad_of, history_of
 from leakloop.memory.links import follow, is_tensor
 from leakloop.watch import roots
+from leakloop.watch.advice import CACHE
 from leakloop.watch.finding import Finding
 from leakloop.watch.source import Site, is_user_file
 
@@ -27,7 +28,9 @@ def can_trace() -> bool:
 
 
 class Tracer:
-    def __init__(self, census: Census, time: int, finding: Finding, extra: dict[str, object], ticks: int) -> None:
+    def __init__(
+        self, census: Census, time: int, finding: Finding, extra: dict[str, object], ticks: int
+    ) -> None:
         self.time = time
         self.ticks_left = ticks
         self.keeper: Site | None = None
@@ -91,15 +94,23 @@ class Tracer:
             return []
         name = self._route[0][1]
         variables = roots.user_variables(in_modules=False)
-        thing: Any = self._extra.get(name, next((link.target for link in variables if link.key == name), None))
+        thing: Any = self._extra.get(
+            name, next((link.target for link in variables if link.key == name), None)
+        )
+        if thing is None:
+            return []
         state, length = [], 0
         for step in [*self._route[1:], None]:
             if thing is None:
-                return []
+                break
             if issubclass(type(thing), (list, dict, set, collections.deque)):
                 length += len(thing)
-                if type(thing) is list and len(thing) < MAX_TENSORS_FOR_EACH_LINE:  # filled in, rather than appended to
+                if (
+                    type(thing) is list and len(thing) < MAX_TENSORS_FOR_EACH_LINE
+                ):  # filled in, rather than appended to
                     length += sum(entry is not None for entry in thing)
+            elif type(thing) is CACHE:
+                length += thing.cache_info().currsize
             elif is_tensor(thing):
                 with torch._C.DisableTorchFunction():
                     birth = self._census.birth_of(history_of(thing))

@@ -9,7 +9,8 @@ import re
 import sys
 import traceback
 import types
-from typing import Any, Iterator
+from collections.abc import Iterator
+from typing import Any
 
 import torch
 
@@ -57,7 +58,10 @@ class Run:
         counter().start()
         try:
             code = compile(self._request["text"], FILE_NAME, "exec", dont_inherit=True)
-            exec(on_cpu(code) if self._device == "cpu" and "cuda" in self._request["text"] else code, self._variables)
+            exec(
+                on_cpu(code) if self._device == "cpu" and "cuda" in self._request["text"] else code,
+                self._variables,
+            )
         except Finished:
             pass
         except Exception as error:
@@ -75,7 +79,11 @@ class Run:
     def _range(self, *arguments: int) -> range | Iterator[int]:
         caller = sys._getframe(1)
         asked = range(*arguments)
-        if self._iteration >= 0 or caller.f_code.co_name != "<module>" or caller.f_lineno < self._request["line"]:
+        if (
+            self._iteration >= 0
+            or caller.f_code.co_name != "<module>"
+            or caller.f_lineno < self._request["line"]
+        ):
             return asked
         self._iteration = 0
         return self._for_ever(asked)
@@ -83,7 +91,9 @@ class Run:
     def _for_ever(self, asked: range) -> Iterator[int]:
         for value in itertools.islice(itertools.count(asked.start, asked.step), self._request["iterations"]):
             yield value
-            self._figures.append(self._measure() if self._iteration >= self._request["measured_from"] else (0, 0, 0))
+            self._figures.append(
+                self._measure() if self._iteration >= self._request["measured_from"] else (0, 0, 0)
+            )
             self._iteration += 1
         if self._request["explain"]:
             self._explain()
@@ -103,7 +113,11 @@ class Run:
         self._reply["collected"] = (counter().read().bytes, self._census.count_nodes(Birth(count)))
 
     def _note(self, error: Exception) -> None:
-        lines = [line for frame, line in traceback.walk_tb(error.__traceback__) if frame.f_code.co_filename == FILE_NAME]
+        lines = [
+            line
+            for frame, line in traceback.walk_tb(error.__traceback__)
+            if frame.f_code.co_filename == FILE_NAME
+        ]
         message = str(error).strip().split("\n")[0]
         # The language knows only Python's own exceptions.
         kind = next(base for base in type(error).__mro__ if base.__module__ == "builtins")

@@ -41,7 +41,9 @@ def receive() -> dict[str, Any] | None:
 
 
 def prepare(device: str) -> dict[str, Any]:
-    os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"  # otherwise asking starts CUDA, which no child could use then
+    os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = (
+        "1"  # otherwise asking starts CUDA, which no child could use then
+    )
     warnings.simplefilter("ignore")
     import torch
     import torch.utils.checkpoint
@@ -61,7 +63,11 @@ def prepare(device: str) -> dict[str, Any]:
     if device == "cpu":
         torch.Tensor.cuda = torch.nn.Module.cuda = lambda self, *arguments, **options: self
         torch.cuda.synchronize = lambda *arguments: None
-    return {"version": str(torch.__version__), "python": platform.python_version(), "system": platform.platform()}
+    return {
+        "version": str(torch.__version__),
+        "python": platform.python_version(),
+        "system": platform.platform(),
+    }
 
 
 def serve_loops(device: str) -> NoReturn:
@@ -98,7 +104,11 @@ def describe_death(number: int, stack: IO[str]) -> dict[str, Any]:
     if not lines:
         place = "freeing or measuring a loop"
     else:
-        place = "backward" if any("backward" in name or name == "grad" for _, _, name in frames) else "an operation"
+        place = (
+            "backward"
+            if any("backward" in name or name == "grad" for _, _, name in frames)
+            else "an operation"
+        )
     what = "a hang" if number == signal.SIGALRM else signal.Signals(number).name
     return {"figures": [], "crash": f"{what} in {place}", "line": lines[0] if lines else 0}
 
@@ -107,7 +117,9 @@ def main(device: str) -> int:
     try:
         greeting = prepare(device)
     except (ImportError, OSError) as error:
-        greeting = {"refusal": f"{sys.executable} cannot import PyTorch ({error}); install it, or give --python"}
+        greeting = {
+            "refusal": f"{sys.executable} cannot import PyTorch ({error}); install it, or give --python"
+        }
     send(greeting)
     if "refusal" in greeting:
         return 2

@@ -11,7 +11,14 @@ from leakloop.memory.links import Link, is_tensor
 from leakloop.memory.ownership import Reach, cycles_above, is_data
 from leakloop.memory.wording import word_cycle, word_path
 
-ROLES = {"saved": "a saved tensor", "base": "a view's base", "grad": ".grad", "leaf": "a leaf", "hooks": "a hook", "unpack": "saved-tensor hooks"}
+ROLES = {
+    "saved": "a saved tensor",
+    "base": "a view's base",
+    "grad": ".grad",
+    "leaf": "a leaf",
+    "hooks": "a hook",
+    "unpack": "saved-tensor hooks",
+}
 
 
 def roles_on(path: list[Link]) -> str:
@@ -33,7 +40,9 @@ def explain(variables: dict[str, Any], census: Census, born: range) -> dict[str,
 
     with torch._C.DisableTorchFunction():
         held = Reach()
-        held.spread((Link("variable", name, value) for name, value in variables.items() if name[:2] != "__"), is_data)
+        held.spread(
+            (Link("variable", name, value) for name, value in variables.items() if name[:2] != "__"), is_data
+        )
         loose = Reach()
         starts = (Link("member", None, tensor) for tensor in census.tensors())
         loose.spread(starts, lambda link: link.target not in held and is_data(link))
@@ -45,5 +54,7 @@ def explain(variables: dict[str, Any], census: Census, born: range) -> dict[str,
         for thing in filter(is_survivor, held.objects()):
             path = held.path_to(thing)
             return {"cause": "a chain from a variable", "holder": path[0].key, "chain": word_path(path)}
-    cause = "a tensor that only C++ holds" if any(map(is_survivor, suspects)) else "memory that Python cannot see"
+    cause = (
+        "a tensor that only C++ holds" if any(map(is_survivor, suspects)) else "memory that Python cannot see"
+    )
     return {"cause": cause, "holder": None, "chain": []}

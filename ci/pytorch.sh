@@ -1,0 +1,15 @@
+#!/usr/bin/env bash
+# Installs PyTorch into build/python, unless $LEAKLOOP_PYTHON has one, and runs the tests that need it; or those named.
+set -euo pipefail
+
+root=$(dirname "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")")
+# shellcheck source=ci/common.sh
+source "$root/ci/common.sh"
+
+build leakloop fuzzers leakloop-sample
+use_pytorch
+LEAKLOOP_PYTHON=$(command -v python)
+export LEAKLOOP=$root/build/bin/leakloop LEAKLOOP_PYTHON OMP_NUM_THREADS=1
+cd "$root/tests"
+(($# > 0)) || set -- pytorch_test watch_test
+printf '%s\n' "$@" | xargs -P "$(nproc)" -n 1 python -m unittest

@@ -1,0 +1,113 @@
+"""Each deliberate difference of the engine, as a change to PyTorch that removes it.
+
+A disagreement is put down to a rule only if it vanishes, to the byte, once PyTorch follows that rule too. This is
+imported inside the worker."""
+
+import contextlib
+import gc
+from unittest import mock
+
+import torch
+from leakloop.memory.census import Census
+
+in_force = contextlib.ExitStack()
+
+
+def wrapping(owner, name, wrapper):
+    original = getattr(owner, name)
+    return mock.patch.object(owner, name, lambda *args, **kwargs: wrapper(original, *args, **kwargs))
+
+
+def fresh(gradient):
+    return None if gradient is None else gradient.clone(memory_format=torch.contiguous_format)
+
+
+def snapshots():
+    def unpack(packed):
+        if packed[0]._version != packed[1]:
+            raise RuntimeError("modified by an inplace operation")
+        return packed[0]
+
+    yield torch.autograd.graph.saved_tensors_hooks(lambda tensor: (tensor.detach(), tensor._version), unpack)
+
+
+def fresh_gradients():
+    def grad(original, *args, **kwargs):
+        return tuple(map(fresh, original(*args, **kwargs)))
+
+    def register_hook(original, tensor, hook):
+        if tensor._backward_hooks is None:
+            original(tensor, fresh)
+        return original(tensor, hook)
+
+    def backward(original, *args, **kwargs):
+        tensors = [each for each in gc.get_objects() if isinstance(each, torch.Tensor) and each.requires_grad]
+        unset = [each for each in tensors if not each._is_view() and each.is_leaf and each.grad is None]
+        unset += [
+            each
+            for each in tensors
+            if each._is_view() and each._version == 0 and each.is_leaf and each.grad is None
+        ]
+        del tensors
+        try:
+            original(*args, **kwargs)
+        finally:
+            for leaf in unset:
+                if leaf.grad is not None and not leaf.grad.requires_grad:
+                    leaf.grad = leaf.grad.clone()
+
+    yield wrapping(torch.autograd, "grad", grad)
+    yield wrapping(torch.Tensor, "register_hook", register_hook)
+    yield wrapping(torch.autograd, "backward", backward)
+
+
+def clean_failures():
+    def run(original, *args, **kwargs):
+        try:
+            return original(*args, **kwargs)
+        except RuntimeError:
+            with torch.enable_grad():
+                torch.zeros((), requires_grad=True).backward()
+            raise
+
+    yield wrapping(torch.autograd, "backward", run)
+    yield wrapping(torch.autograd, "grad", run)
+
+
+def views_in_products():
+    def unviewed(original, *args, **kwargs):
+        result = original(*args, **kwargs)
+        return result.clone() if result._is_view() else result
+
+    def with_vectors_viewed(original, *operands):
+        return original(*(each.view_as(each) if each.dim() == 1 else each for each in operands))
+
+    for owner, name in [(torch, "matmul"), (torch.Tensor, "matmul"), (torch.Tensor, "__matmul__")]:
+        yield wrapping(owner, name, with_vectors_viewed)
+    yield wrapping(torch.nn.functional, "linear", unviewed)
+    yield wrapping(torch.nn.functional, "conv2d", unviewed)
+
+
+def stale_views_count():
+    """Not a difference, but a limit of measuring: such a view's history cannot be read without rebuilding it."""
+
+    def count_nodes(original, census, *args):
+        stale = [
+            each for each in census.tensors() if each.requires_grad and each._is_view() and each._version > 0
+        ]
+        return original(census, *args) + len(stale)
+
+    yield wrapping(Census, "count_nodes", count_nodes)
+
+
+RULES = {
+    rule.__name__: rule
+    for rule in [snapshots, fresh_gradients, clean_failures, views_in_products, stale_views_count]
+}
+
+
+def follow(*names):
+    in_force.close()
+    for name in names:
+        for change in RULES[name]():
+            in_force.enter_context(change)

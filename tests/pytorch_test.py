@@ -1,0 +1,145 @@
+"""`--target torch`, and the engine against a real PyTorch. $LEAKLOOP_PYTHON is the Python that runs this."""
+
+import json
+import re
+import subprocess
+import sys
+import unittest
+import venv
+
+import differential
+from command import CORPUS, Command, pattern
+
+LEAKS = CORPUS / "pytorch"
+TORCH = ["--target", "torch"]
+
+
+def loop(set_up, body):
+    lines = "".join(f"    {line}\n" for line in body.splitlines())
+    return f"import torch\nw = torch.rand(4, requires_grad=True)\n{set_up}\nfor i in range(9):\n{lines}"
+
+
+class Differential(Command):
+    def test_generated_loops_agree_or_a_rule_says_why(self):
+        tally, unexplained = differential.compare(0, 2500)
+        self.assertEqual(unexplained, [])
+        self.assertGreater(tally["agree to the byte"], 1400)
+
+    def test_each_rule_is_a_difference_and_accounts_for_it(self):
+        worker = differential.Worker()
+        self.addCleanup(worker.close)
+        failing = "def refuse(g): raise RuntimeError"
+        for rule, text in {
+            "snapshots": loop("", "b = w + 1\nb += b.sin()"),
+            "fresh_gradients": loop("", "(g,) = torch.autograd.grad(w.sum(), w)"),
+            "clean_failures": loop(
+                failing,
+                "b = w * w\nb.register_hook(refuse)\ntry: (w.exp() + b.exp() + w.sin()).sum().backward()\nexcept RuntimeError: pass",
+            ),
+            "views_in_products": loop(
+                "m = torch.nn.Linear(4, 2)", "y = m(torch.rand(4))\ny.data = torch.rand(2)"
+            ),
+        }.items():
+            with self.subTest(rule):
+                report = self.json_of("check", self.write("loop.py", text), code=0)
+                plain, following = (
+                    worker.run(text, report["iterations"], rules)["figures"][-1][0] for rules in ([], [rule])
+                )
+                self.assertNotEqual(plain, report["live_bytes"])
+                self.assertEqual(following, report["live_bytes"])
+
+    def test_pytorch_reads_the_snapshot(self):
+        self.leakloop("check", pattern("basic_sum_losses"), "--snapshot", "memory.pickle", code=1)
+        for view, expected in [("stats", "total_allocated: 9.5KiB"), ("trace", "cudaMalloc(")]:
+            command = [sys.executable, "-m", "torch.cuda._memory_viz", view, self.folder / "memory.pickle"]
+            self.assertIn(
+                expected, subprocess.run(command, capture_output=True, text=True, check=True).stdout
+            )
+
+
+class Target(Command):
+    def check(self, *files, code, **options):
+        return list(
+            map(
+                json.loads,
+                self.leakloop("check", "--json", *TORCH, *files, code=code, **options).stdout.splitlines(),
+            )
+        )
+
+    def test_check_measures_and_goes_on_after_a_crash(self):
+        names = [
+            "basic_sum_losses",
+            "basic_sum_after_backward",
+            "function_output_on_ctx",
+            "basic_state_twice",
+            "basic_train",
+        ]
+        leak = self.write(
+            "leak.py", "\ufeff" + loop("", "b = w.cuda() + 1\nb += b.sin()").replace("\n", "\r\n")
+        )
+        reports = self.check(leak, *sorted(LEAKS.glob("crash_*.py"))[:1], *map(pattern, names), code=1)
+        self.assertEqual(
+            [
+                (each["verdict"], each["kind"], each["bytes_per_iteration"], each["nodes_per_iteration"])
+                for each in reports
+            ],
+            [
+                ("leak", "unbounded", 16, 3),
+                ("fault", None, 0, 0),
+                ("grows", "unbounded", 1536, 4),
+                ("grows", "unbounded", 0, 4),
+                ("grows", "collectable", 1024, 1),
+                ("error", None, 0, 0),
+                ("steady", None, 0, 0),
+            ],
+        )
+        self.assertEqual((reports[-2]["error"]["line"], reports[-1]["live_bytes"]), (11, 3076))
+
+    def test_the_profiler_counts_the_same(self):
+        environment = {"CXX": "no-such-compiler", "XDG_CACHE_HOME": str(self.folder)}
+        reports = self.check(
+            pattern("basic_sum_losses"), pattern("basic_train"), code=1, environment=environment
+        )
+        self.assertEqual((reports[0]["bytes_per_iteration"], reports[1]["live_bytes"]), (1536, 3076))
+
+    def test_a_hang_is_reported_and_the_worker_goes_on(self):
+        worker = differential.Worker()
+        self.addCleanup(worker.close)
+        reply = worker.ask(
+            text="while True: pass", line=1, iterations=1, measured_from=0, explain=False, seconds=1
+        )
+        self.assertRegex(reply["crash"], "^a hang")
+        self.assertEqual(worker.run(loop("", "pass"), 2)["figures"][-1][0], 16)
+
+    def test_without_pytorch_it_says_so(self):
+        venv.create(self.folder / "bare")
+        for python, cause in [
+            ("bare/bin/python", "cannot import PyTorch"),
+            ("nowhere", "there is no program"),
+        ]:
+            self.assertIn(cause, self.leakloop("prop", *TORCH, "--python", python, code=2).stderr)
+
+    def test_the_corpus_fails_on_exactly_the_versions_that_it_names(self):
+        result = self.json_of("replay", *TORCH, LEAKS, "--mute", LEAKS / "known.txt", code=0)
+        version = re.search(r"[\d.]+", result["device"])[0]
+        named = [
+            file
+            for file in sorted(LEAKS.glob("*.py"))
+            if version in re.search("# torch: (.*)", file.read_text())[1].split()
+        ]
+        self.assertGreaterEqual(len(named), 4)
+        self.assertEqual([each["file"] for each in result["muted"]], list(map(str, named)))
+
+    def test_a_campaign_finds_a_leak_whose_issue_shows_it_without_leakloop(self):
+        (finding,) = self.json_of("prop", *TORCH, "--seed", 1, "--runs", 3000, "--max-findings", 1, code=1)[
+            "findings"
+        ]
+        self.assertEqual(finding["verdict"], "leak")
+        self.leakloop("check", finding["file"], code=0)
+        issue = self.leakloop("shrink", *TORCH, "--issue", finding["file"], code=0).stdout
+        self.assertNotIn("leakloop", issue)
+        self.assertEqual(len(re.findall(r"^[1-9]\d* more bytes", issue, re.MULTILINE)), 3, issue)
+
+
+if __name__ == "__main__":
+    unittest.main()
