@@ -61,9 +61,7 @@ def cpu_device(_: Namespace) -> None:
             report, seconds = timed("check", "--device", "cpu", PATTERNS / name)
             ours.append(seconds)
             theirs.append(time_on_pytorch((PATTERNS / name).read_text(), report["iterations"]))
-        print(
-            f"{name}: leakloop {min(ours):.2f} s, PyTorch {min(theirs):.2f} s, ratio {min(ours) / min(theirs):.2f}"
-        )
+        print(f"{name}: leakloop {min(ours):.2f} s, PyTorch {min(theirs):.2f} s, ratio {min(ours) / min(theirs):.2f}")
 
 
 def throughput(_: Namespace) -> None:
@@ -91,9 +89,7 @@ def worker(_: Namespace) -> None:
     """Loops a second that `prop --target torch` checks, with known findings muted."""
     options = ["--target", "torch", "--python", sys.executable, "--mute", ROOT / "corpus/pytorch/known.txt"]
     with tempfile.TemporaryDirectory() as out:
-        start, whole = (
-            leakloop("prop", "--seed", 1, "--runs", runs, "--out", out, *options) for runs in (1, 20_000)
-        )
+        start, whole = (leakloop("prop", "--seed", 1, "--runs", runs, "--out", out, *options) for runs in (1, 20_000))
     rate = whole["loops"] / (whole["seconds"] - start["seconds"])
     print(f"{rate:,.0f} a second, after {start['seconds']:.1f} s of starting")
 
@@ -106,12 +102,8 @@ def watch_overhead(_: Namespace) -> None:
         commands = [[sys.executable], [str(PROGRAMS / "leakloop"), "watch", "--python", sys.executable]]
         times: list[list[float]] = [[], []]
         for _repeat in range(3):
-            for command, found in zip(commands, times):
-                output = subprocess.run(
-                    [*command, str(script)], capture_output=True, text=True, check=True
-                ).stdout
+            for command, found in zip(commands, times, strict=True):
+                output = subprocess.run([*command, str(script)], capture_output=True, text=True, check=True).stdout
                 found.append(float(re.findall(r"step (\S+)", output)[0]))
     plain, watched = map(min, times)
-    print(
-        f"{1000 * plain:.1f} ms a step, and {1000 * watched:.1f} ms watched: {100 * (watched / plain - 1):+.1f}%"
-    )
+    print(f"{1000 * plain:.1f} ms a step, and {1000 * watched:.1f} ms watched: {100 * (watched / plain - 1):+.1f}%")

@@ -148,9 +148,7 @@ def main() -> int:
         gaps += not how and mutant.name not in harmless
         survival = f"harmless: {harmless[mutant.name]}" if mutant.name in harmless else "**survived**"
         print_row([f"`{mutant.name}`", f"caught by {how}" if how else survival])
-    print(
-        f"\n{len(chosen)} mutants: {caught} caught, {len(chosen) - caught - gaps} harmless, {gaps} survived"
-    )
+    print(f"\n{len(chosen)} mutants: {caught} caught, {len(chosen) - caught - gaps} harmless, {gaps} survived")
     return 1 if gaps else 0
 
 

@@ -53,9 +53,7 @@ def is_minimal(repro: Path, defect: str, signature: str) -> bool:
 def search(command: str, defect: str, seed: int) -> Search:
     with tempfile.TemporaryDirectory() as out:
         limits = ["--time", LIMIT_SECONDS, "--max-findings", 1]
-        result = leakloop(
-            command, "--device", "cpu", "--defect", defect, "--seed", seed, "--out", out, *limits
-        )
+        result = leakloop(command, "--device", "cpu", "--defect", defect, "--seed", seed, "--out", out, *limits)
         if not result["findings"]:
             return Search()
         (found,) = result["findings"]
@@ -84,10 +82,8 @@ def sizes(searches: list[Search]) -> str:
 def first_findings(options: Namespace) -> None:
     """For each defect, the time and loops to its first finding, and the size of the repro."""
     columns = [f"{name} {what}" for name in COMMANDS for what in ("seconds", "loops", "misses")]
-    print(
-        f"Medians over {options.seeds} seeds; after a slash, the worst. A miss is {LIMIT_SECONDS} s without.\n"
-    )
-    print_heading("Defect", *columns, "Statements")
+    print(f"Medians over {options.seeds} seeds; after a slash, the worst. A miss is {LIMIT_SECONDS} s without.\n")
+    print_heading("Defect", *columns, "Statements", "Slowest shrink")
     by_command: dict[str, list[Search]] = {command: [] for command in COMMANDS.values()}
     with ThreadPoolExecutor(options.jobs) as pool:
         for defect in options.defect or defects():
@@ -97,15 +93,11 @@ def first_findings(options: Namespace) -> None:
                 cells += summarise(found)
                 searches += found
                 both += found
-            print_row([f"`{defect}`", *cells, sizes(both)])
+            print_row([f"`{defect}`", *cells, sizes(both), f"{max(each.shrink_seconds for each in both):.2f}"])
     everything = [each for searches in by_command.values() for each in searches]
     totals = [cell for searches in by_command.values() for cell in summarise(searches)]
-    print_row(["**All**", *totals, sizes(everything)])
-    shrinking = [each.shrink_seconds for each in everything if each.statements]
-    print(
-        f"\nShrinking: median {median(shrinking):.2f} s, worst {max(shrinking):.2f} s. Repros that keep their "
-        f"signature without some statement: {sum(not each.minimal for each in everything)} of {len(shrinking)}."
-    )
+    print_row(["**All**", *totals, sizes(everything), f"{max(each.shrink_seconds for each in everything):.2f}"])
+    print(f"\nRepros that keep their signature without one of their statements: {sum(not each.minimal for each in everything)}")
 
 
 def signatures(options: Namespace) -> None:

@@ -19,13 +19,9 @@ def jobs(_: Namespace) -> None:
     for command in ("prop", "fuzz"):
         rates = []
         for count in (1, 2):
-            result = leakloop(
-                command, "--device", "cpu", "--seed", 1, "--time", JOBS_SECONDS, "--jobs", count
-            )
+            result = leakloop(command, "--device", "cpu", "--seed", 1, "--time", JOBS_SECONDS, "--jobs", count)
             rates.append(result["loops"] / result["seconds"])
-        print(
-            f"{command}: {rates[0]:,.0f} a second; with --jobs 2, {rates[1]:,.0f}, ratio {rates[1] / rates[0]:.2f}"
-        )
+        print(f"{command}: {rates[0]:,.0f} a second; with --jobs 2, {rates[1]:,.0f}, ratio {rates[1] / rates[0]:.2f}")
 
 
 def resident_mib(pid: int) -> float:

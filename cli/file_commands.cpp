@@ -12,9 +12,7 @@
 namespace leakloop::cli {
 namespace {
 
-constexpr int kMinimiserRunsAlone = 500;
-constexpr int kMinimiserRunsBeforePasses = 12;
-/// The minimiser starts two processes for every step, which is too slow for more operations than this.
+/// The minimiser starts a process for every step, which is too slow for more operations than this.
 constexpr std::int64_t kMaxOperationsToMinimise = 5000;
 
 CheckedFile check_file(const std::string& path, Target& target, const Options& options) {
@@ -121,10 +119,10 @@ int shrink_file(const Options& options) {
     hunt.pinned = report.signature;
     fuzz::ShrinkOptions shrinking{.passes = !options.no_passes};
     if (options.no_passes) {
-      shrinking.minimiser_runs = kMinimiserRunsAlone;
+      shrinking.minimiser = fuzz::Effort::alone();
     } else if (!options.no_minimiser && !options.on_pytorch() && has_sibling_program("leakloop-fuzzer") &&
                report.trace.last.operations < kMaxOperationsToMinimise) {
-      shrinking.minimiser_runs = kMinimiserRunsBeforePasses;
+      shrinking.minimiser = fuzz::Effort::before_passes();
     }
     fuzz::Repro repro = fuzz::make_repro(text, hunt, *target, shrinking);
     if (options.issue) {

@@ -21,7 +21,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr int kMinimiserRuns = 8;
 constexpr int kExchangeSeconds = 5;
 
 volatile std::sig_atomic_t interrupted = 0;
@@ -183,7 +182,7 @@ class Campaign {
     // The minimiser starts a process for every step, and importing PyTorch takes seconds.
     const bool minimises = uses_libfuzzer() && interrupted == 0 && !options_.hunt.python;
     const Repro repro = make_repro(event.loop, hunt_for(event.signature), target_,
-                                   {.minimiser_runs = minimises ? kMinimiserRuns : 0});
+                                   {minimises ? Effort::before_passes() : Effort()});
     const fs::path file = write(event.signature, repro.text);
     if (file != sighting.file) fs::remove(sighting.file);
     announce({event.signature, repro, file, event.seconds, event.loops, shrinking.seconds()});

@@ -5,7 +5,7 @@
 namespace leakloop::fuzz {
 
 Process::Command fuzzer_command(const Hunt& hunt, const std::filesystem::path& folder) {
-  // libFuzzer starts itself again through a shell, with no quoting, so every path it sees is short and plain.
+  // To merge, libFuzzer starts itself again through a shell, with no quoting, so its paths must be plain.
   if (!std::filesystem::exists(folder / "fuzzer"))
     std::filesystem::create_symlink(sibling_program("leakloop-fuzzer"), folder / "fuzzer");
   // A small quarantine keeps the campaign's own memory flat. A real CUDA driver needs the shadow gap.
@@ -22,15 +22,18 @@ Process::Command fuzzer_command(const Hunt& hunt, const std::filesystem::path& f
           folder};
 }
 
-std::string minimise(const std::string& text, const Hunt& hunt, int runs) {
+std::string minimise(const std::string& text, const Hunt& hunt, const Effort& effort) {
   const TemporaryFolder folder;
-  write_atomically(folder.path() / "input", text);
+  const std::filesystem::path smallest = folder.path() / "smallest";
+  write_atomically(smallest, text);
   Process::Command command = fuzzer_command(hunt, folder.path());
-  command.arguments.insert(command.arguments.end(),
-                           {"-minimize_crash=1", "-seed=1", fmt::format("-runs={}", runs),
-                            "-exact_artifact_path=smallest", "input"});
-  Process(command).wait();
-  return std::filesystem::exists(folder.path() / "smallest") ? read_source(folder.path() / "smallest") : text;
+  // This is what -minimize_crash repeats. By itself, that knows no limit but time, which no seed decides.
+  command.arguments.insert(command.arguments.end(), {"-minimize_crash_internal_step=1", "-seed=1",
+                                                     fmt::format("-runs={}", effort.runs),
+                                                     "-exact_artifact_path=smallest", "smallest"});
+  for (int round = 0; round < effort.rounds && !Process(command).wait();) ++round;
+  const std::string result = read_source(smallest);
+  return result.substr(0, result.find('\0'));
 }
 
 }  // namespace leakloop::fuzz

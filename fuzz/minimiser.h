@@ -8,8 +8,16 @@ namespace leakloop::fuzz {
 /// The command that runs `leakloop-fuzzer` on this hunt, in `folder`.
 Process::Command fuzzer_command(const Hunt& hunt, const std::filesystem::path& folder);
 
-/// Runs libFuzzer's minimiser, which gives up after `runs` mutants in a row that lose the finding. It accepts
-/// any failure, so `hunt` should pin a signature. Returns the smallest text that it reached.
-std::string minimise(const std::string& text, const Hunt& hunt, int runs);
+struct Effort {
+  int rounds = 0;  ///< each is a process that ends at the first smaller loop
+  int runs = 0;    ///< mutants that a round tries before it gives up
+
+  /// Takes the large steps, and leaves the rest to our passes.
+  static Effort before_passes() { return {4, 8}; }
+  static Effort alone() { return {10'000, 500}; }
+};
+
+/// libFuzzer's minimiser, on a fuzzer that fails only for the signature pinned in `hunt`.
+std::string minimise(const std::string& text, const Hunt& hunt, const Effort& effort);
 
 }  // namespace leakloop::fuzz

@@ -1,6 +1,5 @@
 #include "fuzz/repro.h"
 
-#include "fuzz/minimiser.h"
 #include "properties/corpus/entry.h"
 #include "properties/loop/parser.h"
 #include "properties/loop/printer.h"
@@ -38,9 +37,14 @@ Repro make_repro(const std::string& text, Hunt hunt, Target& target, const Shrin
   const auto consider = [&](loop::Loop smaller) {
     if (shows_it(smaller, target)) loop = std::move(smaller);
   };
-  if (options.minimiser_runs > 0)
-    consider(loop::parse(minimise(loop::print(loop), hunt, options.minimiser_runs)));
-  if (options.passes) consider(shrink(loop, hunt.pinned, target, checking));
+  // Most findings need no arithmetic, and shrink sooner without it.
+  Hunt quick = hunt;
+  quick.engine.device = "meta";
+  std::unique_ptr<Target> meta = hunt.python ? nullptr : quick.open();
+  if (meta && !shows_it(loop, *meta)) meta.reset();
+  if (options.minimiser.rounds > 0)
+    consider(loop::parse(minimise(loop::print(loop), meta ? quick : hunt, options.minimiser)));
+  if (options.passes) consider(shrink(loop, hunt.pinned, meta ? *meta : target, checking));
 
   // Of several planted defects, record those that this loop needs.
   std::vector<std::string>& defects = hunt.engine.defects;

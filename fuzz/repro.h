@@ -1,6 +1,6 @@
 #pragma once
 
-#include "fuzz/hunt.h"
+#include "fuzz/minimiser.h"
 
 namespace leakloop::fuzz {
 
@@ -12,7 +12,7 @@ struct Repro {
 };
 
 struct ShrinkOptions {
-  int minimiser_runs = 0;  ///< zero leaves libFuzzer's minimiser out
+  Effort minimiser;  ///< by default, none
   bool passes = true;
 };
 

@@ -29,9 +29,7 @@ onload = () => {
 
 class Page(Command):
     def test_it_shows_plots_source_and_owners_on_a_narrow_screen(self):
-        self.leakloop(
-            "check", write_hostile(self), pattern("function_output_on_ctx"), "--html", "page.html", code=1
-        )
+        self.leakloop("check", write_hostile(self), pattern("function_output_on_ctx"), "--html", "page.html", code=1)
         browser = shutil.which("chromium") or "google-chrome"
         flags = [
             "--headless",
@@ -40,17 +38,13 @@ class Page(Command):
             f"--user-data-dir={self.folder}/profile",
         ]
         probe = self.folder / self.write("probe.html", PROBE)
-        dom = subprocess.run(
-            [browser, *flags, "--dump-dom", probe.as_uri()], capture_output=True, text=True
-        ).stdout
+        dom = subprocess.run([browser, *flags, "--dump-dom", probe.as_uri()], capture_output=True, text=True).stdout
         seen = json.loads(html.unescape(re.search("<pre>(.+?)</pre>", dom)[1]))
 
         def printable(text):
             return re.sub("[\x1b\x9b]", "\ufffd", text)
 
-        self.assertEqual(
-            (seen["title"], seen["foreign"], seen["name"]), ("leakloop: 2 files", 0, printable(NAME))
-        )
+        self.assertEqual((seen["title"], seen["foreign"], seen["name"]), ("leakloop: 2 files", 0, printable(NAME)))
         self.assertEqual(seen["guilty"][0], ["11", printable(f"    total += loss  {COMMENT}")])
         self.assertEqual(seen["charts"], [True, False, True] * 2)
         self.assertLessEqual({"total", "ctx"}, set(seen["owners"]))

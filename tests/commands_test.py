@@ -30,9 +30,7 @@ class FileCommands(Command):
             "error": None,
         }
         self.assertEqual({key: report[key] for key in expected}, expected)
-        self.assertLessEqual(
-            {"live_bytes", "peak_bytes", "peak_reserved_bytes", "chain", "signature"}, set(report)
-        )
+        self.assertLessEqual({"live_bytes", "peak_bytes", "peak_reserved_bytes", "chain", "signature"}, set(report))
         error = self.json_of("check", pattern("basic_state_twice"), code=3)["error"]
         self.assertEqual((error["line"], error["iteration"]), (11, 1))
 
@@ -95,9 +93,7 @@ class FileCommands(Command):
             "cannot use cuda: ",
             self.leakloop("check", "--device", "cuda", pattern("basic_train"), code=2).stderr,
         )
-        self.assertIn(
-            "on cpu (chosen by auto)", self.leakloop("prop", "--runs", "1", "--seed", "1", code=0).stderr
-        )
+        self.assertIn("on cpu (chosen by auto)", self.leakloop("prop", "--runs", "1", "--seed", "1", code=0).stderr)
 
     def test_the_corpus_replays_and_has_every_defect(self):
         self.leakloop("replay", CORPUS, code=0)
@@ -120,9 +116,7 @@ class FileCommands(Command):
         self.leakloop("replay", "good.py", "--defect", "saved-output-cycle", code=1)
 
     def test_shrink_writes_a_file_that_replays(self):
-        self.leakloop(
-            "shrink", pattern("gru_detached"), "--defect", "accumulator-cycle", "--out", "small.py", code=0
-        )
+        self.leakloop("shrink", pattern("gru_detached"), "--defect", "accumulator-cycle", "--out", "small.py", code=0)
         self.leakloop("replay", "small.py", code=0)
         self.assertLess(len((self.folder / "small.py").read_text().splitlines()), 12)
 
@@ -158,14 +152,10 @@ class PropCommand(Command):
 class FuzzCommand(Command):
     def test_finds_each_of_the_first_defects(self):
         for defect in FIRST_DEFECTS:
-            result = self.json_of(
-                "fuzz", "--defect", defect, "--runs", 20000, "--seed", 1, "--max-findings", 1, code=1
-            )
+            result = self.json_of("fuzz", "--defect", defect, "--runs", 20000, "--seed", 1, "--max-findings", 1, code=1)
             (finding,) = result["findings"]
             self.assertLessEqual(finding["statements"], 6)
-            self.assertEqual(
-                self.json_of("check", finding["file"], "--defect", defect, code=1)["verdict"], "leak"
-            )
+            self.assertEqual(self.json_of("check", finding["file"], "--defect", defect, code=1)["verdict"], "leak")
         self.leakloop("replay", "findings", code=0)
 
     def test_hunting_growth_finds_the_running_loss_and_the_retained_state(self):
@@ -205,15 +195,11 @@ class Manual(Command):
         found = list(commands())
         self.assertIn(("corpus", "prune"), found)
         for path in found:
-            self.assertIn(
-                f"Example: leakloop {' '.join(path)}", self.leakloop(*path, "--help", code=0).stdout
-            )
+            self.assertIn(f"Example: leakloop {' '.join(path)}", self.leakloop(*path, "--help", code=0).stdout)
 
     def test_the_readme_shows_what_its_commands_print(self):
         (self.folder / "corpus").symlink_to(CORPUS)
-        shown = re.findall(
-            r"^\$ \./leakloop ([^\n]*)\n(.*?)```", (ROOT / "README.md").read_text(), re.S | re.M
-        )
+        shown = re.findall(r"^\$ \./leakloop ([^\n]*)\n(.*?)```", (ROOT / "README.md").read_text(), re.S | re.M)
         self.assertGreaterEqual(len(shown), 2)
         for arguments, expected in shown:
             if arguments.startswith("watch"):

@@ -12,8 +12,7 @@ from command import CORPUS, Command
 
 REGRESSION = CORPUS / "regressions/saved_output_cycle.py"
 SEVERAL_DEFECTS = [
-    f"--defect={name}"
-    for name in ["sibling-cycle", "retain-grad-strong", "hook-remove-keeps", "no-grad-records"]
+    f"--defect={name}" for name in ["sibling-cycle", "retain-grad-strong", "hook-remove-keeps", "no-grad-records"]
 ]
 
 
@@ -30,9 +29,7 @@ class Upkeep(Command):
 
         # Only the corpus can show this in so few loops.
         shutil.copy(CORPUS / "regressions/checkpoint_unused.py", self.folder / "work")
-        resumed = self.json_of(
-            "fuzz", "--runs", 1, "--corpus", "work", "--defect", "checkpoint-unused", code=1
-        )
+        resumed = self.json_of("fuzz", "--runs", 1, "--corpus", "work", "--defect", "checkpoint-unused", code=1)
         self.assertGreater(resumed["loops"], len(before))
         self.assertLessEqual(before, self.names("work"))
 
@@ -75,9 +72,7 @@ class Upkeep(Command):
         self.assertEqual(len(self.json_of("replay", "work", code=1)["failures"]), 2)
 
     def test_a_muted_signature_is_no_failure(self):
-        mutes = self.write(
-            "muted.txt", "\ufeff# leakloop: 1\r\n\r\nliveness: saved -> own node\t# see #12\r\n"
-        )
+        mutes = self.write("muted.txt", "\ufeff# leakloop: 1\r\n\r\nliveness: saved -> own node\t# see #12\r\n")
         planted = ["--defect", "saved-output-cycle", "--mute", mutes]
         result = self.json_of("prop", "--runs", 100, "--seed", 1, *planted, code=0)
         self.assertEqual([each["reason"] for each in result["muted"]], ["see #12"])
@@ -120,9 +115,7 @@ class Mishaps(Command):
     def test_an_unusable_folder_is_refused_before_the_campaign(self):
         self.write("file", "")
         for option in ["--out", "--corpus", "--junit"]:
-            self.assertIn(
-                "cannot write in the folder", self.leakloop("fuzz", option, "file/below", code=2).stderr
-            )
+            self.assertIn("cannot write in the folder", self.leakloop("fuzz", option, "file/below", code=2).stderr)
 
 
 if __name__ == "__main__":

@@ -44,9 +44,7 @@ class Worker:
     def run(self, loop, iterations, rules=(), explain=False):
         text = f"__import__('pytorch_rules').follow(*{list(rules)})\n{loop}"
         line = text[: text.rfind("\nfor ")].count("\n") + 2
-        return self.ask(
-            text=text, line=line, iterations=iterations, measured_from=0, explain=explain, seconds=60
-        )
+        return self.ask(text=text, line=line, iterations=iterations, measured_from=0, explain=explain, seconds=60)
 
 
 def rises(figures, cycle):
@@ -61,10 +59,7 @@ def agrees(sample, reply):
         return False
     if (sample["error"] or "").partition(":")[0] != reply.get("error", [""] * 3)[2]:
         return False
-    if (
-        not any(form in sample["loop"] for form in OWN_CHOICES)
-        and [each[0] for each in figures] != sample["bytes"]
-    ):
+    if not any(form in sample["loop"] for form in OWN_CHOICES) and [each[0] for each in figures] != sample["bytes"]:
         return False
     ours = list(zip(sample["bytes"], sample["nodes"], strict=True))
     return sample["error"] is not None or rises(figures, sample["cycle"]) == rises(ours, sample["cycle"])
@@ -87,14 +82,10 @@ def classify(sample, worker):
     leaks = sample["verdict"] == "steady" and rises(reply["figures"], sample["cycle"])
     for rules in [*([rule] for rule in [*RULES, "stale_views_count"]), RULES]:
         if agrees(sample, worker.run(sample["loop"], iterations, rules)):
-            return ("PyTorch leaks; " if leaks else "") + (
-                f"rule {rules[0]}" if len(rules) == 1 else "several rules"
-            )
+            return ("PyTorch leaks; " if leaks else "") + (f"rule {rules[0]}" if len(rules) == 1 else "several rules")
     if leaks:
         worker.ask(renew=True)
-        if rises(
-            worker.run(sample["loop"], iterations + 32 * sample["cycle"])["figures"], 16 * sample["cycle"]
-        ):
+        if rises(worker.run(sample["loop"], iterations + 32 * sample["cycle"])["figures"], 16 * sample["cycle"]):
             return "PyTorch leaks; no rule"
     silent = re.sub(r"(?m)^( *)print\(.*", r"\1pass", sample["loop"])
     if any(agrees(sample, worker.run(silent, iterations, rules)) for rules in ([], RULES)):

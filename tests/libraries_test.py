@@ -19,9 +19,7 @@ class Libraries(Watching):
                 self.assertEqual(self.report(script, code=0)["verdict"], "steady")
                 found = self.report("--iterations", 25, script, "--leak", code=1)
                 self.assertEqual((found["kind"], found["iterations"]), ("unbounded", 25), found)
-                self.assertTrue(
-                    found["loop_file"].endswith(loop_file) and found["chain"][0].startswith(holder), found
-                )
+                self.assertTrue(found["loop_file"].endswith(loop_file) and found["chain"][0].startswith(holder), found)
                 self.assertIn("# the leak", script.read_text().splitlines()[found["line"] - 1])
 
 

@@ -44,9 +44,7 @@ def fresh_gradients():
         tensors = [each for each in gc.get_objects() if isinstance(each, torch.Tensor) and each.requires_grad]
         unset = [each for each in tensors if not each._is_view() and each.is_leaf and each.grad is None]
         unset += [
-            each
-            for each in tensors
-            if each._is_view() and each._version == 0 and each.is_leaf and each.grad is None
+            each for each in tensors if each._is_view() and each._version == 0 and each.is_leaf and each.grad is None
         ]
         del tensors
         try:
@@ -92,17 +90,14 @@ def stale_views_count():
     """Not a difference, but a limit of measuring: such a view's history cannot be read without rebuilding it."""
 
     def count_nodes(original, census, *args):
-        stale = [
-            each for each in census.tensors() if each.requires_grad and each._is_view() and each._version > 0
-        ]
+        stale = [each for each in census.tensors() if each.requires_grad and each._is_view() and each._version > 0]
         return original(census, *args) + len(stale)
 
     yield wrapping(Census, "count_nodes", count_nodes)
 
 
 RULES = {
-    rule.__name__: rule
-    for rule in [snapshots, fresh_gradients, clean_failures, views_in_products, stale_views_count]
+    rule.__name__: rule for rule in [snapshots, fresh_gradients, clean_failures, views_in_products, stale_views_count]
 }
 
 

@@ -34,11 +34,10 @@ class Differential(Command):
             "fresh_gradients": loop("", "(g,) = torch.autograd.grad(w.sum(), w)"),
             "clean_failures": loop(
                 failing,
-                "b = w * w\nb.register_hook(refuse)\ntry: (w.exp() + b.exp() + w.sin()).sum().backward()\nexcept RuntimeError: pass",
+                "b = w * w\nb.register_hook(refuse)\n"
+                "try: (w.exp() + b.exp() + w.sin()).sum().backward()\nexcept RuntimeError: pass",
             ),
-            "views_in_products": loop(
-                "m = torch.nn.Linear(4, 2)", "y = m(torch.rand(4))\ny.data = torch.rand(2)"
-            ),
+            "views_in_products": loop("m = torch.nn.Linear(4, 2)", "y = m(torch.rand(4))\ny.data = torch.rand(2)"),
         }.items():
             with self.subTest(rule):
                 report = self.json_of("check", self.write("loop.py", text), code=0)
@@ -52,9 +51,7 @@ class Differential(Command):
         self.leakloop("check", pattern("basic_sum_losses"), "--snapshot", "memory.pickle", code=1)
         for view, expected in [("stats", "total_allocated: 9.5KiB"), ("trace", "cudaMalloc(")]:
             command = [sys.executable, "-m", "torch.cuda._memory_viz", view, self.folder / "memory.pickle"]
-            self.assertIn(
-                expected, subprocess.run(command, capture_output=True, text=True, check=True).stdout
-            )
+            self.assertIn(expected, subprocess.run(command, capture_output=True, text=True, check=True).stdout)
 
 
 class Target(Command):
@@ -74,9 +71,7 @@ class Target(Command):
             "basic_state_twice",
             "basic_train",
         ]
-        leak = self.write(
-            "leak.py", "\ufeff" + loop("", "b = w.cuda() + 1\nb += b.sin()").replace("\n", "\r\n")
-        )
+        leak = self.write("leak.py", "\ufeff" + loop("", "b = w.cuda() + 1\nb += b.sin()").replace("\n", "\r\n"))
         reports = self.check(leak, *sorted(LEAKS.glob("crash_*.py"))[:1], *map(pattern, names), code=1)
         self.assertEqual(
             [
@@ -97,17 +92,13 @@ class Target(Command):
 
     def test_the_profiler_counts_the_same(self):
         environment = {"CXX": "no-such-compiler", "XDG_CACHE_HOME": str(self.folder)}
-        reports = self.check(
-            pattern("basic_sum_losses"), pattern("basic_train"), code=1, environment=environment
-        )
+        reports = self.check(pattern("basic_sum_losses"), pattern("basic_train"), code=1, environment=environment)
         self.assertEqual((reports[0]["bytes_per_iteration"], reports[1]["live_bytes"]), (1536, 3076))
 
     def test_a_hang_is_reported_and_the_worker_goes_on(self):
         worker = differential.Worker()
         self.addCleanup(worker.close)
-        reply = worker.ask(
-            text="while True: pass", line=1, iterations=1, measured_from=0, explain=False, seconds=1
-        )
+        reply = worker.ask(text="while True: pass", line=1, iterations=1, measured_from=0, explain=False, seconds=1)
         self.assertRegex(reply["crash"], "^a hang")
         self.assertEqual(worker.run(loop("", "pass"), 2)["figures"][-1][0], 16)
 
@@ -131,9 +122,7 @@ class Target(Command):
         self.assertEqual([each["file"] for each in result["muted"]], list(map(str, named)))
 
     def test_a_campaign_finds_a_leak_whose_issue_shows_it_without_leakloop(self):
-        (finding,) = self.json_of("prop", *TORCH, "--seed", 1, "--runs", 3000, "--max-findings", 1, code=1)[
-            "findings"
-        ]
+        (finding,) = self.json_of("prop", *TORCH, "--seed", 1, "--runs", 3000, "--max-findings", 1, code=1)["findings"]
         self.assertEqual(finding["verdict"], "leak")
         self.leakloop("check", finding["file"], code=0)
         issue = self.leakloop("shrink", *TORCH, "--issue", finding["file"], code=0).stdout

@@ -63,6 +63,4 @@ if __name__ == "__main__":
         "b": torch.tensor(B).flatten().tolist(),
     }
     rows = [record(text.strip()) for line in EXPRESSIONS.strip().splitlines() for text in line.split(";")]
-    (Path(__file__).parent / "data/values.jsonl").write_text(
-        "".join(json.dumps(row) + "\n" for row in [header, *rows])
-    )
+    (Path(__file__).parent / "data/values.jsonl").write_text("".join(json.dumps(row) + "\n" for row in [header, *rows]))

@@ -67,17 +67,13 @@ class Reports(Command):
         def on_terminal(no_color):
             ours, theirs = pty.openpty()
             environment = {"NO_COLOR": no_color, "TERM": "xterm"}
-            self.leakloop(
-                "check", pattern("basic_sum_losses"), code=1, stdout=theirs, environment=environment
-            )
+            self.leakloop("check", pattern("basic_sum_losses"), code=1, stdout=theirs, environment=environment)
             with os.fdopen(ours, "rb", 0) as terminal, os.fdopen(theirs):
                 return terminal.read(1 << 16).decode()
 
         self.assertIn("\x1b[1;31mgrows", on_terminal(""))
         self.assertNotIn("\x1b", on_terminal("1"))
-        self.assertRegex(
-            self.leakloop("check", pattern("basic_sum_losses"), code=1).stdout, "plot +▁.*█  live"
-        )
+        self.assertRegex(self.leakloop("check", pattern("basic_sum_losses"), code=1).stdout, "plot +▁.*█  live")
 
 
 if __name__ == "__main__":

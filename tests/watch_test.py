@@ -120,15 +120,11 @@ class Behaviour(Watching):
             """),
         )
         arguments = ["app/main.py", "--", "--json", "--iterations", "1"]
-        plain = subprocess.run(
-            [sys.executable, *arguments], cwd=self.folder, capture_output=True, text=True
-        ).stdout
+        plain = subprocess.run([sys.executable, *arguments], cwd=self.folder, capture_output=True, text=True).stdout
         result = self.leakloop("watch", "--json", "--python", sys.executable, *arguments, code=1)
         self.assertEqual(sorted(result.stderr.splitlines()), sorted(plain.splitlines()))
         found = json.loads(result.stdout)
-        self.assertEqual(
-            (found["holder"], found["line"], found["loop_line"], found["iterations"]), ("kept", 5, 2, 12)
-        )
+        self.assertEqual((found["holder"], found["line"], found["loop_line"], found["iterations"]), ("kept", 5, 2, 12))
 
     def test_a_script_that_ends_badly_still_gets_its_report(self):
         for ending, code, verdict, told in [
@@ -155,15 +151,11 @@ class Behaviour(Watching):
     def test_options(self):
         self.write("train.py", LEAKY + "for j in range(10**9):\n    w.sum().backward()\n")
         self.assertEqual(self.report("--iterations", 9, "train.py", code=0)["iterations"], 9)
-        self.assertEqual(
-            self.report("--iterations", 8, "--loop", "train.py:5", "train.py", code=1)["loop_line"], 4
-        )
+        self.assertEqual(self.report("--iterations", 8, "--loop", "train.py:5", "train.py", code=1)["loop_line"], 4)
         self.assertEqual(self.report("--iterations", 3, "train.py", code=4)["verdict"], "undecided")
         self.write("train.py", LEAKY)
         self.assertEqual(self.report("--allow", "kept", "train.py", code=0)["pattern"], "allowed growth")
-        self.assertIn(
-            "    5 |     kept.append(w.exp())\n      |     ^ keeps every", self.watch("train.py")[1]
-        )
+        self.assertIn("    5 |     kept.append(w.exp())\n      |     ^ keeps every", self.watch("train.py")[1])
 
     def test_bad_input_exits_with_2(self):
         self.write("train.py", LEAKY)
@@ -188,9 +180,7 @@ class Behaviour(Watching):
         self.assertEqual(*(text.partition("\n")[2] for text in (self.watch(script)[1], expected)))
 
     def test_check_points_to_it(self):
-        self.assertIn(
-            "leakloop watch", self.leakloop("check", DATA / "scripts/loss_history.py", code=2).stderr
-        )
+        self.assertIn("leakloop watch", self.leakloop("check", DATA / "scripts/loss_history.py", code=2).stderr)
 
     def test_it_keeps_no_tensor_alive(self):
         self.write(
@@ -234,13 +224,9 @@ class Behaviour(Watching):
             thresholds = gc.get_threshold()
             leakloop.assert_steady(lambda: w.exp().sum().backward())
             leakloop.assert_steady(step, allow=["features", "losses"])
-            with self.assertRaisesRegex(
-                AssertionError, r"(?s)losses.append.*held by +losses\[\d+\] -> Sum -> Exp"
-            ):
+            with self.assertRaisesRegex(AssertionError, r"(?s)losses.append.*held by +losses\[\d+\] -> Sum -> Exp"):
                 leakloop.assert_steady(step, allow=["features"])
-            self.assertEqual(
-                (gc.get_threshold(), gc.get_freeze_count(), sys.gettrace()), (thresholds, 0, None)
-            )
+            self.assertEqual((gc.get_threshold(), gc.get_freeze_count(), sys.gettrace()), (thresholds, 0, None))
             last = weakref.ref(features[-10])
             features.clear()
             self.assertIsNone(last())

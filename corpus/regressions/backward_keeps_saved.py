@@ -1,9 +1,10 @@
 # leakloop: 1
 # verdict: steady
-# signature: backward: node -> saved
+# signature: backward: backward keeps too much
 # defect: backward-keeps-saved
 import torch
 
+a = torch.rand(1, requires_grad=True)
 for i in range(100):
-    a = i * torch.rand(1, requires_grad=True)
-    a.backward()
+    (b,) = torch.autograd.grad(a.exp(), a, create_graph=True)
+    b.backward()

@@ -1,9 +1,9 @@
 # leakloop: 1
 # verdict: steady
-# signature: backward: node -> saved
+# signature: liveness: backward records another graph
 # defect: implicit-create-graph
 import torch
 
+a = torch.rand(1, requires_grad=True)
 for i in range(100):
-    a = torch.ones(1, 1, 1, 1) * torch.rand(1, requires_grad=True)
-    a.backward(torch.rand(1, 1, 1, 1))
+    a.backward(a)

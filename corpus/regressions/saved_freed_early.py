@@ -1,8 +1,9 @@
 # leakloop: 1
-# verdict: grows
-# signature: liveness: missing node -> saved
+# verdict: steady
+# signature: liveness: backward frees too much
 # defect: saved-freed-early
 import torch
 
+a = torch.rand(1, requires_grad=True)
 for i in range(100):
-    torch.rand((), requires_grad=True).exp().backward(create_graph=True)
+    (b,) = torch.autograd.grad(a.exp(), a, create_graph=True)

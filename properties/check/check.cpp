@@ -40,6 +40,20 @@ Breach worst_breach(const Evidence& evidence, const Invariants& wanted) {
   return worst;
 }
 
+/// The cause, if the two runs first parted in a backward pass. A pass that keeps or frees the wrong things
+/// shows at any of the graph's lawful links, and in many ways afterwards, which are all one bug.
+std::optional<std::string> fault_of_backward(const Trace& model, const Trace& target) {
+  const auto [ours, theirs] =
+      std::ranges::mismatch(model.samples, target.samples, [](const Sample& a, const Sample& b) {
+        return a.live == b.live && a.recorded == b.recorded && a.stamp.step == b.stamp.step;
+      });
+  if (ours == model.samples.end() || theirs == target.samples.end() || !ours->ran_backward ||
+      !theirs->ran_backward)
+    return std::nullopt;
+  if (ours->recorded != theirs->recorded) return "backward records another graph";
+  return theirs->live.exceeds(ours->live) ? "backward keeps too much" : "backward frees too much";
+}
+
 void report_violation(const loop::Program& program, Target& target, Plan plan, const Violation& violation,
                       Report& report) {
   report.verdict = violation.is_leak ? Verdict::Leak : Verdict::Fault;
@@ -51,6 +65,7 @@ void report_violation(const loop::Program& program, Target& target, Plan plan, c
     plan.iterations = stamp.iteration + 1;
   }
   std::string cause = violation.cause;
+  bool is_pinpointed = report.trace.crash || violation.invariant == Invariant::NoGrad;
   if (cause.empty()) {
     plan.draw_heap_at = violation.moment;
     plan.audit_allocator = false;
@@ -60,9 +75,12 @@ void report_violation(const loop::Program& program, Target& target, Plan plan, c
     if (actual && expected)
       blame = violation.is_leak ? blame_excess(*actual, *expected) : blame_excess(*expected, *actual);
     cause = violation.is_leak ? blame.cause : "missing " + blame.cause;
+    is_pinpointed = blame.is_unlawful;
     report.holder = std::move(blame.holder);
     report.chain = std::move(blame.chain);
   }
+  if (violation.invariant <= Invariant::Teardown && !is_pinpointed)
+    cause = fault_of_backward(report.prediction.trace, report.trace).value_or(cause);
   report.signature = fmt::format("{}: {}", name_of(violation.invariant), cause);
 }
 

@@ -44,7 +44,9 @@ class Comparison {
         if (burdened_[link.target] && !is_lawful(heap_[i].kind, link.role)) found.push_back({i, &link});
       }
     }
-    return first_of(found);
+    std::optional<Blame> blame = first_of(found);
+    if (blame) blame->is_unlawful = true;
+    return blame;
   }
 
   /// A link that is lawful as such, but that the reference does not have at this place.
@@ -62,7 +64,8 @@ class Comparison {
     }
     for (std::uint32_t i = 1; i < heap_.size(); ++i) {
       const std::string kind(heap_[i].kind);
-      if (!held[i] && heap_[i].is_counted()) return Blame{"lost " + kind, {}, {"a lost reference", kind}};
+      if (!held[i] && heap_[i].is_counted())
+        return Blame{"lost " + kind, {}, {"a lost reference", kind}, true};
     }
     return std::nullopt;
   }

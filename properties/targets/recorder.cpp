@@ -37,7 +37,7 @@ bool Recorder::attempt(Part part) {
   }
   loop::Step step = std::exchange(interpreter_.step(), {});
   step.stamp = now;
-  add_sample(step, interpreter_.machine().usage().live);
+  add_sample(step, interpreter_.machine().usage());
   return !trace_.error;
 }
 
@@ -66,12 +66,13 @@ Trace Recorder::finish() {
 
 void Recorder::observe(const loop::Step& step, const loop::Usage& usage) {
   if (usage.peak_bytes > std::exchange(peak_, usage.peak_bytes)) trace_.peak_line = step.stamp.line;
-  if (trace_.samples.size() < kMaxStatementSamples) add_sample(step, usage.live);
+  if (trace_.samples.size() < kMaxStatementSamples) add_sample(step, usage);
 }
 
-void Recorder::add_sample(const loop::Step& step, const Figures& live) {
+void Recorder::add_sample(const loop::Step& step, const loop::Usage& usage) {
   draw_heap_if(trace_.samples.size());
-  trace_.samples.push_back({step.stamp, live, step.ran_backward, step.recorded_without_grad});
+  trace_.samples.push_back(
+      {step.stamp, usage.live, step.ran_backward, step.recorded_without_grad, usage.recorded});
 }
 
 void Recorder::draw_heap_if(std::size_t moment) {

@@ -24,7 +24,7 @@ class Recorder {
   template <class Part>
   bool attempt(Part part);
   void observe(const loop::Step& step, const loop::Usage& usage);
-  void add_sample(const loop::Step& step, const Figures& live);
+  void add_sample(const loop::Step& step, const loop::Usage& usage);
   void draw_heap_if(std::size_t moment);
 
   const loop::Program& program_;

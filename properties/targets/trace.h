@@ -17,6 +17,7 @@ struct Sample {
   Figures live;
   bool ran_backward = false;
   std::int64_t recorded_without_grad = 0;
+  std::int64_t recorded = 0;  ///< nodes and saved tensors ever made
 };
 
 struct Raised {
@@ -68,6 +69,7 @@ struct Blame {
   std::string cause;  ///< free of names, sizes and addresses: "saved -> own node"
   std::optional<std::string> holder;
   std::vector<std::string> chain;
+  bool is_unlawful = false;  ///< a link that no rule allows, or a lost reference
 };
 
 /// All that is known of one run. Invariants read nothing else.

@@ -71,9 +71,7 @@ def main() -> int:
     arguments = sys.argv[1:]
     try:
         if arguments and arguments[0] in OTHER_COMMANDS and not os.path.exists(arguments[0]):
-            raise script.Refusal(
-                f"`{arguments[0]}` is part of the C++ program; this package has only `watch`"
-            )
+            raise script.Refusal(f"`{arguments[0]}` is part of the C++ program; this package has only `watch`")
         arguments = arguments[1:] if arguments[:1] == ["watch"] else arguments
         options = parser().parse_args(arguments)
         if options.python:
@@ -89,9 +87,7 @@ def main() -> int:
         with os.fdopen(os.dup(1), "w", encoding=sys.stdout.encoding, errors="replace") as output:
             if options.json:
                 os.dup2(2, 1)
-            result, code = script.watch(
-                [options.script, *own], options.loop, options.iterations, options.allow
-            )
+            result, code = script.watch([options.script, *own], options.loop, options.iterations, options.allow)
             colour = output.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
             if options.json:
                 print(report.to_json(options.script, result), file=output)

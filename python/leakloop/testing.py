@@ -19,9 +19,7 @@ def assert_steady(step: Callable[[], object], iterations: int = 30, allow: Itera
         raise ValueError(f"assert_steady needs at least {MIN_SAMPLES} iterations, and was given {iterations}")
     caller = sys._getframe(1)
     here = Site(caller.f_code.co_filename, caller.f_lineno)
-    with Session(
-        only=here, allowed=[allow] if isinstance(allow, str) else allow, extra={"step": step}
-    ) as session:
+    with Session(only=here, allowed=[allow] if isinstance(allow, str) else allow, extra={"step": step}) as session:
         session.enter(here)
         for _ in range(iterations):
             step()

@@ -53,9 +53,7 @@ class Census:
         """Returns the new ones. It takes time for each object that is not frozen."""
         # By type, because `isinstance` would wake lazy proxies. Tensors have a metaclass, which is quick to ask.
         found = [
-            each
-            for each in gc.get_objects()
-            if type(type(each)) is not type and issubclass(type(each), torch.Tensor)
+            each for each in gc.get_objects() if type(type(each)) is not type and issubclass(type(each), torch.Tensor)
         ]
         return [tensor for tensor in found if self._enrol(tensor, now)]
 

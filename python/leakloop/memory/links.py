@@ -84,9 +84,7 @@ def _object_links(thing: Any) -> Iterator[Link]:
     named = list(_attribute_links(thing))
     if issubclass(kind, dict):
         entries = enumerate(list(dict.items(thing)))
-        named += [
-            Link("item", key if type(key) in ATOMS else index, value) for index, (key, value) in entries
-        ]
+        named += [Link("item", key if type(key) in ATOMS else index, value) for index, (key, value) in entries]
     for sequence in (list, tuple, collections.deque):
         if issubclass(kind, sequence):
             named += [Link("item", index, value) for index, value in enumerate(sequence.__iter__(thing))]

@@ -85,9 +85,7 @@ def cycles_above(things: list[Any], suspects: list[Any]) -> Iterator[list[Link]]
         for candidate in above:
             reach = Reach(lambda each: links[id(each)])
             if remaining[id(candidate)]:
-                reach.spread(
-                    links[id(candidate)], lambda link: remaining[id(link.target)] > 0, goal=candidate
-                )
+                reach.spread(links[id(candidate)], lambda link: remaining[id(link.target)] > 0, goal=candidate)
             if candidate in reach:
                 yield reach.path_to(candidate)
                 break

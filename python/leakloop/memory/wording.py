@@ -66,13 +66,7 @@ def word_path(path: list[Link], time_of: Callable[[object], int | None] = lambda
 
 def word_cycle(cycle: list[Link]) -> list[str]:
     start = cycle[-1].target
-    name = (
-        tensor_type(start)
-        if is_tensor(start)
-        else node_name(start)
-        if is_node(start)
-        else type(start).__name__
-    )
+    name = tensor_type(start) if is_tensor(start) else node_name(start) if is_node(start) else type(start).__name__
     return [
         *word_path([Link("variable", name, start), *(cycle[:-1] if is_node(start) else cycle)]),
         f"back to {name}",

@@ -38,10 +38,7 @@ def for_path(path: list[Link], place: str, kept: list[Kept]) -> tuple[str, str]:
             "exceptions, whose tracebacks hold their frames' tensors",
             "keep `str(error)`, not the exception",
         )
-    if any(
-        link.kind == "hooks" or (link.kind == "attribute" and str(link.key).endswith("_hooks"))
-        for link in path
-    ):
+    if any(link.kind == "hooks" or (link.kind == "attribute" and str(link.key).endswith("_hooks")) for link in path):
         return (
             "one more hook each time",
             "keep the handle and call its `remove()`, or register the hook only once",

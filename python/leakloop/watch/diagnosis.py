@@ -30,9 +30,7 @@ MAX_CYCLES = 20
 def storage_of(tensor: torch.Tensor) -> tuple[int, int]:
     """Its address and size. Sparse tensors and wrappers have none of their own."""
     with contextlib.suppress(RuntimeError, NotImplementedError):
-        storage = (
-            tensor.untyped_storage() if hasattr(tensor, "untyped_storage") else tensor._storage().untyped()
-        )
+        storage = tensor.untyped_storage() if hasattr(tensor, "untyped_storage") else tensor._storage().untyped()
         return storage.data_ptr(), storage.nbytes()
     return id(tensor), 0
 
@@ -89,9 +87,7 @@ class Examination:
 
     def loose_survivors(self) -> list[int]:
         """The ids of the tensors that no variable of the user's leads to, if they come from enough iterations."""
-        loose = [
-            each for each in self._census.tensors() if each not in self._held and each not in self._allowed
-        ]
+        loose = [each for each in self._census.tensors() if each not in self._held and each not in self._allowed]
         survivors = [each for each in loose if self._is_survivor(each)]
         return list(map(id, survivors)) if self._times(survivors) >= self._needed else []
 
@@ -126,9 +122,7 @@ class Examination:
         loose = [each for each in self._census.tensors() if each not in self._held and each not in everything]
         finding = self._blame_cycle(tensors, loose)
         if finding is None:
-            finding = Finding(
-                cause="tensors that only C++ holds, as for a hook on a graph that is still alive"
-            )
+            finding = Finding(cause="tensors that only C++ holds, as for a hook on a graph that is still alive")
             self._describe(finding, tensors)
         return finding
 
@@ -177,9 +171,7 @@ class Examination:
         if most < self._needed:
             return None
         lasting = [group for group in groups.values() if 2 * self._times(group) > most]
-        survivors = max(
-            lasting, key=lambda group: (sum(size for _, _, size, _ in self._storages(group)), len(group))
-        )
+        survivors = max(lasting, key=lambda group: (sum(size for _, _, size, _ in self._storages(group)), len(group)))
         largest = max(self._storages(survivors), key=lambda entry: entry[2], default=None)
         nodes = [each for each in survivors if is_node(each)]
         if largest is not None and (largest[1] is not None or not nodes):
@@ -195,17 +187,13 @@ class Examination:
         named = itertools.takewhile(lambda link: link.kind != "member", path[: min(python_part, MAX_ROUTE)])
         finding.route = tuple((link.kind, link.key) for link in named)
         self._describe(finding, survivors)
-        place = word_path(
-            path[: next((i for i, link in enumerate(path) if link.kind == "item"), python_part)]
-        )
+        place = word_path(path[: next((i for i, link in enumerate(path) if link.kind == "item"), python_part)])
         finding.cause, finding.fix = advice.for_path(path, place[0], finding.kept)
         if any(advice.has_room(link.target) for link in path[:python_part]):
             finding.kind = "filling"
         return finding
 
-    def _blame_cycle(
-        self, survivors: list[Any], starts: list[Any], through_graph: bool = False
-    ) -> Finding | None:
+    def _blame_cycle(self, survivors: list[Any], starts: list[Any], through_graph: bool = False) -> Finding | None:
         loose = Reach()
         loose.spread(
             (Link("member", None, each) for each in starts),
@@ -214,15 +202,11 @@ class Examination:
         # Those with a known line first, and then the largest.
         survivors = sorted(survivors, key=lambda each: (self._site_of(each) is None, -storage_of(each)[1]))
         cycles = list(cycles_above(survivors[:MAX_CYCLES], loose.objects()))
-        cycles = [
-            cycle for cycle in cycles if not through_graph or any(is_node(link.target) for link in cycle)
-        ]
+        cycles = [cycle for cycle in cycles if not through_graph or any(is_node(link.target) for link in cycle)]
         if not cycles:
             return None
         cycle = cycles[0]
-        finding = Finding(
-            is_cycle=True, chain=word_cycle(cycle), route=tuple((link.kind, link.key) for link in cycle)
-        )
+        finding = Finding(is_cycle=True, chain=word_cycle(cycle), route=tuple((link.kind, link.key) for link in cycle))
         finding.cause, finding.fix = advice.for_cycle(cycle)
         self._describe(finding, [each for each in loose.objects() if self._is_survivor(each)])
         finding.keeper = self._closing_line(cycle)
@@ -231,18 +215,8 @@ class Examination:
     def _closing_line(self, cycle: list[Link]) -> Site | None:
         """The last to store one of the cycle's named links; or else the last to make one of its objects."""
         files = {site.file for site in self._order}
-        names = [
-            (key, ast.Attribute if kind == "attribute" else ast.Name)
-            for kind, key, _ in cycle
-            if kind != "item"
-        ]
-        stores = [
-            site
-            for name, form in names
-            if name
-            for file in files
-            for site in source.stores_to(name, file, form)
-        ]
+        names = [(key, ast.Attribute if kind == "attribute" else ast.Name) for kind, key, _ in cycle if kind != "item"]
+        stores = [site for name, form in names if name for file in files for site in source.stores_to(name, file, form)]
         stores = [site for site in stores if site in self._order]
         if stores:
             return max(stores, key=lambda site: self._order[site])
@@ -257,17 +231,11 @@ class Examination:
         """Each new storage that they hold: a tensor on it, the node that saved that, its size and its line."""
         found = {}
         for thing in survivors:
-            saved = (
-                [link.target for link in links_of(thing) if link.kind == "saved"]
-                if is_node(thing)
-                else [thing]
-            )
+            saved = [link.target for link in links_of(thing) if link.kind == "saved"] if is_node(thing) else [thing]
             for tensor in filter(is_tensor, saved):
                 address, size = storage_of(tensor)
                 if address not in self._old and address not in found and size > 0:
-                    site = (self._site_of(tensor._base) if tensor._is_view() else None) or self._site_of(
-                        tensor
-                    )
+                    site = (self._site_of(tensor._base) if tensor._is_view() else None) or self._site_of(tensor)
                     found[address] = (
                         tensor,
                         thing if is_node(thing) else None,

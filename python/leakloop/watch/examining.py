@@ -117,9 +117,7 @@ class Examiner:
         heap = Examination(session.census, window, self._order, needed=2 if len(samples) > 3 * period else 1)
 
         extra = [Link("variable", name, value) for name, value in self._extra.items()]
-        finding = heap.find_holder(
-            roots.user_variables() + extra, source.temporaries_of(loop.site), self._allowed
-        )
+        finding = heap.find_holder(roots.user_variables() + extra, source.temporaries_of(loop.site), self._allowed)
         loose = heap.loose_survivors() if finding is None else []
         if loose:
             finding = heap.find_garbage(loose, session.collect) or heap.find_elsewhere(loose)

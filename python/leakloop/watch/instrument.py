@@ -31,21 +31,15 @@ class _Ticking(ast.NodeTransformer):
     def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
         # A loop over layers is no training loop, and nor is a compiled one.
         decorators = " ".join(map(ast.dump, node.decorator_list))
-        is_model_code = (
-            node.name in ("forward", "backward") or "jit'" in decorators or "'compile'" in decorators
-        )
+        is_model_code = node.name in ("forward", "backward") or "jit'" in decorators or "'compile'" in decorators
         return node if is_model_code else self.generic_visit(node)
 
     def visit_Continue(self, node: ast.Continue) -> Any:
-        return (
-            [self._call("tick", self._open[-1], node), node] if self._open and self._open[-1] >= 0 else node
-        )
+        return [self._call("tick", self._open[-1], node), node] if self._open and self._open[-1] >= 0 else node
 
     def _visit_loop(self, node: ast.For | ast.While | ast.AsyncFor) -> ast.AST:
         # A loop that yields is suspended while others run, so it would not nest with them.
-        suspends = any(
-            isinstance(each, (ast.Yield, ast.YieldFrom, ast.Await, ast.AsyncFor)) for each in ast.walk(node)
-        )
+        suspends = any(isinstance(each, (ast.Yield, ast.YieldFrom, ast.Await, ast.AsyncFor)) for each in ast.walk(node))
         index = -1 if suspends else len(sites)
         if not suspends:
             sites.append(Site(self._file, node.lineno))
@@ -58,9 +52,7 @@ class _Ticking(ast.NodeTransformer):
         if suspends:
             return node
         node.body.append(self._call("tick", index, node))
-        guarded = ast.Try(
-            [self._call("enter", index, node), node], [], [], [self._call("leave", index, node)]
-        )
+        guarded = ast.Try([self._call("enter", index, node), node], [], [], [self._call("leave", index, node)])
         return ast.copy_location(guarded, node)
 
     visit_For = visit_While = visit_AsyncFor = _visit_loop

@@ -83,11 +83,7 @@ class Loop:
         """Whether it grows in each of its own iterations, rather than between its runs."""
         pairs = [(a, b) for a, b in zip(self.samples[1:], self.samples[2:]) if a.run == b.run]
         for figure in self.rising():
-            rise = (
-                sum(getattr(b, figure) - getattr(a, figure) for a, b in pairs)
-                / max(len(pairs), 1)
-                / self.stride
-            )
+            rise = sum(getattr(b, figure) - getattr(a, figure) for a, b in pairs) / max(len(pairs), 1) / self.stride
             if 0.5 <= rise / self.trend(figure).rate <= 2:
                 return True
         return False
@@ -111,15 +107,11 @@ def choose(loops: Iterable[Loop]) -> Loop | None:
         return None
     most = max(loop.work for loop in busy)
     main = [loop for loop in busy if loop.work == most]
-    main = [
-        loop for loop in main if not any(outer in main and outer.is_decided for outer in loop.ancestors())
-    ]
+    main = [loop for loop in main if not any(outer in main and outer.is_decided for outer in loop.ancestors())]
     main.sort(key=lambda loop: (loop.is_decided, loop.allocations), reverse=True)
     # Without a model to go by, a loop that only builds a data set must not be taken for a leak.
     speakers = [_speaker_for(loop) for loop in (main if most > Work.TENSORS else main[:1])]
-    others = [
-        loop for loop in busy if Work.TENSORS < loop.work < most and not set(loop.ancestors()) & set(main)
-    ]
+    others = [loop for loop in busy if Work.TENSORS < loop.work < most and not set(loop.ancestors()) & set(main)]
     suspects = [loop for loop in speakers if loop.rising()]
     suspects += [loop for loop in map(_speaker_for, others) if "nodes" in loop.rising()]
     return (suspects or speakers)[0]

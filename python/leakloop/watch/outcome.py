@@ -33,16 +33,12 @@ class Outcome:
 
 def _keeper_from_text(finding: Finding, loop: Loop) -> Site | None:
     """For when no trace saw it: a line that stores to one of the names on the way, best in the loop itself."""
-    files = dict.fromkeys(
-        site.file for site in (finding.made, loop.site) if site and source.is_user_file(site.file)
-    )
+    files = dict.fromkeys(site.file for site in (finding.made, loop.site) if site and source.is_user_file(site.file))
     body = source.loop_around(loop.site)
     inside = range(body.lineno, (body.end_lineno or 0) + 1) if body else range(0)
     for name in reversed(finding.names()):
         if stores := [site for file in files for site in source.stores_to(name, file)]:
-            return max(
-                stores, key=lambda site: (site.file == loop.site.file and site.line in inside, site.line)
-            )
+            return max(stores, key=lambda site: (site.file == loop.site.file and site.line in inside, site.line))
     return None
 
 

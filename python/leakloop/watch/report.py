@@ -53,9 +53,7 @@ def short_path(file: str) -> str:
 def plot(name: str, values: list[int]) -> str:
     low, high = min(values), max(values)
     columns = min(len(values), PLOT_COLUMNS)
-    highest = [
-        max(values[i * len(values) // columns : (i + 1) * len(values) // columns]) for i in range(columns)
-    ]
+    highest = [max(values[i * len(values) // columns : (i + 1) * len(values) // columns]) for i in range(columns)]
     bars = "".join("▁▂▃▄▅▆▇█"[7 * (value - low) // (high - low)] for value in highest)
     show = format_bytes if name == "live" else number
     return f"{bars}  {name}: {show(low)} to {show(high)}"
@@ -122,9 +120,7 @@ class _Text:
 
     def _steady(self) -> None:
         result = self._result
-        self._headline(
-            "steady" + (f", repeating every {result.period} iterations" if result.period > 1 else "")
-        )
+        self._headline("steady" + (f", repeating every {result.period} iterations" if result.period > 1 else ""))
         if result.pattern is not None:
             self._row(
                 "pattern",
@@ -135,9 +131,7 @@ class _Text:
 
     def _growth(self, finding: Finding) -> None:
         size, nodes = self._result.bytes_per_iteration, self._result.nodes_per_iteration
-        parts = [format_bytes(size)] * (size > 0) + [f"{number(nodes, 2)} node{'s' * (nodes != 1)}"] * (
-            nodes > 0
-        )
+        parts = [format_bytes(size)] * (size > 0) + [f"{number(nodes, 2)} node{'s' * (nodes != 1)}"] * (nodes > 0)
         self._headline(f"grows by {' and '.join(parts)} an iteration" if parts else "grows")
         if finding.keeper is not None:
             self._quote(finding.keeper, f"{'closes' if finding.is_cycle else 'keeps'} {finding.cause}")
@@ -159,9 +153,7 @@ class _Text:
         if len(finding.kept) > MAX_KEPT_SHOWN:
             self._row("", f"and {len(finding.kept) - MAX_KEPT_SHOWN} more")
         if finding.fix is not None:
-            self._row(
-                "fix", "none, if it fits when full; or else " * (finding.kind == "filling") + finding.fix
-            )
+            self._row("fix", "none, if it fits when full; or else " * (finding.kind == "filling") + finding.fix)
 
 
 def to_text(name: str, result: Outcome, colour: bool = False) -> str:

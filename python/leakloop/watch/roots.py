@@ -46,11 +46,7 @@ def is_users(thing: object) -> bool:
 
 def _variables(namespace: Any, prefix: str = "") -> list[Link]:
     entries = list(namespace.items())
-    return [
-        Link("variable", prefix + name, value)
-        for name, value in entries
-        if not name.startswith(("__", "@", "."))
-    ]
+    return [Link("variable", prefix + name, value) for name, value in entries if not name.startswith(("__", "@", "."))]
 
 
 def user_variables(in_modules: bool = True) -> list[Link]:

@@ -47,9 +47,7 @@ class Listener:
         from leakloop.watch.session import Session
 
         self._is_compiling = is_compiling
-        self.session = self.stack.enter_context(
-            Session(self._only, self._allowed, on_iteration=self._stop_if_enough)
-        )
+        self.session = self.stack.enter_context(Session(self._only, self._allowed, on_iteration=self._stop_if_enough))
 
     def enter(self, index: int) -> None:
         if not self._is_compiling() and self.session is not None:
@@ -66,11 +64,7 @@ class Listener:
     def _stop_if_enough(self, loop: Loop) -> None:
         if self._limit is None or loop.iterations < self._limit or not loop.samples or self.session is None:
             return
-        if (
-            loop.iterations % loop.stride != 0
-            and loop.iterations > self._limit
-            or self.session.chosen() is not loop
-        ):
+        if loop.iterations % loop.stride != 0 and loop.iterations > self._limit or self.session.chosen() is not loop:
             return
         trains = max(loop.work, loop.nested_work) >= Work.BACKWARD
         if self._only or trains or not source.may_train_elsewhere(self._script, loop.site):
@@ -143,9 +137,7 @@ def _read(path: str, name: str) -> types.CodeType:
         raise Refusal(f"{name}:1:1: this is not Python source: {error}") from error
 
 
-def watch(
-    argv: list[str], loop: Site | None, limit: int | None, allowed: Iterable[str]
-) -> tuple[Outcome, int]:
+def watch(argv: list[str], loop: Site | None, limit: int | None, allowed: Iterable[str]) -> tuple[Outcome, int]:
     """Also gives the script's own exit code."""
     path = os.path.abspath(argv[0])
     code = _read(path, argv[0])
@@ -154,9 +146,7 @@ def watch(
     only = loop and _resolve(loop)
     listener = Listener(path, only, limit, allowed)
     setattr(builtins, instrument.LISTENER, listener)
-    sys.meta_path.insert(
-        0, instrument.Importer(lambda file: only is not None and file == only.file, listener.open)
-    )
+    sys.meta_path.insert(0, instrument.Importer(lambda file: only is not None and file == only.file, listener.open))
     if "torch" in sys.modules:
         listener.open()
     if signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
@@ -176,9 +166,7 @@ def watch(
         if os.getpid() != process:  # a fork of the script's
             sys.exit(_exit_code(ending) if ending is not None else 0)
         session, listener.session = listener.session, None
-        result = (
-            conclude(session) if session is not None else Outcome(message="the script did not import PyTorch")
-        )
+        result = conclude(session) if session is not None else Outcome(message="the script did not import PyTorch")
     exit_code = _exit_code(ending) if ending is not None else 0
     if isinstance(ending, Exception):
         result.verdict, result.error = "error", _describe(ending, result.loop)

@@ -74,12 +74,7 @@ def judge(values: Sequence[int]) -> Trend:
     size = len(settled) // 3
     first, middle, last = settled[:size], settled[size : len(settled) - size], settled[len(settled) - size :]
     before_last = values[1 : count - size]
-    if (
-        size >= 2
-        and min(first) < min(middle) < min(last)
-        and min(last) > max(first)
-        and max(last) > max(before_last)
-    ):
+    if size >= 2 and min(first) < min(middle) < min(last) and min(last) > max(first) and max(last) > max(before_last):
         return Trend((sum(last) - sum(first)) / size / (len(settled) - size), exact=False)
     falls = sum(after < before for before, after in zip(settled, settled[1:]))
     return Trend(exact=False, shape="sawtooth" if 3 * falls < len(settled) - 1 else "noisy")

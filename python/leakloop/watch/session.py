@@ -113,9 +113,7 @@ class Session:
         before = self._figures()
         gc.collect()
         after = self._figures()
-        bytes_freed, nodes_freed, blocks_freed = (
-            a - b + c for a, b, c in zip(before, after, self._collected)
-        )
+        bytes_freed, nodes_freed, blocks_freed = (a - b + c for a, b, c in zip(before, after, self._collected))
         self._collected = (bytes_freed, nodes_freed, blocks_freed)
         self._last_collection = time.perf_counter()
         if before != after:
@@ -164,9 +162,7 @@ class Session:
     def _sample(self, loop: Loop, is_library: bool) -> None:
         start = time.perf_counter()
         self.examiner.before_sample()
-        live, nodes, blocks = (
-            a + b for a, b in zip(self._figures(loop if is_library else None), self._collected)
-        )
+        live, nodes, blocks = (a + b for a, b in zip(self._figures(loop if is_library else None), self._collected))
         run = loop.parent.iterations if is_library and loop.parent is not None else loop.runs
         loop.samples.append(Sample(loop.iterations, run, self.time, live, nodes, blocks, loop.peak))
         loop.peak = 0
@@ -192,9 +188,7 @@ class Session:
             work = Work.STEP if work == Work.BACKWARD else work
         if owner := loop or (active[-1] if active else None):
             owner.work = max(owner.work, work)
-            self._most_work = max(
-                self._most_work, work if loop is None or loop.iterations > 0 else Work.TENSORS
-            )
+            self._most_work = max(self._most_work, work if loop is None or loop.iterations > 0 else Work.TENSORS)
         if loop is not None and loop.work >= self._most_work:
             self._tick(loop, is_library=True)
 

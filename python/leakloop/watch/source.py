@@ -55,11 +55,7 @@ def _nodes_of(file: str) -> list[ast.AST]:
 def loop_around(site: Site) -> AnyLoop | None:
     """The innermost one, within the same function."""
     scopes = (ast.For, ast.While, ast.FunctionDef, ast.AsyncFunctionDef)
-    around = [
-        n
-        for n in _nodes_of(site.file)
-        if isinstance(n, scopes) and n.lineno <= site.line <= (n.end_lineno or 0)
-    ]
+    around = [n for n in _nodes_of(site.file) if isinstance(n, scopes) and n.lineno <= site.line <= (n.end_lineno or 0)]
     innermost = max(around, key=lambda node: node.lineno, default=None)
     return innermost if isinstance(innermost, (ast.For, ast.While)) else None
 
@@ -93,11 +89,7 @@ def _name_of(node: ast.AST) -> str | None:
 
 
 def _method_called_on(node: ast.AST, name: str) -> str | None:
-    if (
-        isinstance(node, ast.Call)
-        and isinstance(node.func, ast.Attribute)
-        and _name_of(node.func.value) == name
-    ):
+    if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute) and _name_of(node.func.value) == name:
         return node.func.attr
     return None
 
@@ -125,9 +117,7 @@ def is_bounded_by_hand(name: str, keeper: Site) -> bool:
     """Whether a test of `len(name)` guards the line that adds to it, or one that takes from it."""
 
     def measures(node: ast.AST) -> bool:
-        return (
-            isinstance(node, ast.Call) and _name_of(node.func) == "len" and name in map(_name_of, node.args)
-        )
+        return isinstance(node, ast.Call) and _name_of(node.func) == "len" and name in map(_name_of, node.args)
 
     def shrinks(node: ast.AST) -> bool:
         targets = node.targets if isinstance(node, (ast.Delete, ast.Assign)) else []
@@ -135,9 +125,7 @@ def is_bounded_by_hand(name: str, keeper: Site) -> bool:
 
     for node in _nodes_of(keeper.file):
         if isinstance(node, (ast.If, ast.While)) and isinstance(node.test, ast.Compare):
-            guards = node.lineno <= keeper.line <= (node.end_lineno or 0) and isinstance(
-                node.test.ops[0], ast.Lt
-            )
+            guards = node.lineno <= keeper.line <= (node.end_lineno or 0) and isinstance(node.test.ops[0], ast.Lt)
             if any(map(measures, ast.walk(node.test))) and (guards or any(map(shrinks, ast.walk(node)))):
                 return True
     return False

@@ -28,9 +28,7 @@ def can_trace() -> bool:
 
 
 class Tracer:
-    def __init__(
-        self, census: Census, time: int, finding: Finding, extra: dict[str, object], ticks: int
-    ) -> None:
+    def __init__(self, census: Census, time: int, finding: Finding, extra: dict[str, object], ticks: int) -> None:
         self.time = time
         self.ticks_left = ticks
         self.keeper: Site | None = None
@@ -94,9 +92,7 @@ class Tracer:
             return []
         name = self._route[0][1]
         variables = roots.user_variables(in_modules=False)
-        thing: Any = self._extra.get(
-            name, next((link.target for link in variables if link.key == name), None)
-        )
+        thing: Any = self._extra.get(name, next((link.target for link in variables if link.key == name), None))
         if thing is None:
             return []
         state, length = [], 0
@@ -105,9 +101,7 @@ class Tracer:
                 break
             if issubclass(type(thing), (list, dict, set, collections.deque)):
                 length += len(thing)
-                if (
-                    type(thing) is list and len(thing) < MAX_TENSORS_FOR_EACH_LINE
-                ):  # filled in, rather than appended to
+                if type(thing) is list and len(thing) < MAX_TENSORS_FOR_EACH_LINE:  # filled in, rather than appended to
                     length += sum(entry is not None for entry in thing)
             elif type(thing) is CACHE:
                 length += thing.cache_info().currsize

@@ -79,11 +79,7 @@ class Run:
     def _range(self, *arguments: int) -> range | Iterator[int]:
         caller = sys._getframe(1)
         asked = range(*arguments)
-        if (
-            self._iteration >= 0
-            or caller.f_code.co_name != "<module>"
-            or caller.f_lineno < self._request["line"]
-        ):
+        if self._iteration >= 0 or caller.f_code.co_name != "<module>" or caller.f_lineno < self._request["line"]:
             return asked
         self._iteration = 0
         return self._for_ever(asked)
@@ -91,9 +87,7 @@ class Run:
     def _for_ever(self, asked: range) -> Iterator[int]:
         for value in itertools.islice(itertools.count(asked.start, asked.step), self._request["iterations"]):
             yield value
-            self._figures.append(
-                self._measure() if self._iteration >= self._request["measured_from"] else (0, 0, 0)
-            )
+            self._figures.append(self._measure() if self._iteration >= self._request["measured_from"] else (0, 0, 0))
             self._iteration += 1
         if self._request["explain"]:
             self._explain()
@@ -114,9 +108,7 @@ class Run:
 
     def _note(self, error: Exception) -> None:
         lines = [
-            line
-            for frame, line in traceback.walk_tb(error.__traceback__)
-            if frame.f_code.co_filename == FILE_NAME
+            line for frame, line in traceback.walk_tb(error.__traceback__) if frame.f_code.co_filename == FILE_NAME
         ]
         message = str(error).strip().split("\n")[0]
         # The language knows only Python's own exceptions.

@@ -41,9 +41,7 @@ def receive() -> dict[str, Any] | None:
 
 
 def prepare(device: str) -> dict[str, Any]:
-    os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = (
-        "1"  # otherwise asking starts CUDA, which no child could use then
-    )
+    os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"  # otherwise asking starts CUDA, which no child could use then
     warnings.simplefilter("ignore")
     import torch
     import torch.utils.checkpoint
@@ -104,11 +102,7 @@ def describe_death(number: int, stack: IO[str]) -> dict[str, Any]:
     if not lines:
         place = "freeing or measuring a loop"
     else:
-        place = (
-            "backward"
-            if any("backward" in name or name == "grad" for _, _, name in frames)
-            else "an operation"
-        )
+        place = "backward" if any("backward" in name or name == "grad" for _, _, name in frames) else "an operation"
     what = "a hang" if number == signal.SIGALRM else signal.Signals(number).name
     return {"figures": [], "crash": f"{what} in {place}", "line": lines[0] if lines else 0}
 
@@ -117,9 +111,7 @@ def main(device: str) -> int:
     try:
         greeting = prepare(device)
     except (ImportError, OSError) as error:
-        greeting = {
-            "refusal": f"{sys.executable} cannot import PyTorch ({error}); install it, or give --python"
-        }
+        greeting = {"refusal": f"{sys.executable} cannot import PyTorch ({error}); install it, or give --python"}
     send(greeting)
     if "refusal" in greeting:
         return 2

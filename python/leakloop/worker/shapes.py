@@ -40,9 +40,7 @@ def explain(variables: dict[str, Any], census: Census, born: range) -> dict[str,
 
     with torch._C.DisableTorchFunction():
         held = Reach()
-        held.spread(
-            (Link("variable", name, value) for name, value in variables.items() if name[:2] != "__"), is_data
-        )
+        held.spread((Link("variable", name, value) for name, value in variables.items() if name[:2] != "__"), is_data)
         loose = Reach()
         starts = (Link("member", None, tensor) for tensor in census.tensors())
         loose.spread(starts, lambda link: link.target not in held and is_data(link))
@@ -54,7 +52,5 @@ def explain(variables: dict[str, Any], census: Census, born: range) -> dict[str,
         for thing in filter(is_survivor, held.objects()):
             path = held.path_to(thing)
             return {"cause": "a chain from a variable", "holder": path[0].key, "chain": word_path(path)}
-    cause = (
-        "a tensor that only C++ holds" if any(map(is_survivor, suspects)) else "memory that Python cannot see"
-    )
+    cause = "a tensor that only C++ holds" if any(map(is_survivor, suspects)) else "memory that Python cannot see"
     return {"cause": cause, "holder": None, "chain": []}
