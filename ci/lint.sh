@@ -46,5 +46,5 @@ while IFS= read -r -d '' file; do
 done < <(files '*.cpp')
 torch_headers=$(python -c 'import importlib.util as u; print(u.find_spec("torch").submodule_search_locations[0])')/include
 printf '%s\0' build/lint/*.cpp | xargs -0 -P "$(nproc)" -I '{}' clang-tidy-19 --quiet '{}' -- -std=c++20 -I. -Iinclude \
-  -isystem "$torch_headers" -DLEAKLOOP_PLANT_DEFECTS '-DLEAKLOOP_VERSION=""' '-DLEAKLOOP_SOURCE_DIR=""' 2> >(grep -v 'warnings generated' >&2)
+  -idirafter "$torch_headers" -DLEAKLOOP_PLANT_DEFECTS '-DLEAKLOOP_VERSION=""' '-DLEAKLOOP_SOURCE_DIR=""' 2> >(grep -v 'warnings generated' >&2)
 echo "lint: clean"

@@ -14,7 +14,7 @@ from collections import Counter
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-RULES = ["snapshots", "fresh_gradients", "clean_failures", "views_in_products"]
+RULES = ["snapshots", "fresh_gradients", "clean_failures", "composite_products", "newer_leaves_first"]
 # What these keep is an engine's own choice, so only errors and the verdict are compared.
 OWN_CHOICES = {"create_graph": "second derivatives", "checkpoint(": "checkpoints", "GRUCell": "GRU cells"}
 
@@ -90,11 +90,11 @@ def classify(sample, worker):
     silent = re.sub(r"(?m)^( *)print\(.*", r"\1pass", sample["loop"])
     if any(agrees(sample, worker.run(silent, iterations, rules)) for rules in ([], RULES)):
         return "rule: the arguments of print are not evaluated"
-    # This unpack hook turns a mask of PyTorch's into integers. The engine's second derivatives save no mask there.
-    if "create_graph" in silent and "p[0] + 0" in silent and "boolean tensor" in str(reply.get("error")):
-        return "rule: saved-tensor hooks see other intermediates of a second derivative"
+    # This unpack hook turns a mask into integers. The engine refuses that at once; PyTorch only if an op minds.
+    if "p[0] + 0" in silent and ("came back" in str(sample["error"]) or "boolean tensor" in str(reply.get("error"))):
+        return "rule: an unpack hook must give back the type that was packed"
     sample["pytorch"] = worker.run(sample["loop"], iterations, RULES)
-    return None
+    return "PyTorch crashes, once it follows a rule" if "crash" in sample["pytorch"] else None
 
 
 def compare(first, count):

@@ -72,7 +72,7 @@ def clean_failures():
     yield wrapping(torch.autograd, "grad", run)
 
 
-def views_in_products():
+def composite_products():
     def unviewed(original, *args, **kwargs):
         result = original(*args, **kwargs)
         return result.clone() if result._is_view() else result
@@ -82,8 +82,30 @@ def views_in_products():
 
     for owner, name in [(torch, "matmul"), (torch.Tensor, "matmul"), (torch.Tensor, "__matmul__")]:
         yield wrapping(owner, name, with_vectors_viewed)
-    yield wrapping(torch.nn.functional, "linear", unviewed)
+
+    def linear(original, input, weight, bias=None):
+        product = unviewed(original, input, weight)
+        return product if bias is None else product + bias
+
+    yield wrapping(torch.nn.functional, "linear", linear)
     yield wrapping(torch.nn.functional, "conv2d", unviewed)
+
+
+def newer_leaves_first():
+    def backward(original, roots, *args, **kwargs):
+        pending = [each.grad_fn for each in ([roots] if torch.is_tensor(roots) else roots) if each.grad_fn]
+        seen = set(pending)
+        for node in pending:
+            for index, (child, _) in enumerate(node.next_functions):
+                if hasattr(child, "variable"):  # an accumulator, which was made along with its first user
+                    child._set_sequence_nr(min(child._sequence_nr(), 2**63 + 16 * node._sequence_nr() + index))
+                elif child is not None and child not in seen:
+                    seen.add(child)
+                    pending.append(child)
+        del pending, seen
+        return original(roots, *args, **kwargs)
+
+    yield wrapping(torch.autograd, "backward", backward)
 
 
 def stale_views_count():
@@ -97,7 +119,8 @@ def stale_views_count():
 
 
 RULES = {
-    rule.__name__: rule for rule in [snapshots, fresh_gradients, clean_failures, views_in_products, stale_views_count]
+    rule.__name__: rule
+    for rule in [snapshots, fresh_gradients, clean_failures, composite_products, newer_leaves_first, stale_views_count]
 }
 
 

@@ -37,7 +37,11 @@ class Differential(Command):
                 "b = w * w\nb.register_hook(refuse)\n"
                 "try: (w.exp() + b.exp() + w.sin()).sum().backward()\nexcept RuntimeError: pass",
             ),
-            "views_in_products": loop("m = torch.nn.Linear(4, 2)", "y = m(torch.rand(4))\ny.data = torch.rand(2)"),
+            "newer_leaves_first": loop(
+                f"{failing}\nv = torch.rand(4, requires_grad=True)\nw.register_hook(refuse)",
+                "try: (w + v).sum().backward()\nexcept RuntimeError: pass\ntorch.rand((), requires_grad=True).backward()",
+            ),
+            "composite_products": loop("m = torch.nn.Linear(4, 2)", "y = m(torch.rand(4))\ny.data = torch.rand(2)"),
         }.items():
             with self.subTest(rule):
                 report = self.json_of("check", self.write("loop.py", text), code=0)
@@ -46,6 +50,12 @@ class Differential(Command):
                 )
                 self.assertNotEqual(plain, report["live_bytes"])
                 self.assertEqual(following, report["live_bytes"])
+
+    def test_only_the_engine_refuses_an_unpack_hook_that_changes_the_type(self):
+        hooks = "with torch.autograd.graph.saved_tensors_hooks(lambda t: t, lambda t: t + 0): y = w * (w > 0)"
+        file = self.write("loop.py", loop("", f"{hooks}\ny.sum().backward()"))
+        self.leakloop("check", file, code=3)
+        self.assertIn("on leakloop's engine, the verdict is error", self.leakloop("check", *TORCH, file, code=0).stdout)
 
     def test_pytorch_reads_the_snapshot(self):
         self.leakloop("check", pattern("basic_sum_losses"), "--snapshot", "memory.pickle", code=1)

@@ -7,6 +7,7 @@ import contextlib
 import functools
 import gc
 import types
+import warnings
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -124,7 +125,10 @@ def _function_links(function: types.FunctionType) -> Iterator[Link]:
 
 def _tensor_links(tensor: torch.Tensor) -> Iterator[Link]:
     yield Link("grad_fn", None, history_of(tensor))
-    yield Link("grad", None, grad_of(tensor))
+    with warnings.catch_warnings():  # any tensor can be given one, though PyTorch warns of asking
+        warnings.simplefilter("ignore")
+        grad = tensor.grad if tensor.requires_grad and not tensor._is_view() else grad_of(tensor)
+    yield Link("grad", None, grad)
     yield Link("base", None, tensor._base)
     yield Link("hooks", None, tensor._backward_hooks)
     yield Link("hooks", "accumulate", getattr(tensor, "_post_accumulate_grad_hooks", None))

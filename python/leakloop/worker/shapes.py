@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from leakloop.memory.census import Census
+from leakloop.memory.census import Census, is_node
 from leakloop.memory.links import Link, is_tensor
 from leakloop.memory.ownership import Reach, cycles_above, is_data
 from leakloop.memory.wording import word_cycle, word_path
@@ -49,7 +49,8 @@ def explain(variables: dict[str, Any], census: Census, born: range) -> dict[str,
         cycles = cycles_above([each for each in suspects if is_tensor(each) and is_survivor(each)], suspects)
         if cycle := min(cycles, key=lambda each: (len(roles_on(each)), roles_on(each)), default=None):
             return {"cause": f"a cycle through {roles_on(cycle)}", "holder": None, "chain": word_cycle(cycle)}
-        for thing in filter(is_survivor, held.objects()):
+        # Tensors alone may be the loop's own aliases, which take no memory.
+        for thing in filter(is_survivor, filter(is_node, held.objects())):
             path = held.path_to(thing)
             return {"cause": "a chain from a variable", "holder": path[0].key, "chain": word_path(path)}
     cause = "a tensor that only C++ holds" if any(map(is_survivor, suspects)) else "memory that Python cannot see"

@@ -1,0 +1,25 @@
+# leakloop: 1
+# verdict: steady
+# signature: steady-state: garbage in a tensor that only C++ holds
+# torch: 2.4.1
+import torch
+from torch.utils.checkpoint import checkpoint
+
+class Op_a(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, b, c):
+        d = b.exp()
+        ctx.save_for_backward(d)
+        return d, c
+    @staticmethod
+    def backward(ctx, e, f):
+        ctx.saved_tensors
+        return e, None
+
+g = torch.rand(1, requires_grad=True)
+
+def h(j, k=1):
+    return Op_a.apply(j, g)
+
+for i in range(100):
+    torch.autograd.grad(checkpoint(h, g, use_reentrant=False), g)

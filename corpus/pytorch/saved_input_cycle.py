@@ -1,0 +1,10 @@
+# leakloop: 1
+# verdict: steady
+# signature: steady-state: a cycle through a saved tensor
+# torch: 1.13.1 2.4.1 2.14.1 2.16.0
+import torch
+
+a = torch.rand(1, requires_grad=True)
+for i in range(100):
+    b = a.exp()
+    b += b * a
