@@ -66,8 +66,8 @@ void WorkingCorpus::publish() {
       if (!input.ends_with('\n')) continue;
       seen_.insert(store(folder_, input));
       seen_.insert(entry.path());
-    } catch (
-        const loop::Refusal&) {  // NOLINT(bugprone-empty-catch): libFuzzer has replaced it by a smaller one
+    } catch (const loop::Refusal&) {
+      continue;  // libFuzzer has replaced it by a smaller one
     }
   }
 }

@@ -15,6 +15,7 @@ TEST(Shrink, EachPassMakesItsOwnStep) {
       {bypass_ops, "(w @ w + 1).exp().sum(dim=0)", "w.exp()"},
       {inline_variables, "x = w.sin()\nx.exp()", "torch.rand(2, 2, requires_grad=True).sin().exp()"},
       {inline_functions, "def f(x): return x.exp()\ny = f(w)", "y = w.exp()"},
+      {inline_functions, "(lambda x, k=2: x.exp() * k)(w)", "w.exp() * 2"},
       {simplify_ops, "torch.sigmoid(w @ w)", "(w + w).exp()"},
       {shrink_numbers, "(w.sum() * torch.rand(64, 8)).exp()", "(w.sum() * torch.rand(1, 1)).exp()"},
       {rename_in_order, "first = w.exp()", "b = a.exp()"},

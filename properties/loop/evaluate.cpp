@@ -150,8 +150,8 @@ Value Interpreter::call(const Value& callee, Values arguments, std::vector<Keywo
   if (call_depth_ > budget_.call_depth) {
     throw LimitExceeded(fmt::format("calls are nested more than {} deep", budget_.call_depth));
   }
-  const Value pinned =
-      callee;  // NOLINT(performance-unnecessary-copy-initialization): it may rebind its own name
+  // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): it may rebind its own name
+  const Value pinned = callee;
   if (callee.is(Type::Layer)) return call_layer(*this, pinned, std::move(arguments), keywords);
   return pinned.as<Callable>().call(*this, std::move(arguments), std::move(keywords));
 }

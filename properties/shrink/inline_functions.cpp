@@ -52,6 +52,18 @@ bool inline_call(const Stmt& def, const loop::Place& place) {
   return true;
 }
 
+/// `(lambda x: x.exp())(w)` => `w.exp()`
+std::vector<Expr> inline_lambda(const Expr& call) {
+  if (call.kind != Expr::Kind::Call || call.parts[0].kind != Expr::Kind::Lambda) return {};
+  const std::vector<Expr>& parts = call.parts[0].parts;
+  Stmt def{.kind = Stmt::Kind::Def,
+           .exprs = {Expr{}},
+           .body = {{.kind = Stmt::Kind::Return, .exprs = {parts.back()}}}};
+  def.exprs.insert(def.exprs.end(), parts.begin(), parts.end() - 1);
+  const loop::Block body = instantiate(def, call);
+  return body.empty() ? std::vector<Expr>() : body[0].exprs;
+}
+
 /// Turns a custom Function into a plain one that does its forward, with a variable for each attribute of ctx.
 bool flatten_class(loop::Loop& loop, Stmt& type) {
   const Expr name = type.exprs[0];
@@ -76,6 +88,7 @@ bool flatten_class(loop::Loop& loop, Stmt& type) {
 }  // namespace
 
 void inline_functions(Shrinking& shrinking) {
+  shrinking.replace_expressions(inline_lambda);
   shrinking.edit_statements([](loop::Loop& loop, const loop::Place& definition) {
     if (definition->kind == Stmt::Kind::Class && !flatten_class(loop, *definition)) return false;
     if (definition->kind != Stmt::Kind::Def) return false;

@@ -24,7 +24,7 @@ bool catch_error(Shrinking& shrinking) {
   loop::Stmt guard{
       .kind = loop::Stmt::Kind::Try, .body = std::move(candidate.body()), .orelse = {loop::Stmt{}}};
   candidate.body() = {std::move(guard)};
-  return shrinking.accept_any(std::move(candidate));
+  return shrinking.accept_any(candidate);
 }
 
 }  // namespace

@@ -36,10 +36,10 @@ Shrinking::Size Shrinking::size_of(const loop::Loop& loop, const std::string& te
 bool Shrinking::attempt(loop::Loop candidate) {
   loop::remove_dependents(candidate);
   loop::remove_unused_imports(candidate);
-  return judge(std::move(candidate), true);
+  return judge(candidate, true);
 }
 
-bool Shrinking::judge(loop::Loop candidate, bool must_shrink) {
+bool Shrinking::judge(const loop::Loop& candidate, bool must_shrink) {
   // What is judged is the text, because that is what will be saved.
   std::string text = loop::print(candidate);
   const Size size = size_of(candidate, text);

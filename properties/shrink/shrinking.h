@@ -20,7 +20,7 @@ class Shrinking {
   /// Returns whether the candidate was kept.
   bool attempt(loop::Loop candidate);
   /// Keeps a candidate that has the signature, even if it is no smaller.
-  bool accept_any(loop::Loop candidate) { return judge(std::move(candidate), false); }
+  bool accept_any(const loop::Loop& candidate) { return judge(candidate, false); }
   bool raises() const { return expected_ == Verdict::Error; }
 
   /// Tries `edit` at every statement, last first. It works on a copy, and says whether it changed anything.
@@ -32,7 +32,7 @@ class Shrinking {
   /// Statements, blocks, expressions, the weight of literals and operators, and the length of the text.
   using Size = std::array<std::int64_t, 5>;
   static Size size_of(const loop::Loop& loop, const std::string& text);
-  bool judge(loop::Loop candidate, bool must_shrink);
+  bool judge(const loop::Loop& candidate, bool must_shrink);
 
   loop::Loop loop_;
   std::string signature_;

@@ -64,7 +64,7 @@ struct CountingAllocator final : c10::Allocator {
     return {memory, memory, &release, c10::Device(c10::DeviceType::CPU)};
   }
   c10::DeleterFnPtr raw_deleter() const override { return &release; }
-  // NOLINTNEXTLINE(modernize-use-override): older releases have no such method
+  // NOLINTNEXTLINE(*-override): older releases have no such method
   void copy_data(void* to, const void* from, std::size_t bytes) const { std::memcpy(to, from, bytes); }
 };
 

@@ -42,6 +42,10 @@ class Listener:
         self._allowed = allowed
         self._is_compiling: Callable[[], bool] = lambda: False
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A function that is pickled by value, as joblib does, takes along a listener that does nothing."""
+        return types.SimpleNamespace, (), dict.fromkeys(["enter", "tick", "leave"], int)
+
     def open(self) -> None:
         from leakloop.watch.beats import is_compiling
         from leakloop.watch.session import Session
@@ -155,6 +159,7 @@ def watch(argv: list[str], loop: Site | None, limit: int | None, allowed: Iterab
     module = types.ModuleType("__main__")
     loader = importlib.machinery.SourceFileLoader("__main__", path)
     vars(module).update(__file__=path, __loader__=loader, __builtins__=builtins, __cached__=None)
+    setattr(module, instrument.LISTENER, listener)
     sys.modules["leakloop.__started__"], sys.modules["__main__"] = sys.modules["__main__"], module
     process = os.getpid()
     ending: BaseException | None = None
