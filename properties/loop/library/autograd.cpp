@@ -20,7 +20,7 @@ class Deferred final : public Callback {
     Values all;
     auto next = passed.begin();
     for (const Value& argument : arguments_)
-      all.push_back(argument.is(Type::Unbound) ? std::move(*next++) : argument);
+      all.push_back(argument.is(Type::Unbound) ? Value(std::move(*next++)) : Value(argument));
     all.insert(all.end(), std::make_move_iterator(next), std::make_move_iterator(passed.end()));
     return in_.call_back(function_, std::move(all));
   }
