@@ -46,7 +46,8 @@ exits_with 0 cmake --install "$root/build" --prefix "$scratch/first"
 mv first "moved prefix"
 try_commands "$scratch/moved prefix"
 try_example -DCMAKE_PREFIX_PATH="$scratch/moved prefix"
-if grep -aq 'removed hook' "moved prefix/lib/libleakloop_engine.a"; then
+# This is the role of a reference that only a planted defect takes.
+if grep -aq 'result object' "moved prefix/lib/libleakloop_engine.a"; then
   say "the installed engine has planted defects" && exit 1
 fi
 
