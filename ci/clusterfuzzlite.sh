@@ -18,7 +18,7 @@ CXX=clang++-$(clang_version) LIB_FUZZING_ENGINE=-fsanitize=fuzzer CXXFLAGS="-O1 
 
 cd "$OUT"
 for fuzzer in leakloop-fuzzer leakloop-parser-fuzzer; do
-  ldd "$fuzzer" | grep -F "$OUT/lib/libfmt"
+  ldd "$OUT/$fuzzer" | grep -F "$OUT/lib/libfmt"
   unzip -q -d "$fuzzer.corpus" "${fuzzer}_seed_corpus.zip"
   "./$fuzzer" -max_total_time=20 -max_len=1500 -verbosity=0 -print_funcs=0 -print_final_stats=1 "$fuzzer.corpus"
 done

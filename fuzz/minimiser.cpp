@@ -8,21 +8,18 @@ Process::Command fuzzer_command(const Hunt& hunt, const std::filesystem::path& f
   // To merge, libFuzzer starts itself again through a shell, with no quoting, so its paths must be plain.
   if (!std::filesystem::exists(folder / "fuzzer"))
     std::filesystem::create_symlink(sibling_program("leakloop-fuzzer"), folder / "fuzzer");
-  // A small quarantine keeps the campaign's own memory flat, and so does purging the allocator, which
-  // libFuzzer does only if it is not the one to limit the resident memory. A real CUDA driver needs the
-  // shadow gap.
+  // A small quarantine keeps the campaign's own memory flat. A real CUDA driver needs the shadow gap.
   std::string sanitizer =
       "quarantine_size_mb=16:malloc_context_size=2:detect_stack_use_after_return=0:protect_shadow_gap=0:"
-      "allocator_may_return_null=1:hard_rss_limit_mb=4096";
+      "allocator_may_return_null=1";
   if (!hunt.pinned.empty()) sanitizer += ":symbolize=0:detect_leaks=0";
-  return {
-      {"./fuzzer", "-timeout=60", "-rss_limit_mb=0", "-malloc_limit_mb=4096", "-purge_allocator_interval=5",
-       "-detect_leaks=0", "-verbosity=0", "-print_funcs=0", "-entropic=0", "-mutate_depth=2"},
-      {{kHuntVariable, hunt.encode()},
-       {"ASAN_OPTIONS", sanitizer},
-       {"OPENBLAS_NUM_THREADS", "1"},
-       {"TMPDIR", "."}},
-      folder};
+  return {{"./fuzzer", "-timeout=60", "-rss_limit_mb=4096", "-detect_leaks=0", "-verbosity=0",
+           "-print_funcs=0", "-entropic=0", "-mutate_depth=2"},
+          {{kHuntVariable, hunt.encode()},
+           {"ASAN_OPTIONS", sanitizer},
+           {"OPENBLAS_NUM_THREADS", "1"},
+           {"TMPDIR", "."}},
+          folder};
 }
 
 std::string minimise(const std::string& text, const Hunt& hunt, const Effort& effort) {
