@@ -86,6 +86,7 @@ TEST(Check, HoldsWhatPyTorchDoesInOddCorners) {
        "steady"},
       {"xs = []", "with torch.no_grad(): v = w[0]\nxs.append(v.exp().sum())", "grows", 12},
       {"", twice + "g.sum().backward()", "error"},
+      {"", "with torch.autograd.graph.saved_tensors_hooks(lambda t: t, w): pass", "error"},
   });
 }
 

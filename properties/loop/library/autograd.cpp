@@ -171,6 +171,10 @@ void add_autograd(Library& library) {
     });
   }
   library.function("torch.autograd.graph.saved_tensors_hooks", "pack_hook, unpack_hook", [](Call& c) {
+    for (const Value& hook : c.arguments) {  // PyTorch minds at once, even if it would never call one
+      if (!hook.is(Type::Function) && !hook.is(Type::Builtin) && !hook.is(Type::Layer))
+        hook.mismatch("something to call");
+    }
     Heap& heap = c.in.heap();
     const Ref<Callback> pack = heap.make<Deferred>(c.in, c[0]);
     return Value(Type::Guard, heap.make<SavedHooksGuard>(pack, heap.make<Deferred>(c.in, c[1])));
