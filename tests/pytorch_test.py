@@ -34,8 +34,8 @@ class Differential(Command):
             "fresh_gradients": loop("", "(g,) = torch.autograd.grad(w.sum(), w)"),
             "clean_failures": loop(
                 failing,
-                "b = w * w\nb.register_hook(refuse)\n"
-                "try: (w.exp() + b.exp() + w.sin()).sum().backward()\nexcept RuntimeError: pass",
+                "a = w.exp()\nb = w * w\nb.register_hook(refuse)\n"
+                "try: (a * b).sum().backward()\nexcept RuntimeError: pass",
             ),
             "newer_leaves_first": loop(
                 f"{failing}\nv = torch.rand(4, requires_grad=True)\nw.register_hook(refuse)",
@@ -82,7 +82,7 @@ class Target(Command):
             "basic_train",
         ]
         leak = self.write("leak.py", "\ufeff" + loop("", "b = w.cuda() + 1\nb += b.sin()").replace("\n", "\r\n"))
-        reports = self.check(leak, *sorted(LEAKS.glob("crash_*.py"))[:1], *map(pattern, names), code=1)
+        reports = self.check(leak, LEAKS / "crash_hook_on_stale_view.py", *map(pattern, names), code=1)
         self.assertEqual(
             [
                 (each["verdict"], each["kind"], each["bytes_per_iteration"], each["nodes_per_iteration"])

@@ -153,7 +153,8 @@ class Behaviour(Watching):
         self.assertEqual(self.report("--iterations", 9, "train.py", code=0)["iterations"], 9)
         self.assertEqual(self.report("--iterations", 8, "--loop", "train.py:5", "train.py", code=1)["loop_line"], 4)
         self.assertEqual(self.report("--iterations", 3, "train.py", code=4)["verdict"], "undecided")
-        self.write("train.py", LEAKY)
+        self.write("train.py", LEAKY.replace("kept = []", "kept, best = [], None"))
+        self.assertEqual(self.report("train.py", code=1)["holder"], "kept")
         self.assertEqual(self.report("--allow", "kept", "train.py", code=0)["pattern"], "allowed growth")
         self.assertIn("    5 |     kept.append(w.exp())\n      |     ^ keeps every", self.watch("train.py")[1])
 

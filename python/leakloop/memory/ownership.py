@@ -43,7 +43,7 @@ class Reach:
                     queue.append(link.target)
 
         arrive(None, starts)
-        while queue and id(goal) not in self._arrivals:
+        while queue and (goal is None or goal not in self):
             thing = queue.popleft()
             arrive(id(thing), self._links(thing))
 
