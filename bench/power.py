@@ -97,9 +97,8 @@ def first_findings(options: Namespace) -> None:
     everything = [each for searches in by_command.values() for each in searches]
     totals = [cell for searches in by_command.values() for cell in summarise(searches)]
     print_row(["**All**", *totals, sizes(everything), f"{max(each.shrink_seconds for each in everything):.2f}"])
-    print(
-        f"\nRepros that keep their signature without one of their statements: {sum(not each.minimal for each in everything)}"
-    )
+    reducible = sum(not each.minimal for each in everything)
+    print(f"\nRepros that keep their signature without one of their statements: {reducible}")
 
 
 def signatures(options: Namespace) -> None:

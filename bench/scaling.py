@@ -10,7 +10,7 @@ from pathlib import Path
 
 from bench.programs import ONE_THREAD, PATTERNS, PROGRAMS, leakloop, run_program, timed
 
-JOBS_SECONDS = 20
+JOBS_SECONDS = 15
 CAMPAIGN_MINUTES = 10
 
 

@@ -39,7 +39,8 @@ class Differential(Command):
             ),
             "newer_leaves_first": loop(
                 f"{failing}\nv = torch.rand(4, requires_grad=True)\nw.register_hook(refuse)",
-                "try: (w + v).sum().backward()\nexcept RuntimeError: pass\ntorch.rand((), requires_grad=True).backward()",
+                "try: (w + v).sum().backward()\nexcept RuntimeError: pass\n"
+                "torch.rand((), requires_grad=True).backward()",
             ),
             "composite_products": loop("m = torch.nn.Linear(4, 2)", "y = m(torch.rand(4))\ny.data = torch.rand(2)"),
         }.items():
