@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+import sys
 import tempfile
 import time
 from argparse import Namespace
@@ -12,6 +13,12 @@ from bench.programs import ONE_THREAD, PATTERNS, PROGRAMS, leakloop, run_program
 
 JOBS_SECONDS = 15
 CAMPAIGN_MINUTES = 10
+MEASURE = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL)
+print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)
+"""
 
 
 def jobs(_: Namespace) -> None:
@@ -50,12 +57,10 @@ def check_cost(_: Namespace) -> None:
     """The time and memory of `check` on the patterns, and its time on long loops."""
     costs = []
     for path in sorted(PATTERNS.glob("*.py")):
-        start = time.perf_counter()
         command = [str(PROGRAMS / "leakloop"), "check", "--json", str(path)]
-        process = subprocess.Popen(command, stdout=subprocess.DEVNULL, env=ONE_THREAD)
-        usage = os.wait4(process.pid, 0)[2]
-        process.wait()
-        costs.append((time.perf_counter() - start, usage.ru_maxrss / 1024))
+        # A child starts with its parent's peak memory, so the parent must be a small one.
+        output = subprocess.check_output([sys.executable, "-c", MEASURE, *command], env=ONE_THREAD)
+        costs.append(tuple(map(float, output.split())))
     seconds, mebibytes = map(max, zip(*costs, strict=True))
     print(f"{len(costs)} patterns on meta: at most {seconds:.2f} s and {mebibytes:.0f} MiB")
 

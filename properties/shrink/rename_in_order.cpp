@@ -22,7 +22,7 @@ void rename_in_order(Shrinking& shrinking) {
     names[name] = classes.contains(name) ? "Op_" + letter : letter;
   }
   loop::rename(candidate.statements, names);
-  shrinking.accept_any(std::move(candidate));
+  shrinking.accept_any(candidate);
 }
 
 }  // namespace leakloop::shrinker
