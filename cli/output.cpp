@@ -6,15 +6,13 @@
 
 #include "properties/corpus/files.h"
 #include "properties/report/escape.h"
+#include "properties/targets/process.h"
 
 namespace leakloop::cli {
 
 bool wants_colour() {
-  const auto variable = [](const char* name) {
-    const char* value = std::getenv(name);
-    return std::string_view(value != nullptr ? value : "");
-  };
-  return isatty(STDOUT_FILENO) != 0 && variable("NO_COLOR").empty() && variable("TERM") != "dumb";
+  return isatty(STDOUT_FILENO) != 0 && environment_variable("NO_COLOR").empty() &&
+         environment_variable("TERM") != "dumb";
 }
 
 void complain(const std::string& message) { fmt::print(stderr, "{}\n", printable(message)); }

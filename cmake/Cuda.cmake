@@ -22,8 +22,10 @@ enable_language(CUDA)
 
 add_library(cuda_module MODULE engine/devices/cuda.cu)
 target_include_directories(cuda_module PRIVATE ${PROJECT_SOURCE_DIR})
-# CMake 3.25 does not know how to ask nvcc for C++20, so it is told nvcc's default, and the flag is ours.
-target_compile_options(cuda_module PRIVATE -std=c++20 --expt-relaxed-constexpr -Werror=cross-execution-space-call)
+# CMake 3.25.1 does not know how to ask nvcc for C++20, so that flag takes the place of the one for C++17.
+set(CMAKE_CUDA17_STANDARD_COMPILE_OPTION -std=c++20)
+set(CMAKE_CUDA17_EXTENSION_COMPILE_OPTION -std=c++20)
+target_compile_options(cuda_module PRIVATE --expt-relaxed-constexpr -Werror=cross-execution-space-call)
 target_link_libraries(cuda_module PRIVATE CUDA::cublas)
 set_target_properties(cuda_module PROPERTIES
   CUDA_STANDARD 17 PREFIX "" OUTPUT_NAME cuda LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/leakloop)

@@ -22,9 +22,9 @@ constexpr std::int64_t kMaxAllocationsToFail = 64;
 constexpr double kProgressSeconds = 0.25;
 /// RapidCheck goes through its sizes once in a batch.
 constexpr int kBatch = 101;
-/// In statement forms. PyTorch is slow enough that many short loops find more than a few long ones.
-constexpr int kMaxSize = 8;
-constexpr int kMaxSizeOnPyTorch = 3;
+/// PyTorch takes over twice as long for a loop of full size, so most of its batches are of short ones.
+constexpr int kShortSize = 3;
+constexpr int kFullSizeShare = 16;
 
 }  // namespace
 
@@ -39,8 +39,8 @@ std::string Hunt::encode() const {
 }
 
 Hunt Hunt::from_environment() {
-  const char* text = std::getenv(kHuntVariable);
-  const Json json = text == nullptr ? Json::object() : Json::parse(text);
+  const std::string text = environment_variable(kHuntVariable);
+  const Json json = text.empty() ? Json::object() : Json::parse(text);
   const std::string python = json.value("python", "");
   return {{json.value("device", "cpu"), json.value("defects", std::vector<std::string>())},
           json.value("growth", false),
@@ -135,6 +135,7 @@ void Hunter::report(bool now) {
 
 void hunt_with_rapidcheck(Hunter& hunter, std::uint64_t seed, std::int64_t runs, double seconds) {
   std::int64_t done = 0;
+  std::int64_t batches = 0;
   std::string found;
   const Property property = [&](const generate::Specimen& specimen) -> std::optional<std::string> {
     hunter.report();
@@ -150,8 +151,8 @@ void hunt_with_rapidcheck(Hunter& hunter, std::uint64_t seed, std::int64_t runs,
   for (generate::Random seeds(seed);
        (runs <= 0 || done < runs) && (seconds <= 0 || hunter.seconds() < seconds); found.clear()) {
     const int batch = static_cast<int>(runs <= 0 ? kBatch : std::min<std::int64_t>(kBatch, runs - done));
-    if (const auto failure =
-            falsify(property, seeds.next(), batch, hunter.hunt().python ? kMaxSizeOnPyTorch : kMaxSize))
+    const bool is_short = hunter.hunt().python && ++batches % kFullSizeShare != 0;
+    if (const auto failure = falsify(property, seeds.next(), batch, is_short ? kShortSize : kFullSize))
       hunter.announce(failure->signature, loop::print(failure->loop));
   }
 }

@@ -55,10 +55,7 @@ std::size_t deliver(const std::string& mutant, std::uint8_t* out, std::size_t ol
 Report examine(const loop::Program& program) {
   if (const std::string& pinned = hunter().hunt().pinned; !pinned.empty())
     return hunter().re_examine(program, pinned);
-  const loop::Budget budget = loop::Budget::for_campaigns();
-  return hunter().examine(
-      program, model::predict(
-                   program, {.iterations = budget.iterations, .budget = budget, .draw_heap_at = Plan::kEnd}));
+  return hunter().examine(program, model::predict(program, loop::Budget::for_campaigns(), Plan::kEnd));
 }
 
 int test_one(std::string_view text) {

@@ -11,15 +11,17 @@ Process::Command fuzzer_command(const Hunt& hunt, const std::filesystem::path& f
   // A small quarantine keeps the campaign's own memory flat. A real CUDA driver needs the shadow gap.
   std::string sanitizer =
       "quarantine_size_mb=16:malloc_context_size=2:detect_stack_use_after_return=0:protect_shadow_gap=0:"
-      "allocator_may_return_null=1";
+      "allocator_may_return_null=1:hard_rss_limit_mb=4096";
   if (!hunt.pinned.empty()) sanitizer += ":symbolize=0:detect_leaks=0";
-  return {{"./fuzzer", "-timeout=60", "-rss_limit_mb=4096", "-detect_leaks=0", "-verbosity=0",
-           "-print_funcs=0", "-entropic=0", "-mutate_depth=2"},
-          {{kHuntVariable, hunt.encode()},
-           {"ASAN_OPTIONS", sanitizer},
-           {"OPENBLAS_NUM_THREADS", "1"},
-           {"TMPDIR", "."}},
-          folder};
+  // libFuzzer hands freed memory back to the system only without a limit of its own, so ASan has the limit.
+  return {
+      {"./fuzzer", "-timeout=60", "-rss_limit_mb=0", "-malloc_limit_mb=4096", "-purge_allocator_interval=10",
+       "-detect_leaks=0", "-verbosity=0", "-print_funcs=0", "-entropic=0", "-mutate_depth=2"},
+      {{kHuntVariable, hunt.encode()},
+       {"ASAN_OPTIONS", sanitizer},
+       {"OPENBLAS_NUM_THREADS", "1"},
+       {"TMPDIR", "."}},
+      folder};
 }
 
 std::string minimise(const std::string& text, const Hunt& hunt, const Effort& effort) {

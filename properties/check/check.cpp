@@ -84,6 +84,18 @@ void report_violation(const loop::Program& program, Target& target, Plan plan, c
   report.signature = fmt::format("{}: {}", name_of(violation.invariant), cause);
 }
 
+/// Gives the verdict for a target whose figures must equal the model's.
+void judge_from_inside(const loop::Program& program, Target& target, const Plan& plan,
+                       const Invariants& wanted, Report& report) {
+  report.error = report.prediction.trace.error;
+  report.trace = target.run(program, plan);
+  Breach breach = worst_breach({report.prediction, report.prediction.trace, report.trace}, wanted);
+  if (!breach && plan.audit_allocator)
+    breach = check_allocator_under_pressure(program, target, plan, report.trace);
+  if (breach) return report_violation(program, target, plan, *breach, report);
+  report.verdict = report.trace.exhausted ? Verdict::Undecided : report.expected;
+}
+
 void measure(Report& report) {
   const std::vector<loop::Usage>& iterations = report.trace.iterations;
   const std::optional<model::Course>& course = report.prediction.course;
@@ -132,37 +144,23 @@ Verdict expectation(const model::Prediction& prediction) {
 }
 
 Report check(const loop::Program& program, Target& target, const CheckOptions& options) {
-  const Plan forecast{.iterations = options.budget.iterations, .budget = options.budget};
-  return check(program, model::predict(program, forecast), target, options);
+  return check(program, model::predict(program, options.budget), target, options);
 }
 
 Report check(const loop::Program& program, model::Prediction prediction, Target& target,
              const CheckOptions& options) {
   Report report{.expected = expectation(prediction), .prediction = std::move(prediction)};
   const Trace& model = report.prediction.trace;
-  const Plan plan = plan_for(report, options);
-  const bool can_start = !model.exhausted || model.stopped_in >= 0;  // the set-up is within the budget
-  if (target.release() != nullptr) {
-    if (can_start) judge_from_outside(program, target, plan, report);
-    measure(report);
-    if (report.verdict == Verdict::Error) report.error = report.trace.error;
-    if (!is_bug(report.verdict)) explain_verdict(program, options, report);
-    return report;
-  }
-  report.error = model.error;
-  Breach breach;
-  if (can_start) {
-    report.trace = target.run(program, plan);
-    breach = worst_breach({report.prediction, model, report.trace}, options.invariants);
-    if (!breach && plan.audit_allocator)
-      breach = check_allocator_under_pressure(program, target, plan, report.trace);
+  if (!model.exhausted || model.stopped_in >= 0) {  // the set-up is within the budget
+    const Plan plan = plan_for(report, options);
+    if (target.is_transparent()) {
+      judge_from_inside(program, target, plan, options.invariants, report);
+    } else {
+      judge_from_outside(program, target, plan, report);
+    }
   }
   measure(report);
-  if (breach) {
-    report_violation(program, target, plan, *breach, report);
-    return report;
-  }
-  report.verdict = report.trace.exhausted ? Verdict::Undecided : report.expected;
+  if (is_bug(report.verdict)) return report;
   explain_verdict(program, options, report);
   for (const Invariant costly : Invariants::kCostly) {
     if (options.invariants.has(costly)) check_further(program, target, costly, options, report);
@@ -172,7 +170,7 @@ Report check(const loop::Program& program, model::Prediction prediction, Target&
 
 void check_further(const loop::Program& program, Target& target, Invariant costly,
                    const CheckOptions& options, Report& report) {
-  if (report.verdict == Verdict::Undecided || is_bug(report.verdict) || target.release() != nullptr) return;
+  if (report.verdict == Verdict::Undecided || is_bug(report.verdict) || !target.is_transparent()) return;
   const Plan plan = plan_for(report, options);
   const Breach breach = costly == Invariant::Gradients
                             ? check_gradients(program, target, plan)

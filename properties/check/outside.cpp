@@ -75,6 +75,7 @@ void judge_from_outside(const loop::Program& program, Target& target, Plan plan,
     if (trace.error && trace.error->line > 0) report.line = trace.error->line;
   } else if (trace.error) {
     report.verdict = Verdict::Error;
+    report.error = trace.error;
   } else if (report.expected == Verdict::Undecided) {
     report.verdict = Verdict::Undecided;
   } else if (grows && report.expected == Verdict::Steady) {

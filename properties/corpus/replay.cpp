@@ -27,14 +27,13 @@ std::optional<Mismatch> Replayer::replay(const std::filesystem::path& path) {
     const Report report = check(program, target_with({}, needs_arithmetic), options);
     const Verdict wanted = header ? header->verdict : report.expected;
     // PyTorch has rules of its own, so only its bugs count against a campaign's loops.
-    const bool may_differ =
-        target_->release() != nullptr && is_named_by_hash(path) && !is_bug(report.verdict);
+    const bool may_differ = !target_->is_transparent() && is_named_by_hash(path) && !is_bug(report.verdict);
     if (report.verdict != wanted && !may_differ) {
       return problem(fmt::format("expected {}, got {}{}{}", name_of(wanted), name_of(report.verdict),
                                  report.message.empty() ? "" : ": ", report.message),
                      is_bug(report.verdict) ? report.signature : "");
     }
-    if (!header || header->defects.empty() || target_->release() != nullptr) return std::nullopt;
+    if (!header || header->defects.empty() || !target_->is_transparent()) return std::nullopt;
     const Report planted = check(program, target_with(header->defects, needs_arithmetic), options);
     if (planted.signature == header->signature) return std::nullopt;
     return problem(fmt::format("with {} on, expected the signature '{}', got {} '{}'", header->defects[0],

@@ -12,11 +12,6 @@ using loop::Stmt;
 constexpr int kRepairs = 8;
 constexpr int kPercentLeftRaising = 40;
 
-model::Prediction predict_briefly(const loop::Program& program) {
-  const loop::Budget budget = loop::Budget::for_campaigns();
-  return model::predict(program, {.iterations = budget.iterations, .budget = budget});
-}
-
 /// Gives each statement and expression the number of its statement as its line.
 void number_statements(loop::Loop& loop) {
   int line = 0;
@@ -99,7 +94,7 @@ void add_imports(loop::Loop& loop) {
 
 Specimen foresee(loop::Loop loop) {
   Specimen specimen{loop::compile(std::move(loop))};
-  specimen.prediction = predict_briefly(specimen.program);
+  specimen.prediction = model::predict(specimen.program, loop::Budget::for_campaigns());
   return specimen;
 }
 
@@ -110,7 +105,7 @@ Specimen repair(loop::Loop loop, Random& random) {
     std::optional<loop::Program> program;
     try {
       program = loop::compile(std::move(loop));
-      model::Prediction prediction = predict_briefly(*program);
+      model::Prediction prediction = model::predict(*program, loop::Budget::for_campaigns());
       if (!prediction.trace.error || may_raise || round >= kRepairs)
         return {std::move(*program), std::move(prediction)};
       const Raised& error = *prediction.trace.error;

@@ -25,7 +25,11 @@ Prediction run(const loop::Program& program, const Plan& plan, bool until_known)
 
 }  // namespace
 
-Prediction predict(const loop::Program& program, const Plan& plan) { return run(program, plan, true); }
+Prediction predict(const loop::Program& program, const loop::Budget& budget,
+                   std::optional<std::size_t> draw_heap_at) {
+  return run(program, {.iterations = budget.iterations, .budget = budget, .draw_heap_at = draw_heap_at},
+             true);
+}
 
 Trace rehearse(const loop::Program& program, const Plan& plan) { return run(program, plan, false).trace; }
 

@@ -10,8 +10,9 @@ struct Prediction {
   std::optional<Course> course;  ///< empty if the loop raises, or the budget ran out first
 };
 
-/// Runs the model until it knows how the loop goes on, for at most the plan's iterations. Throws Refusal.
-Prediction predict(const loop::Program& program, const Plan& plan);
+/// Runs the model until it knows how the loop goes on, or the budget ends. Throws Refusal.
+Prediction predict(const loop::Program& program, const loop::Budget& budget,
+                   std::optional<std::size_t> draw_heap_at = {});
 
 /// Runs the model for exactly the plan's iterations, as a target is run.
 Trace rehearse(const loop::Program& program, const Plan& plan);

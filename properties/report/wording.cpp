@@ -163,7 +163,8 @@ std::string format_number(double value, int decimals) {
     text.erase(text.find_last_not_of('0') + 1);
     if (text.back() == '.') text.pop_back();
   }
-  for (std::size_t end = std::min(text.find('.'), text.size()); end > 3; end -= 3) text.insert(end - 3, ",");
+  for (std::size_t end = std::min(text.find('.'), text.size()); end > 3; end -= 3)
+    text.insert(end - 3, 1, ',');
   return text;
 }
 

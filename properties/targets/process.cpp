@@ -112,6 +112,16 @@ std::string Process::log() const {
   return text.str();
 }
 
+void become(std::vector<std::string> arguments) {
+  execv(arguments[0].c_str(), pointers_to(arguments).data());
+  fail_to("start " + arguments[0]);
+}
+
+std::string environment_variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? value : "";
+}
+
 fs::path shared_data() { return beside_us("../share/leakloop").lexically_normal(); }
 
 bool has_sibling_program(const std::string& name) { return fs::exists(beside_us(name)); }

@@ -51,6 +51,12 @@ class Process {
   int events_ = -1;
 };
 
+/// Runs a program in place of this one.
+[[noreturn]] void become(std::vector<std::string> arguments);
+
+/// Empty if it is not set.
+std::string environment_variable(const char* name);
+
 /// A program that was built beside this one. Throws if it is not there.
 std::filesystem::path sibling_program(const std::string& name);
 bool has_sibling_program(const std::string& name);

@@ -40,6 +40,8 @@ class Target {
   virtual std::string name() const = 0;
   /// Not null for PyTorch, which has ownership rules of its own and is seen only from outside.
   virtual const Release* release() const { return nullptr; }
+  /// Whether it can be held to the model statement by statement.
+  bool is_transparent() const { return release() == nullptr; }
   virtual Trace run(const loop::Program& program, const Plan& plan) = 0;
 };
 

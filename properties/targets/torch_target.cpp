@@ -115,12 +115,9 @@ std::string python_entry() {
 
 std::string find_python(const std::string& wanted) {
   namespace fs = std::filesystem;
-  const auto variable = [](const char* name) {
-    return std::string(std::getenv(name) != nullptr ? std::getenv(name) : "");
-  };
-  std::string name = wanted.empty() ? variable("LEAKLOOP_PYTHON") : wanted;
+  std::string name = wanted.empty() ? environment_variable("LEAKLOOP_PYTHON") : wanted;
   if (name.empty()) name = "python3";
-  std::istringstream folders(name.find('/') == std::string::npos ? variable("PATH") : ".");
+  std::istringstream folders(name.find('/') == std::string::npos ? environment_variable("PATH") : ".");
   for (std::string folder; std::getline(folders, folder, ':');) {
     // Links are not followed, because a virtual environment's Python is one.
     const fs::path path = fs::absolute(fs::path(folder) / name);

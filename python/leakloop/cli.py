@@ -9,8 +9,8 @@ import shutil
 import sys
 from pathlib import Path
 
+from leakloop.memory.site import Site
 from leakloop.watch import report, script
-from leakloop.watch.source import Site
 
 EXIT_USAGE = 2
 OTHER_COMMANDS = {"check", "prop", "fuzz", "shrink", "replay", "corpus", "defects"}

@@ -9,10 +9,10 @@ def assert_steady(step: Callable[[], object], iterations: int = 30, allow: Itera
     """Calls `step` again and again, and raises AssertionError, with the report of `watch`, if memory grows.
 
     `allow` names the variables and attributes that are meant to grow."""
+    from leakloop.memory.site import Site
     from leakloop.watch import outcome, report
     from leakloop.watch.series import MIN_SAMPLES
     from leakloop.watch.session import Session
-    from leakloop.watch.source import Site
 
     __tracebackhide__ = True
     if iterations < MIN_SAMPLES:

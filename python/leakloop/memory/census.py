@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from leakloop.watch.source import Site
+from leakloop.memory.site import Site
 
 Node = Any  # PyTorch's node types have no common base
 

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from leakloop.memory.census import Node, grad_of, history_of, is_node
+from leakloop.memory.census import Node, history_of, is_node
 
 ATOMS = frozenset({type(None), bool, int, float, complex, str, bytes, range, types.CodeType})
 SAVED_TENSOR = torch._C._autograd.SavedTensor
@@ -127,7 +127,7 @@ def _tensor_links(tensor: torch.Tensor) -> Iterator[Link]:
     yield Link("grad_fn", None, history_of(tensor))
     with warnings.catch_warnings():  # any tensor can be given one, though PyTorch warns of asking
         warnings.simplefilter("ignore")
-        grad = tensor.grad if tensor.requires_grad and not tensor._is_view() else grad_of(tensor)
+        grad = tensor.grad
     yield Link("grad", None, grad)
     yield Link("base", None, tensor._base)
     yield Link("hooks", None, tensor._backward_hooks)

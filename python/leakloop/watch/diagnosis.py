@@ -18,10 +18,10 @@ import torch
 from leakloop.memory.census import Birth, Census, is_node
 from leakloop.memory.links import Link, is_tensor, links_of
 from leakloop.memory.ownership import Reach, cycles_above, is_data
+from leakloop.memory.site import Site
 from leakloop.memory.wording import node_name, tensor_type, word_cycle, word_path
 from leakloop.watch import advice, roots, source
 from leakloop.watch.finding import Finding, Kept
-from leakloop.watch.source import Site
 
 MAX_ROUTE = 8
 MAX_CYCLES = 20

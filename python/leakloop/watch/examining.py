@@ -8,12 +8,12 @@ import torch
 
 from leakloop.memory.counters import counter
 from leakloop.memory.links import Link
+from leakloop.memory.site import Site
 from leakloop.watch import roots, source
 from leakloop.watch.diagnosis import Examination
 from leakloop.watch.finding import Finding
 from leakloop.watch.loops import Loop
 from leakloop.watch.series import MIN_SAMPLES
-from leakloop.watch.source import Site
 from leakloop.watch.tracing import Tracer, can_trace
 
 if TYPE_CHECKING:

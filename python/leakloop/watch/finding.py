@@ -6,7 +6,7 @@ import itertools
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from leakloop.watch.source import Site
+from leakloop.memory.site import Site
 
 
 class Kept(NamedTuple):

@@ -10,7 +10,8 @@ import types
 from collections.abc import Sequence
 from typing import Any, Callable
 
-from leakloop.watch.source import Site, is_user_file
+from leakloop.memory.site import Site
+from leakloop.watch.source import is_user_file
 
 LISTENER = "__leakloop__"
 """The builtin that hears `enter`, `tick` and `leave`, each with the loop's index in `sites`."""

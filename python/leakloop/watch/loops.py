@@ -7,9 +7,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from leakloop.memory.site import Site
 from leakloop.watch.finding import Finding
 from leakloop.watch.series import MIN_SAMPLES, Trend, judge
-from leakloop.watch.source import Site
 
 
 class Work(enum.IntEnum):

@@ -5,11 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from leakloop.memory.site import Site
 from leakloop.watch import source
 from leakloop.watch.finding import Finding
 from leakloop.watch.loops import Loop
 from leakloop.watch.series import MIN_SAMPLES
-from leakloop.watch.source import Site
 
 if TYPE_CHECKING:
     from leakloop.watch.session import Session

@@ -6,9 +6,9 @@ import json
 import os
 from typing import Any
 
+from leakloop.memory.site import Site
 from leakloop.watch.finding import Finding
 from leakloop.watch.outcome import Outcome
-from leakloop.watch.source import Site
 
 EXIT_CODES = {"steady": 0, "grows": 1, "error": 3, "undecided": 4}
 PLOT_COLUMNS = 40

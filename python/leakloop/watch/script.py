@@ -13,10 +13,10 @@ import types
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, Callable
 
+from leakloop.memory.site import Site
 from leakloop.watch import instrument, source
 from leakloop.watch.loops import Loop, Work
 from leakloop.watch.outcome import Outcome, conclude
-from leakloop.watch.source import Site
 
 if TYPE_CHECKING:
     from leakloop.watch.session import Session

@@ -15,10 +15,10 @@ import torch
 
 from leakloop.memory.census import Birth, Census
 from leakloop.memory.counters import counter
+from leakloop.memory.site import Site
 from leakloop.watch import beats, instrument, roots, source
 from leakloop.watch.examining import Examiner
 from leakloop.watch.loops import Loop, Sample, Work, choose
-from leakloop.watch.source import Site
 
 TORCH = os.path.dirname(torch.__file__) + os.sep
 MIN_SAMPLES_TO_THIN = 64

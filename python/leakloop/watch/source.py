@@ -8,7 +8,9 @@ import linecache
 import os
 import sysconfig
 from collections.abc import Iterator
-from typing import NamedTuple, Union
+from typing import Union
+
+from leakloop.memory.site import Site
 
 AnyLoop = Union[ast.For, ast.While]
 PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__))) + os.sep
@@ -25,14 +27,6 @@ STORING_METHODS = {
     "copy_",
 }
 SHRINKING_METHODS = {"pop", "popleft", "popitem", "clear"}
-
-
-class Site(NamedTuple):
-    file: str
-    line: int
-
-    def text(self) -> str:
-        return linecache.getline(self.file, self.line).rstrip()
 
 
 @functools.cache

@@ -12,10 +12,11 @@ import torch
 
 from leakloop.memory.census import Birth, Census, grad_of, history_of
 from leakloop.memory.links import follow, is_tensor
+from leakloop.memory.site import Site
 from leakloop.watch import roots
 from leakloop.watch.advice import CACHE
 from leakloop.watch.finding import Finding
-from leakloop.watch.source import Site, is_user_file
+from leakloop.watch.source import is_user_file
 
 MAX_LINES = 20_000
 MAX_TENSORS_FOR_EACH_LINE = 2000
