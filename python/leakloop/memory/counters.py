@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 import functools
 import sys
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 import torch.autograd.profiler_legacy
@@ -44,6 +44,19 @@ class Counter:
         return None
 
 
+def _allocate_storages_with(allocator: int) -> None:
+    """A storage that Python makes, as for `deepcopy` and `pickle`, ignores the installed allocator unless given it."""
+    make = torch.UntypedStorage.__new__
+
+    def make_counted(kind: Any, *arguments: Any, **options: Any) -> Any:
+        if "allocator" not in options and str(options.get("device")).startswith(("None", "cpu")):
+            options.pop("device", None)
+            options["allocator"] = allocator
+        return make(kind, *arguments, **options)
+
+    torch.UntypedStorage.__new__ = staticmethod(make_counted)
+
+
 class AllocatorCounter(Counter):
     name = "allocator"
 
@@ -53,7 +66,8 @@ class AllocatorCounter(Counter):
         self._library.leakloop_surviving.argtypes = [ctypes.c_int64, ctypes.c_int64]
         self._library.leakloop_surviving.restype = ctypes.c_int64
         self._figures = (ctypes.c_int64 * 4)()
-        self._library.leakloop_install()
+        self._library.leakloop_install.restype = ctypes.c_void_p
+        _allocate_storages_with(self._library.leakloop_install())
 
     def start(self) -> None:
         self._library.leakloop_forget()

@@ -72,11 +72,12 @@ struct CountingAllocator final : c10::Allocator {
 
 extern "C" {
 
-void leakloop_install() {
+c10::Allocator* leakloop_install() {
   books();
   pthread_atfork([] { books().mutex.lock(); }, [] { books().mutex.unlock(); },
                  [] { books().mutex.unlock(); });
   c10::SetCPUAllocator(new CountingAllocator, UINT8_MAX);
+  return c10::GetCPUAllocator();
 }
 
 /// Gives the live bytes and blocks, the peak since the last reading, and the allocations so far.
