@@ -101,6 +101,11 @@ class Target(Command):
         )
         self.assertEqual((reports[-2]["error"]["line"], reports[-1]["live_bytes"]), (11, 3076))
 
+    def test_a_cycle_through_the_gradient_of_a_view_is_named(self):
+        leak = self.write("leak.py", loop("", "a = w.exp().view(2, 2)\na.grad = a.sin()"))
+        (report,) = self.check(leak, code=1)
+        self.assertEqual(report["signature"], "steady-state: a cycle through .grad and a saved tensor")
+
     def test_the_profiler_counts_the_same(self):
         environment = {"CXX": "no-such-compiler", "XDG_CACHE_HOME": str(self.folder)}
         reports = self.check(pattern("basic_sum_losses"), pattern("basic_train"), code=1, environment=environment)

@@ -84,6 +84,7 @@ class Scripts(Watching):
                 self.assertEqual(found["bytes_per_iteration"], int(row["bytes_per_iteration"]), found)
                 self.assertIn(row["nodes_per_iteration"], ["", str(found["nodes_per_iteration"])], found)
                 self.assertIn(str(found["line"] or ""), row["line"].split(","), found)
+                self.assertTrue("".join(found["chain"]).startswith(row["chain_start"]), found)
 
     def test_each_pattern_gets_the_verdict_of_check(self):
         for row in rows("patterns.tsv"):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import gc
 import sys
 import weakref
@@ -35,6 +36,17 @@ def grad_of(tensor: torch.Tensor) -> torch.Tensor | None:
     """Without PyTorch's warning about a tensor that is no leaf."""
     is_leaf = not tensor.requires_grad or (not tensor._is_view() and tensor.is_leaf)
     return tensor.grad if is_leaf or tensor.retains_grad else None
+
+
+def storage_of(tensor: torch.Tensor) -> tuple[int, int]:
+    """Its address and size. A wrapper has none of its own."""
+    with contextlib.suppress(RuntimeError, NotImplementedError):
+        if tensor.is_sparse:
+            address, size = storage_of(tensor._values())
+            return address, size + storage_of(tensor._indices())[1]
+        storage = tensor.untyped_storage() if hasattr(tensor, "untyped_storage") else tensor._storage().untyped()
+        return storage.data_ptr(), storage.nbytes()
+    return id(tensor), 0
 
 
 class Census:

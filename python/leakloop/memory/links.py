@@ -6,6 +6,7 @@ import collections
 import contextlib
 import functools
 import gc
+import sys
 import types
 import warnings
 from collections.abc import Iterator
@@ -71,7 +72,7 @@ def _attributes(thing: object) -> dict[str, Any]:
     return found if type(found) is dict else {}
 
 
-def _attribute_links(thing: object) -> Iterator[Link]:
+def attribute_links(thing: object) -> Iterator[Link]:
     for name, value in list(_attributes(thing).items()):
         # As a user would write it: `model.fc.weight`.
         if name in ("_modules", "_parameters", "_buffers") and isinstance(value, dict):
@@ -82,7 +83,7 @@ def _attribute_links(thing: object) -> Iterator[Link]:
 
 def _object_links(thing: Any) -> Iterator[Link]:
     kind = type(thing)
-    named = list(_attribute_links(thing))
+    named = list(attribute_links(thing))
     if issubclass(kind, dict):
         entries = enumerate(list(dict.items(thing)))
         named += [Link("item", key if type(key) in ATOMS else index, value) for index, (key, value) in entries]
@@ -91,6 +92,9 @@ def _object_links(thing: Any) -> Iterator[Link]:
             named += [Link("item", index, value) for index, value in enumerate(sequence.__iter__(thing))]
     if kind is types.FrameType:
         named += [Link("local", name, value) for name, value in _finished_locals(thing).items()]
+    if kind is getattr(sys.modules.get("numpy"), "ndarray", None):  # the collector does not look into arrays
+        named.append(Link("attribute", "base", thing.base))
+        named += [Link("item", index, value) for index, value in enumerate(thing.flat if thing.dtype == object else ())]
     for base in kind.__mro__[:-1]:
         for name, slot in vars(base).items() if "__slots__" in vars(base) else ():
             if type(slot) is types.MemberDescriptorType:
@@ -120,7 +124,7 @@ def _function_links(function: types.FunctionType) -> Iterator[Link]:
     defaults = zip(reversed(code.co_varnames[: code.co_argcount]), reversed(function.__defaults__ or ()))
     for name, value in [*defaults, *(function.__kwdefaults__ or {}).items()]:
         yield Link("default", name, value)
-    yield from _attribute_links(function)
+    yield from attribute_links(function)
 
 
 def _tensor_links(tensor: torch.Tensor) -> Iterator[Link]:
@@ -132,7 +136,7 @@ def _tensor_links(tensor: torch.Tensor) -> Iterator[Link]:
     yield Link("base", None, tensor._base)
     yield Link("hooks", None, tensor._backward_hooks)
     yield Link("hooks", "accumulate", getattr(tensor, "_post_accumulate_grad_hooks", None))
-    yield from _attribute_links(tensor)
+    yield from attribute_links(tensor)
 
 
 @functools.lru_cache(maxsize=1024)
@@ -159,7 +163,7 @@ def _node_links(node: Node) -> Iterator[Link]:
     for name in _saved_names(type(node)):  # type: ignore[arg-type]
         with contextlib.suppress(RuntimeError):  # freed by backward
             yield from _saved_links(node, name)
-    yield from _attribute_links(node)
+    yield from attribute_links(node)
     for kind, name in [("leaf", "variable"), ("update", "_wrapped_node")]:
         if hasattr(type(node), name):
             with contextlib.suppress(RuntimeError):

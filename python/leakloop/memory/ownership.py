@@ -4,8 +4,10 @@ Everything here refers to live objects, so it is used and dropped within one cal
 
 from __future__ import annotations
 
+import gc
+import sys
 import types
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
 from typing import Any, Callable
 
@@ -61,34 +63,64 @@ def is_data(link: Link) -> bool:
     return not issubclass(type(link.target), (types.ModuleType, type))
 
 
-def cycles_above(things: list[Any], suspects: list[Any]) -> Iterator[list[Link]]:
-    """Cycles that hold up `things`, each the shortest through one of its objects. `suspects` are all that nothing
-    else reaches. The last link of a cycle leads to the holder of its first."""
-    links = {id(each): list(links_of(each)) for each in suspects}
-    holders: dict[int, list[Any]] = {key: [] for key in links}
-    for holder in suspects:
-        links[id(holder)] = [link for link in links[id(holder)] if id(link.target) in holders]
-        for link in links[id(holder)]:
-            holders[id(link.target)].append(holder)
-    # What holds nothing is on no cycle, and neither is what holds only that.
-    remaining = {key: len(found) for key, found in links.items()}
-    ends = [key for key, count in remaining.items() if count == 0]
-    for end in ends:
-        for holder in holders[end]:
-            remaining[id(holder)] -= 1
-            if remaining[id(holder)] == 0:
-                ends.append(id(holder))
+def climb(ids: Iterable[int], objects: list[Any]) -> tuple[set[int], list[Any]]:
+    """The ids of all `objects` that lead to those, up to a module's variables; and the ones that none of them holds.
 
-    seen = set(map(id, things))
-    for thing in things:
-        above = [thing]
-        for candidate in above:
-            reach = Reach(lambda each: links[id(each)])
-            if remaining[id(candidate)]:
-                reach.spread(links[id(candidate)], lambda link: remaining[id(link.target)] > 0, goal=candidate)
-            if candidate in reach:
-                yield reach.path_to(candidate)
-                break
-            fresh = {id(holder): holder for holder in holders[id(candidate)] if id(holder) not in seen}
-            seen.update(fresh)
-            above += fresh.values()
+    Only what the collector sees is followed, which is quick enough for a whole heap."""
+    holders: dict[int, list[int]] = defaultdict(list)
+    for each in objects:
+        key = id(each)
+        for held in filter(gc.is_tracked, gc.get_referents(each)):
+            holders[id(held)].append(key)
+    modules = {id(vars(each)) for each in list(sys.modules.values()) if type(each) is types.ModuleType}
+    pending = list(ids)
+    above = set(pending)
+    for key in pending:
+        fresh = set(holders[key]) - above - modules
+        above |= fresh
+        pending += fresh
+    return above, [each for each in objects if id(each) in above and not holders[id(each)]]
+
+
+class Region(Reach):
+    """All that can be reached from some objects. It keeps the links, to say how those objects hold each other."""
+
+    def __init__(self, starts: Iterable[Any], admits: Callable[[Link], bool]) -> None:
+        super().__init__(lambda thing: links.setdefault(id(thing), list(links_of(thing))))
+        links: dict[int, list[Link]] = {}
+        self.spread((Link("member", None, each) for each in starts), admits)
+        self._within = {key: [link for link in found if link.target in self] for key, found in links.items()}
+        self._holders: dict[int, list[Any]] = {key: [] for key in links}
+        for holder in self.objects():
+            for link in self._within[id(holder)]:
+                self._holders[id(link.target)].append(holder)
+
+    def cycles_above(self, things: list[Any]) -> Iterator[list[Link]]:
+        """Cycles that hold up `things`, each the shortest through one of its objects.
+
+        The last link of a cycle leads to the holder of its first."""
+        candidates = self._leading_to_cycles()
+        seen = set(map(id, things))
+        for thing in things:
+            above = [thing]
+            for start in above:
+                reach = Reach(lambda each: self._within[id(each)])
+                if id(start) in candidates:
+                    reach.spread(self._within[id(start)], lambda link: id(link.target) in candidates, goal=start)
+                if start in reach:
+                    yield reach.path_to(start)
+                    break
+                fresh = {id(holder): holder for holder in self._holders[id(start)] if id(holder) not in seen}
+                seen.update(fresh)
+                above += fresh.values()
+
+    def _leading_to_cycles(self) -> set[int]:
+        """What holds nothing is on no cycle, and neither is what holds only that."""
+        remaining = {key: len(found) for key, found in self._within.items()}
+        ends = [key for key, count in remaining.items() if count == 0]
+        for end in ends:
+            for holder in self._holders[end]:
+                remaining[id(holder)] -= 1
+                if remaining[id(holder)] == 0:
+                    ends.append(id(holder))
+        return remaining.keys() - ends

@@ -53,7 +53,9 @@ def word_path(path: list[Link], time_of: Callable[[object], int | None] = lambda
             suffix = f".{key or 'grad'}" if kind != "item" else f"[{key!r}]"
             if kind == "attribute" and str(key).isdigit():
                 suffix = f"[{key}]"
-            words[-1:] = ["".join(words[-1:]) + suffix]
+            last = "".join(words[-1:])
+            if not last.endswith(2 * suffix):  # a linked list
+                words[-1:] = [last + suffix]
         elif (word := _station(link)) in places:
             index, time = places[word]
             if time_of(link.target) != time and not words[index].endswith(REPEATS):
@@ -67,6 +69,8 @@ def word_path(path: list[Link], time_of: Callable[[object], int | None] = lambda
 def word_cycle(cycle: list[Link]) -> list[str]:
     start = cycle[-1].target
     name = tensor_type(start) if is_tensor(start) else node_name(start) if is_node(start) else type(start).__name__
+    if type(start) is types.FunctionType:
+        name += " " + start.__name__
     return [
         *word_path([Link("variable", name, start), *(cycle[:-1] if is_node(start) else cycle)]),
         f"back to {name}",

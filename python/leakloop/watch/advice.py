@@ -24,7 +24,7 @@ def has_room(container: Any) -> bool:
         return bool(0 < len(container.queue) < container.maxsize)
     if kind is CACHE:
         return bool(container.cache_info().currsize < (container.cache_info().maxsize or 0))
-    return kind is list and len(container) > 0 and container[-1] is None
+    return kind is list and len(container) > 1 and container[-1] is container[-2] is None
 
 
 def _has_exception(path: list[Link]) -> bool:
@@ -62,6 +62,12 @@ def for_path(path: list[Link], place: str, kept: list[Kept]) -> tuple[str, str]:
             f"`.clone()` the view before it goes into `{place}`",
         )
     return "one more tensor each time", f"bound or clear `{place}`; if it is meant to grow, allow it"
+
+
+def for_enlarged(path: list[Link]) -> tuple[str, str]:
+    if path[-1].kind == "grad":
+        return "a sparse gradient that is never cleared", "give its parameter to the optimizer, or freeze it"
+    return "a tensor that becomes ever larger", "keep only its newest part; if it is meant to grow, allow it"
 
 
 def for_cycle(cycle: list[Link]) -> tuple[str, str]:

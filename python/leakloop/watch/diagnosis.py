@@ -6,18 +6,18 @@ many different iterations is the holder."""
 from __future__ import annotations
 
 import ast
-import contextlib
 import gc
 import itertools
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any, Callable
 
 import torch
 
-from leakloop.memory.census import Birth, Census, is_node
+from leakloop.memory.census import Birth, Census, is_node, storage_of
 from leakloop.memory.links import Link, is_tensor, links_of
-from leakloop.memory.ownership import Reach, cycles_above, is_data
+from leakloop.memory.ownership import Reach, Region, climb, is_data
 from leakloop.memory.site import Site
 from leakloop.memory.wording import node_name, tensor_type, word_cycle, word_path
 from leakloop.watch import advice, roots, source
@@ -27,22 +27,16 @@ MAX_ROUTE = 8
 MAX_CYCLES = 20
 
 
-def storage_of(tensor: torch.Tensor) -> tuple[int, int]:
-    """Its address and size. Sparse tensors and wrappers have none of their own."""
-    with contextlib.suppress(RuntimeError, NotImplementedError):
-        storage = tensor.untyped_storage() if hasattr(tensor, "untyped_storage") else tensor._storage().untyped()
-        return storage.data_ptr(), storage.nbytes()
-    return id(tensor), 0
-
-
 def places_in(reach: Reach) -> dict[int, tuple[Any, ...]]:
-    """For each object, its path up to the first container or graph: the same for all that lies behind that."""
+    """For each object, its path up to the first container or graph: the same for all that lies behind that.
+
+    Names that differ only in a number are one place."""
     places: dict[int, tuple[Any, ...]] = {}
     for holder, link in reach.arrivals():
         place = () if holder is None else places[holder]
         if place[-1:] != (...,) and len(place) < MAX_ROUTE:
             is_many = is_node(link.target) or link.kind in ("item", "member")
-            place = (*place, ... if is_many else link.key or link.kind)
+            place = (*place, ... if is_many else re.sub(r"\d+", "#", str(link.key or link.kind)))
         places[id(link.target)] = place
     return places
 
@@ -110,16 +104,27 @@ class Examination:
         return finding
 
     def find_elsewhere(self, survivors: list[int]) -> Finding:
-        """In a cycle through C++, which no collector frees; or in a library's variables."""
+        """In a cycle through C++, which no collector frees; in a library's variables; or in what has no name."""
+        objects = roots.all_objects()  # first, so that the lists below are not among them
         wanted = set(survivors)
-        tensors = [each for each in self._census.tensors() if id(each) in wanted]
+        loose = [each for each in self._census.tensors() if each not in self._held]
+        tensors = [each for each in loose if id(each) in wanted]
         if finding := self._blame_cycle(tensors, tensors, through_graph=True):
             return finding
-        everything = Reach()
-        everything.spread(roots.library_variables(), lambda link: link.target not in self._held)
-        if finding := self._blame(everything):
+        above, tops = climb(map(id, loose), objects)
+
+        def admits(link: Link) -> bool:
+            return link.target not in self._held and (is_data(link) or id(link.target) in above)
+
+        reach = Reach()
+        reach.spread((link for link in roots.library_variables() if id(link.target) in above), admits)
+        if finding := self._blame(reach):
             return finding
-        loose = [each for each in self._census.tensors() if each not in self._held and each not in everything]
+        tops = [top for top in tops if id(top) not in wanted]
+        reach.spread((Link("variable", f"(unnamed {type(top).__name__})", top) for top in tops), admits)
+        if finding := self._blame(reach):
+            finding.holder = None
+            return finding
         finding = self._blame_cycle(tensors, loose)
         if finding is None:
             finding = Finding(cause="tensors that only C++ holds, as for a hook on a graph that is still alive")
@@ -127,21 +132,25 @@ class Examination:
         return finding
 
     def find_enlarged(self, earlier: Finding | None, rise: float, iteration: int) -> Finding:
-        """Where nothing survives, one tensor may be replaced by ever larger ones. `rise` is in bytes an iteration."""
+        """Where nothing survives, a tensor may become ever larger. `rise` is in bytes an iteration."""
         places = places_in(self._held)
-        newest: dict[Any, torch.Tensor] = {}
+        tensors: dict[Any, list[torch.Tensor]] = defaultdict(list)
         for thing in filter(is_tensor, self._held.objects()[: self._carried]):
-            birth = self._birth_of(thing)
-            if birth is not None and birth.time >= self._window.stop and "grad" not in places[id(thing)]:
-                newest[places[id(thing)]] = thing
-        sizes = {place: storage_of(tensor)[1] for place, tensor in newest.items()}
-        before = earlier.sizes if earlier is not None else {}
-        elapsed = iteration - (earlier.iteration if earlier is not None and before else 0)
-        place = max(sizes, key=lambda each: sizes[each] - before.get(each, 0), default=None)
-        if place is None or sizes[place] - before.get(place, 0) < max(rise * elapsed / 100, 1):
+            tensors[places[id(thing)]].append(thing)
+        sizes = {place: sum(dict(map(storage_of, found)).values()) for place, found in tensors.items()}
+        if earlier is not None and earlier.sizes:
+            gains = {place: size - earlier.sizes.get(place, 0) for place, size in sizes.items()}
+            iteration -= earlier.iteration
+        else:  # with nothing to compare, only a new tensor is a suspect; and every gradient is new
+            newest = {place: max(self._time_of(each) or 0 for each in found) for place, found in tensors.items()}
+            gains = {key: size for key, size in sizes.items() if newest[key] >= self._window.stop and "grad" not in key}
+        place = max(gains, key=gains.__getitem__, default=None)
+        if place is None or gains[place] < max(rise * iteration / 100, 1):
             return Finding("temporaries", sizes=sizes)
-        finding = self._from_path(self._held.path_to(newest[place]), [newest[place]])
-        finding.cause = "a tensor that is replaced by a larger one"
+        largest = max(tensors[place], key=lambda each: storage_of(each)[1])
+        path = self._held.path_to(largest)
+        finding = self._from_path(path, [largest])
+        finding.cause, finding.fix = advice.for_enlarged(path)
         finding.sizes = sizes
         return finding
 
@@ -194,14 +203,10 @@ class Examination:
         return finding
 
     def _blame_cycle(self, survivors: list[Any], starts: list[Any], through_graph: bool = False) -> Finding | None:
-        loose = Reach()
-        loose.spread(
-            (Link("member", None, each) for each in starts),
-            lambda link: link.target not in self._held and is_data(link),
-        )
+        loose = Region(starts, lambda link: link.target not in self._held and is_data(link))
         # Those with a known line first, and then the largest.
         survivors = sorted(survivors, key=lambda each: (self._site_of(each) is None, -storage_of(each)[1]))
-        cycles = list(cycles_above(survivors[:MAX_CYCLES], loose.objects()))
+        cycles = list(loose.cycles_above(survivors[:MAX_CYCLES]))
         cycles = [cycle for cycle in cycles if not through_graph or any(is_node(link.target) for link in cycle)]
         if not cycles:
             return None
@@ -213,10 +218,12 @@ class Examination:
         return finding
 
     def _closing_line(self, cycle: list[Link]) -> Site | None:
-        """The last to store one of the cycle's named links; or else the last to make one of its objects."""
+        """The last to store one of the cycle's named links or hooks; or else the last to make one of its objects."""
         files = {site.file for site in self._order}
         names = [(key, ast.Attribute if kind == "attribute" else ast.Name) for kind, key, _ in cycle if kind != "item"]
         stores = [site for name, form in names if name for file in files for site in source.stores_to(name, file, form)]
+        if any(link.kind == "hooks" for link in cycle):
+            stores += [site for file in files for site in source.hook_registrations(file)]
         stores = [site for site in stores if site in self._order]
         if stores:
             return max(stores, key=lambda site: self._order[site])

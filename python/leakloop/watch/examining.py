@@ -103,7 +103,8 @@ class Examiner:
     def _diagnose(self, loop: Loop) -> tuple[Finding | None, bool]:
         """Also says whether garbage was looked at, which a collection must then free."""
         session = self._session
-        samples = loop.samples[len(loop.samples) // 8 :]
+        samples = loop.samples[min((loop.trend(figure).start for figure in loop.rising()), default=0) :]
+        samples = samples[len(samples) // 8 :]
         if loop.finding is not None and loop.finding.kind == "collectable":
             samples = [sample for sample in samples if sample.time >= session.collected_at - 1]
         # The newest may just not have been replaced yet.

@@ -34,7 +34,7 @@ class Finding:
     rate: float | None = None
     """Bytes an iteration that outlived theirs, if the counter can tell."""
     sizes: dict[Any, int] = field(default_factory=dict)
-    """Of the newest tensors that are carried over, by where they are held."""
+    """Of the tensors that are carried over, by where they are held."""
     iteration: int = 0
 
     def names(self) -> list[str]:

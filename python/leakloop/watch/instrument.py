@@ -40,7 +40,7 @@ class _Ticking(ast.NodeTransformer):
 
     def _visit_loop(self, node: ast.For | ast.While | ast.AsyncFor) -> ast.AST:
         # A loop that yields is suspended while others run, so it would not nest with them.
-        suspends = any(isinstance(each, (ast.Yield, ast.YieldFrom, ast.Await, ast.AsyncFor)) for each in ast.walk(node))
+        suspends = any(isinstance(each, (ast.Yield, ast.YieldFrom)) for each in ast.walk(node))
         index = -1 if suspends else len(sites)
         if not suspends:
             sites.append(Site(self._file, node.lineno))

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from leakloop.memory.site import Site
-from leakloop.watch import source
+from leakloop.memory.wording import REPEATS
+from leakloop.watch import instrument, source
 from leakloop.watch.finding import Finding
 from leakloop.watch.loops import Loop
 from leakloop.watch.series import MIN_SAMPLES
@@ -33,12 +34,14 @@ class Outcome:
 
 def _keeper_from_text(finding: Finding, loop: Loop) -> Site | None:
     """For when no trace saw it: a line that stores to one of the names on the way, best in the loop itself."""
-    files = dict.fromkeys(site.file for site in (finding.made, loop.site) if site and source.is_user_file(site.file))
+    sites = [loop.site, finding.made, *instrument.sites]
+    files = dict.fromkeys(site.file for site in sites if site and source.is_user_file(site.file))
     body = source.loop_around(loop.site)
     inside = range(body.lineno, (body.end_lineno or 0) + 1) if body else range(0)
     for name in reversed(finding.names()):
-        if stores := [site for file in files for site in source.stores_to(name, file)]:
-            return max(stores, key=lambda site: (site.file == loop.site.file and site.line in inside, site.line))
+        for file in files:
+            if stores := source.stores_to(name, file):
+                return max(stores, key=lambda site: (file == loop.site.file and site.line in inside, site.line))
     return None
 
 
@@ -59,7 +62,10 @@ def _grows(result: Outcome, loop: Loop, finding: Finding) -> None:
     result.nodes_per_iteration = loop.trend("nodes").rate
     result.period = max(loop.trend(figure).period for figure in loop.rising())
     finding.keeper = finding.keeper or _keeper_from_text(finding, loop) or finding.made
-    if finding.kind == "unbounded" and finding.keeper and ("item" in dict(finding.route)):
+    # A bound on the entries is none on the graph, if each entry is computed from the one before.
+    is_chained = any(station.endswith(REPEATS) for station in finding.chain)
+    is_container = "item" in dict(finding.route) or bool(finding.sizes)
+    if finding.kind == "unbounded" and finding.keeper and is_container and not is_chained:
         if any(source.is_bounded_by_hand(name, finding.keeper) for name in finding.names()):
             finding.kind = "filling"
 

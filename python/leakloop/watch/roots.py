@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import inspect
 import sys
 import types
@@ -58,6 +59,14 @@ def user_variables(in_modules: bool = True) -> list[Link]:
         if is_user_file(_file_of(module)):
             namespaces[id(vars(module))] = vars(module)
     return [link for namespace in namespaces.values() for link in _variables(namespace)] + found
+
+
+def all_objects() -> list[Any]:
+    """Some only the interpreter holds, such as the iterator of a `for` and the list of a comprehension."""
+    gc.unfreeze()
+    found = gc.get_objects()
+    gc.freeze()
+    return found
 
 
 def library_variables() -> list[Link]:

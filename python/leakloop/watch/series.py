@@ -17,6 +17,8 @@ class Trend(NamedTuple):
     exact: bool = True
     shape: str = "flat"
     """Of one that does not grow: flat, sawtooth, step, filled or noisy."""
+    start: int = 0
+    """The last sample before it grew, if it was level until then."""
 
 
 def _repeating_span(values: Sequence[int], period: int) -> int:
@@ -47,6 +49,17 @@ def _has_levelled_off(values: Sequence[int]) -> bool:
 
 
 def judge(values: Sequence[int]) -> Trend:
+    whole = _judge_whole(values)
+    start = next((index for index in range(2, len(values) - 1) if values[index + 1] != values[2]), 0)
+    # Level for longer than a period that could show afterwards, so it is no step of a stair.
+    if whole.rate > 0 and start > 2 * MIN_RISES and len(values) - start >= MIN_SAMPLES:
+        late = _judge_whole(values[start:])
+        if late.rate > 0 and late.exact and 2 * late.period < start:
+            return late._replace(start=start)
+    return whole
+
+
+def _judge_whole(values: Sequence[int]) -> Trend:
     """The period that explains most of the series wins, so that one tooth of a saw is not taken for a slope."""
     count = len(values)
     span, period = 0, 1

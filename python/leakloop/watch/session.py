@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import contextvars
 import gc
 import os
 import sys
@@ -48,7 +49,8 @@ class Session:
         self._only = only
         self._on_iteration = on_iteration
         self._counter = counter()
-        self._threads = threading.local()
+        # Each thread and each asyncio task has its own.
+        self._active: contextvars.ContextVar[tuple[Loop, ...]] = contextvars.ContextVar("loops", default=())
         self._lock = threading.RLock()
         self._library_loops: dict[Any, Loop | None] = {}
         self._most_work = Work.TENSORS
@@ -84,49 +86,48 @@ class Session:
             return
         with self._lock:
             self._read()
-            active = self._active()
+            active = self._active.get()
             loop = self.loops.get(site)
             if loop is None:
                 loop = self.loops[site] = Loop(site, active[-1] if active else None)
             loop.runs += 1
-            active.append(loop)
+            self._active.set((*active, loop))
 
     def tick(self, site: Site) -> None:
         loop = self.loops.get(site)
-        if loop is None or loop not in self._active():
+        if loop is None or loop not in self._active.get():
             self.enter(site)  # it began before PyTorch was imported
         elif os.getpid() == self._process:
             self._tick(loop)
 
     def leave(self, site: Site) -> None:
-        active = self._active()
+        active = self._active.get()
         if not active or active[-1].site != site or os.getpid() != self._process:
             return
         with self._lock:
             self._read()
-            loop = active.pop()
+            loop = active[-1]
+            self._active.set(active[:-1])
             loop.unwound_by = id(sys.exc_info()[1]) if sys.exc_info()[1] is not None else None
             self.examiner.on_leave(loop)
 
     def collect(self) -> None:
-        """What this frees still counts in the samples, as if it had not run."""
-        before = self._figures()
+        """What this frees still counts in the samples, as if it had not run, until the script itself collects."""
+        before, earlier = self._figures(), self._collected
         gc.collect()
         after = self._figures()
-        bytes_freed, nodes_freed, blocks_freed = (a - b + c for a, b, c in zip(before, after, self._collected))
+        bytes_freed, nodes_freed, blocks_freed = (a - b + c for a, b, c in zip(before, after, earlier))
         self._collected = (bytes_freed, nodes_freed, blocks_freed)
         self._last_collection = time.perf_counter()
         if before != after:
             self.collected_at = self.time
-
-    def _active(self) -> list[Loop]:
-        return vars(self._threads).setdefault("loops", [])  # type: ignore[no-any-return]
 
     def _around_collection(self, phase: str, _: object) -> None:
         if phase == "start":
             self.census.find_tensors(Birth(self.time))
             gc.unfreeze()
         else:
+            self._collected = (0, 0, 0)
             gc.freeze()
 
     def _find_tensors(self) -> None:
@@ -137,7 +138,7 @@ class Session:
         """Gives the live bytes and blocks, and credits the loops that are running with the rest."""
         reading = self._counter.read()
         self.peak = max(self.peak, reading.peak)
-        for loop in self._active() + ([also] if also is not None else []):
+        for loop in self._active.get() + ((also,) if also is not None else ()):
             loop.allocations += reading.allocations - self._allocations
             loop.peak = max(loop.peak, reading.peak)
         self._allocations = reading.allocations
@@ -180,7 +181,7 @@ class Session:
         if os.getpid() != self._process or self._only is not None:
             return
         loop = self._library_loop(work)
-        active = self._active()
+        active = self._active.get()
         for outer in active:
             outer.nested_work = max(outer.nested_work, work)
         if loop is not None:
@@ -201,7 +202,7 @@ class Session:
             sites = [Site(frame.f_code.co_filename, frame.f_lineno) for frame in frames]
             around = (Site(site.file, loop.lineno) for site in sites if (loop := source.loop_around(site)))
             site = next(around, sites[0] if sites else None)
-            active = self._active()
+            active = self._active.get()
             is_model_code = any(frame.f_code.co_name == "forward" for frame in frames)
             if work != Work.STEP and site is not None and site not in instrument.sites and not is_model_code:
                 self._library_loops[key] = self.loops[key] = Loop(site, active[-1] if active else None)

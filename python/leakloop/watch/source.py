@@ -6,6 +6,7 @@ import ast
 import functools
 import linecache
 import os
+import re
 import sysconfig
 from collections.abc import Iterator
 from typing import Union
@@ -58,6 +59,8 @@ def _in_order(node: ast.AST) -> Iterator[tuple[str, bool]]:
     """Each name as it is evaluated, and whether it is only written."""
     if isinstance(node, ast.Name):
         yield node.id, isinstance(node.ctx, ast.Store)
+    elif isinstance(node, ast.FunctionDef):
+        yield node.name, True
     elif isinstance(node, ast.AugAssign) and isinstance(node.target, ast.Name):
         yield node.target.id, False
     children = list(ast.iter_child_nodes(node))
@@ -104,25 +107,46 @@ def stores_to(name: str, file: str, form: type[ast.AST] = ast.AST) -> list[Site]
                 lines.add(node.lineno)
         elif isinstance(node, ast.Call) and _method_called_on(node, name) in STORING_METHODS:
             lines.add(node.lineno)
+        elif isinstance(node, ast.FunctionDef) and node.name == name and form is ast.Name:
+            lines.add(node.lineno)
     return [Site(file, line) for line in sorted(lines)]
 
 
+def hook_registrations(file: str) -> list[Site]:
+    calls = (node for node in _nodes_of(file) if isinstance(node, ast.Call))
+    return [Site(file, call.lineno) for call in calls if re.fullmatch("register_.*hook", _name_of(call.func) or "")]
+
+
+def _is_length_checked(node: ast.AST, name: str, keeper: Site) -> bool:
+    """Whether this test of `len(name)` guards the line that adds to it, or one that takes from it."""
+
+    def measures(part: ast.AST) -> bool:
+        return isinstance(part, ast.Call) and _name_of(part.func) == "len" and name in map(_name_of, part.args)
+
+    def shrinks(part: ast.AST) -> bool:
+        targets = part.targets if isinstance(part, (ast.Delete, ast.Assign)) else []
+        return name in map(_name_of, targets) or _method_called_on(part, name) in SHRINKING_METHODS
+
+    if not isinstance(node, (ast.If, ast.While)) or not isinstance(node.test, ast.Compare):
+        return False
+    guards = node.lineno <= keeper.line <= (node.end_lineno or 0) and isinstance(node.test.ops[0], ast.Lt)
+    return any(map(measures, ast.walk(node.test))) and (guards or any(map(shrinks, ast.walk(node))))
+
+
+def _is_window(node: ast.AST, name: str) -> bool:
+    """As in `name = name[-n:]`, `del name[:-n]` and `name[i % n] = value`."""
+    if not isinstance(node, (ast.Delete, ast.Assign)) or _name_of(node.targets[0]) != name:
+        return False
+    index = getattr(node.targets[0], "slice", None)
+    if isinstance(node, ast.Delete):
+        bound = getattr(index, "upper", None)
+    else:
+        bound = index or getattr(getattr(node.value, "slice", None), "lower", None)
+    return isinstance(getattr(bound, "op", None), ast.Mod if bound is index else ast.USub)
+
+
 def is_bounded_by_hand(name: str, keeper: Site) -> bool:
-    """Whether a test of `len(name)` guards the line that adds to it, or one that takes from it."""
-
-    def measures(node: ast.AST) -> bool:
-        return isinstance(node, ast.Call) and _name_of(node.func) == "len" and name in map(_name_of, node.args)
-
-    def shrinks(node: ast.AST) -> bool:
-        targets = node.targets if isinstance(node, (ast.Delete, ast.Assign)) else []
-        return name in map(_name_of, targets) or _method_called_on(node, name) in SHRINKING_METHODS
-
-    for node in _nodes_of(keeper.file):
-        if isinstance(node, (ast.If, ast.While)) and isinstance(node.test, ast.Compare):
-            guards = node.lineno <= keeper.line <= (node.end_lineno or 0) and isinstance(node.test.ops[0], ast.Lt)
-            if any(map(measures, ast.walk(node.test))) and (guards or any(map(shrinks, ast.walk(node)))):
-                return True
-    return False
+    return any(_is_length_checked(node, name, keeper) or _is_window(node, name) for node in _nodes_of(keeper.file))
 
 
 def may_train_elsewhere(script: str, loop: Site) -> bool:

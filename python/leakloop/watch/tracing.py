@@ -6,12 +6,12 @@ import collections
 import gc
 import sys
 import types
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
-from leakloop.memory.census import Birth, Census, grad_of, history_of
-from leakloop.memory.links import follow, is_tensor
+from leakloop.memory.census import Birth, Census, Node, grad_of, history_of, storage_of
+from leakloop.memory.links import attribute_links, follow, is_tensor
 from leakloop.memory.site import Site
 from leakloop.watch import roots
 from leakloop.watch.advice import CACHE
@@ -28,6 +28,16 @@ def can_trace() -> bool:
     return sys.gettrace() is None and not compiled
 
 
+class State(NamedTuple):
+    """Of the objects along a route."""
+
+    identities: list[int]
+    size: int
+    """The entries of containers, the attributes of objects and the bytes of tensors."""
+    nodes: int
+    """Behind the tensors, of those that were made during the trace."""
+
+
 class Tracer:
     def __init__(self, census: Census, time: int, finding: Finding, extra: dict[str, object], ticks: int) -> None:
         self.time = time
@@ -40,6 +50,8 @@ class Tracer:
         self._route = finding.route if finding.holder else ()
         self._lines = 0
         self._site: Site | None = None
+        self._keepers_nodes = 0
+        self._started = time
         self._state = self._probe()
 
     def start(self) -> None:
@@ -81,39 +93,55 @@ class Tracer:
         fresh = self._census.find_tensors(now)
         gc.freeze()
         self._census.count_nodes(now, None if len(self._census) <= MAX_TENSORS_FOR_EACH_LINE else fresh)
-        if self.keeper is None and self._route:
+        if self._route and (self.keeper is None or self._keepers_nodes > 0):
             before, self._state = self._state, self._probe()
-            # A variable of a function that is not running has no state.
-            if before and self._state and (before[:-1] != self._state[:-1] or before[-1] < self._state[-1]):
-                self.keeper = self._site
+            if before and self._state:  # a variable of a function that is not running has no state
+                self._judge_line(before, self._state)
 
-    def _probe(self) -> list[int]:
-        """Numbers that change when something is added along the route: identities, and last a total length."""
+    def _judge_line(self, before: State, after: State) -> None:
+        """The first line that adds along the route keeps the memory, unless a later one ties more graph to it."""
+        nodes = after.nodes - before.nodes
+        has_added = before.identities != after.identities or before.size < after.size
+        if has_added and (self.keeper is None or nodes > self._keepers_nodes):
+            self.keeper, self._keepers_nodes = self._site, nodes
+
+    def _probe(self) -> State | None:
         if not self._route:
-            return []
+            return None
         name = self._route[0][1]
         variables = roots.user_variables(in_modules=False)
         thing: Any = self._extra.get(name, next((link.target for link in variables if link.key == name), None))
         if thing is None:
-            return []
-        state, length = [], 0
+            return None
+        identities, size, histories = [], 0, []
         for step in [*self._route[1:], None]:
             if thing is None:
                 break
             if issubclass(type(thing), (list, dict, set, collections.deque)):
-                length += len(thing)
+                size += len(thing)
                 if type(thing) is list and len(thing) < MAX_TENSORS_FOR_EACH_LINE:  # filled in, rather than appended to
-                    length += sum(entry is not None for entry in thing)
+                    size += sum(entry is not None for entry in thing)
             elif type(thing) is CACHE:
-                length += thing.cache_info().currsize
+                size += thing.cache_info().currsize
             elif is_tensor(thing):
                 with torch._C.DisableTorchFunction():
-                    birth = self._census.birth_of(history_of(thing))
                     grad = grad_of(thing)
-                    of_grad = self._census.birth_of(history_of(grad)) if grad is not None else None
-                state += [hash(self._census.birth_of(thing)), hash(birth), hash(of_grad)]
+                    histories = [history_of(thing), None if grad is None else history_of(grad)]
+                    size += storage_of(thing)[1]
+                identities += [hash(self._census.birth_of(each)) for each in [thing, *histories]]
             else:
-                state.append(id(thing))
+                identities.append(id(thing))
+                size += sum(1 for _ in attribute_links(thing))
             if step is not None:
                 thing = follow(thing, *step)
-        return [*state, length]
+        return State(identities, size, self._count_traced(histories))
+
+    def _count_traced(self, pending: list[Node]) -> int:
+        found = {}
+        while pending:
+            node = pending.pop()
+            birth = self._census.birth_of(node)
+            if birth and birth.site and birth.time >= self._started and id(node) not in found:
+                found[id(node)] = node
+                pending += [edge[0] for edge in node.next_functions]
+        return len(found)

@@ -8,7 +8,7 @@ import torch
 
 from leakloop.memory.census import Census, is_node
 from leakloop.memory.links import Link, is_tensor
-from leakloop.memory.ownership import Reach, cycles_above, is_data
+from leakloop.memory.ownership import Reach, Region, is_data
 from leakloop.memory.wording import word_cycle, word_path
 
 ROLES = {
@@ -41,12 +41,10 @@ def explain(variables: dict[str, Any], census: Census, born: range) -> dict[str,
     with torch._C.DisableTorchFunction():
         held = Reach()
         held.spread((Link("variable", name, value) for name, value in variables.items() if name[:2] != "__"), is_data)
-        loose = Reach()
-        starts = (Link("member", None, tensor) for tensor in census.tensors())
-        loose.spread(starts, lambda link: link.target not in held and is_data(link))
+        loose = Region(census.tensors(), lambda link: link.target not in held and is_data(link))
         suspects = loose.objects()
         # The shortest wording, so that the choice survives shrinking.
-        cycles = cycles_above([each for each in suspects if is_tensor(each) and is_survivor(each)], suspects)
+        cycles = loose.cycles_above([each for each in suspects if is_tensor(each) and is_survivor(each)])
         if cycle := min(cycles, key=lambda each: (len(roles_on(each)), roles_on(each)), default=None):
             return {"cause": f"a cycle through {roles_on(cycle)}", "holder": None, "chain": word_cycle(cycle)}
         # Tensors alone may be the loop's own aliases, which take no memory.

@@ -1,0 +1,19 @@
+"""One more attribute in each step."""
+
+import torch
+from torch import nn
+
+model = nn.Sequential(nn.Linear(8, 16), nn.Tanh(), nn.Linear(16, 1))
+opt = torch.optim.SGD(model.parameters(), 0.01)
+
+
+def update(loss):
+    opt.zero_grad()
+    loss.backward()
+    opt.step()
+
+
+for i in range(25):
+    x = torch.randn(4, 8)
+    update(model(x).sum())
+    model.register_buffer(f"task_{i}", x.mean(0))
