@@ -19,7 +19,7 @@ from leakloop.memory.census import Birth, Census, is_node, storage_of
 from leakloop.memory.links import Link, is_tensor, links_of
 from leakloop.memory.ownership import Reach, Region, climb, is_data
 from leakloop.memory.site import Site
-from leakloop.memory.wording import node_name, tensor_type, word_cycle, word_path
+from leakloop.memory.wording import REPEATS, node_name, tensor_type, word_cycle, word_path
 from leakloop.watch import advice, roots, source
 from leakloop.watch.finding import Finding, Kept
 
@@ -193,6 +193,7 @@ class Examination:
     def _from_path(self, path: list[Link], survivors: list[Any]) -> Finding:
         python_part = next((i for i, link in enumerate(path) if is_node(link.target)), len(path))
         finding = Finding(holder=path[0].key, chain=word_path(path, self._time_of))
+        finding.is_chained = any(station.endswith(REPEATS) for station in finding.chain)
         named = itertools.takewhile(lambda link: link.kind != "member", path[: min(python_part, MAX_ROUTE)])
         finding.route = tuple((link.kind, link.key) for link in named)
         self._describe(finding, survivors)

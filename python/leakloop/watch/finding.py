@@ -27,6 +27,8 @@ class Finding:
     route: tuple[tuple[str, Any], ...] = ()
     """The kinds and keys of the links from the holder to where the growth begins."""
     is_cycle: bool = False
+    is_chained: bool = False
+    """Each iteration's graph holds the one before, so that no bound on a container bounds the memory."""
     chain: list[str] = field(default_factory=list)
     kept: list[Kept] = field(default_factory=list)
     made: Site | None = None

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from leakloop.memory.site import Site
-from leakloop.memory.wording import REPEATS
 from leakloop.watch import instrument, source
 from leakloop.watch.finding import Finding
 from leakloop.watch.loops import Loop
@@ -62,10 +61,8 @@ def _grows(result: Outcome, loop: Loop, finding: Finding) -> None:
     result.nodes_per_iteration = loop.trend("nodes").rate
     result.period = max(loop.trend(figure).period for figure in loop.rising())
     finding.keeper = finding.keeper or _keeper_from_text(finding, loop) or finding.made
-    # A bound on the entries is none on the graph, if each entry is computed from the one before.
-    is_chained = any(station.endswith(REPEATS) for station in finding.chain)
     is_container = "item" in dict(finding.route) or bool(finding.sizes)
-    if finding.kind == "unbounded" and finding.keeper and is_container and not is_chained:
+    if finding.kind == "unbounded" and finding.keeper and is_container and not finding.is_chained:
         if any(source.is_bounded_by_hand(name, finding.keeper) for name in finding.names()):
             finding.kind = "filling"
 
