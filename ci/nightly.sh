@@ -49,6 +49,22 @@ stage_libraries() {
   ci/pytorch.sh libraries_test
 }
 
+# `watch` leans on the interpreter's and PyTorch's insides, so it is tried from the oldest that it supports on.
+stage_releases() {
+  local conda python pytorch numpy folder
+  conda=$(command -v micromamba || command -v conda) || { say "this stage needs micromamba or conda" && return 1; }
+  while read -r python pytorch numpy; do
+    folder=$root/build/releases/$python
+    [[ -x $folder/bin/python ]] || "$conda" create --quiet --yes --prefix "$folder" --override-channels \
+      --channel conda-forge "python=$python" "pytorch=$pytorch=cpu*" "$numpy" >/dev/null
+    LEAKLOOP_PYTHON=$folder/bin/python ci/pytorch.sh watch_test </dev/null
+  done <<'RELEASES'
+3.9 1.13.* numpy<2
+3.12 2.4.* numpy
+3.14 * numpy
+RELEASES
+}
+
 stage_gcc() {
   cmake --preset gcc >/dev/null
   ninja -C build-gcc leakloop
@@ -57,7 +73,8 @@ stage_gcc() {
 
 build all
 stages=("$@")
-((${#stages[@]} > 0)) || stages=(full_size fuzz prop coverage campaign clusterfuzzlite packaging browser pytorch libraries gcc)
+((${#stages[@]} > 0)) ||
+  stages=(full_size fuzz prop coverage campaign clusterfuzzlite packaging browser pytorch libraries releases gcc)
 for stage in "${stages[@]}"; do
   declare -F "stage_$stage" >/dev/null || { say "there is no stage '$stage'" && exit 2; }
   say "stage $stage"

@@ -1,5 +1,6 @@
 """`leakloop watch` and `assert_steady`. These need PyTorch."""
 
+import contextlib
 import csv
 import gc
 import json
@@ -14,13 +15,15 @@ import unittest
 import weakref
 
 import torch
-import torch._dynamo  # imported once here, rather than by the optimizer in each fork
 from command import CORPUS, ROOT, Command
 
 sys.path.insert(0, str(ROOT / "python"))
 
 import leakloop.cli  # noqa: E402
 from leakloop.watch.series import judge  # noqa: E402
+
+with contextlib.suppress(ImportError):
+    import torch._dynamo  # once here, rather than by the optimizer in each fork
 
 DATA = ROOT / "tests/data"
 FULL_SIZE = {"function_applied_twice.py", "inference_peak.py", "inference_peak_inplace.py"}

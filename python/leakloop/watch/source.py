@@ -15,6 +15,8 @@ from leakloop.memory.site import Site
 
 AnyLoop = Union[ast.For, ast.While]
 PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__))) + os.sep
+# Asked now, because asking imports a module, and `is_user_file` runs within imports.
+STANDARD_LIBRARY = sysconfig.get_path("stdlib") + os.sep
 STORING_METHODS = {
     "append",
     "appendleft",
@@ -34,7 +36,7 @@ SHRINKING_METHODS = {"pop", "popleft", "popitem", "clear"}
 def is_user_file(file: str) -> bool:
     """Not part of Python, of an installed package or of leakloop."""
     path = os.path.abspath(file)
-    if path.startswith((PACKAGE, sysconfig.get_path("stdlib") + os.sep)) or not os.path.isfile(path):
+    if path.startswith((PACKAGE, STANDARD_LIBRARY)) or not os.path.isfile(path):
         return False
     return not {"site-packages", "dist-packages"} & set(path.split(os.sep))
 
