@@ -13,7 +13,7 @@ from argparse import Namespace
 from pathlib import Path
 from statistics import median
 
-from bench.programs import PATTERNS, PROGRAMS, ROOT, leakloop, run_program, timed
+from bench.programs import PATTERNS, PROGRAMS, ROOT, leakloop, one_core, run_program, timed
 
 GENERATED_LOOPS = 3000
 TRAINING_SCRIPT = """
@@ -25,7 +25,7 @@ optimizer = torch.optim.AdamW(model.parameters())
 for step in range(101):
     start = time.process_time() if step == 1 else start if step else 0
     optimizer.zero_grad()
-    model(torch.rand(8, 40, 64)).pow(2).mean().backward()
+    model(torch.rand(12, 40, 64)).pow(2).mean().backward()
     optimizer.step()
 print("step", (time.process_time() - start) / 100)
 """
@@ -86,9 +86,9 @@ def throughput(_: Namespace) -> None:
 
 
 def worker(_: Namespace) -> None:
-    """Loops a second that `prop --target torch` checks, with known findings muted."""
+    """Loops a second that `prop --target torch` checks, with known findings muted. It shares one core with its worker."""
     options = ["--target", "torch", "--python", sys.executable, "--mute", ROOT / "corpus/pytorch/known.txt"]
-    with tempfile.TemporaryDirectory() as out:
+    with tempfile.TemporaryDirectory() as out, one_core():
         start, whole = (leakloop("prop", "--seed", 1, "--runs", runs, "--out", out, *options) for runs in (1, 20_000))
     rate = whole["loops"] / (whole["seconds"] - start["seconds"])
     print(f"{rate:,.0f} a second, after {start['seconds']:.1f} s of starting")

@@ -1,10 +1,11 @@
 """Running what the build made."""
 
+import contextlib
 import json
 import os
 import subprocess
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +32,17 @@ def timed(*arguments: object) -> tuple[Any, float]:
     """With the seconds that the whole process took."""
     start = time.perf_counter()
     return leakloop(*arguments), time.perf_counter() - start
+
+
+@contextlib.contextmanager
+def one_core() -> Iterator[None]:
+    """For this process, and all that it starts."""
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {min(cores)})
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, cores)
 
 
 def defects() -> list[str]:
