@@ -216,6 +216,13 @@ class Behaviour(Watching):
         result = self.leakloop("watch", "--json", "train.py", code=1, environment=environment)
         self.assertIn("profiler", result.stderr)
         self.assertEqual(json.loads(result.stdout)["bytes_per_iteration"], 16)
+        for name, expected in [
+            ("varying_batches_kept.py", {"bytes_per_iteration": 4}),
+            ("kept_futures.py", {"holder": "jobs", "error": None}),
+        ]:
+            result = self.leakloop("watch", "--json", DATA / "scripts" / name, code=1, environment=environment)
+            found = json.loads(result.stdout)
+            self.assertEqual({key: found[key] for key in expected}, expected)
 
     def test_assert_steady(self):
         def exercise():

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import functools
 import sys
+import threading
 from typing import Any, NamedTuple
 
 import torch
@@ -84,17 +85,20 @@ class AllocatorCounter(Counter):
 
 
 class ProfilerCounter(Counter):
-    """Sums the profiler's memory events. It needs no compiler, but makes small ops several times slower."""
+    """Sums the profiler's memory events. It needs no compiler, but makes small ops several times slower, and
+    sees only the thread that started it."""
 
     name = "profiler"
 
     def __init__(self) -> None:
         self._config = torch.autograd.profiler_legacy.profile(profile_memory=True).config()
         self._last: Reading | None = None
+        self._thread = 0
 
     def start(self) -> None:
         self.stop()
         self._last = Reading()
+        self._thread = threading.get_ident()
         torch.autograd._enable_profiler_legacy(self._config)
 
     def stop(self) -> None:
@@ -104,6 +108,8 @@ class ProfilerCounter(Counter):
 
     def read(self) -> Reading:
         assert self._last is not None
+        if threading.get_ident() != self._thread:
+            return self._last
         live, blocks, _, allocations = self._last
         peak = live
         threads = torch.autograd._disable_profiler_legacy()

@@ -16,6 +16,7 @@ from pathlib import Path
 import torch
 
 SOURCE = Path(__file__).with_name("counting_allocator.cpp")
+HEADER = "include/c10/core/Allocator.h"
 
 
 class Unavailable(Exception):
@@ -30,11 +31,12 @@ def compiler() -> list[str]:
 
 
 def flags() -> list[str]:
-    home = Path(torch.__file__).parent
-    try:
-        header = (home / "include/c10/core/Allocator.h").read_text()
-    except OSError as error:
-        raise Unavailable("this PyTorch has no C++ headers") from error
+    # A wheel has the headers and libraries within the package, and conda beside it.
+    homes = (Path(torch.__file__).parent, Path(sys.prefix))
+    home = next((each for each in homes if (each / HEADER).is_file()), None)
+    if home is None:
+        raise Unavailable("this PyTorch has no C++ headers")
+    header = (home / HEADER).read_text()
     is_const = re.search(r"DataPtr allocate\(size_t n\) const", header) is not None
     return [
         *["-std=c++2a", "-O2", "-shared", "-fPIC", "-w"],

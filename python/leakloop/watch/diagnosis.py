@@ -256,6 +256,7 @@ class Examination:
         kinds: dict[tuple[str, int], Kept] = {}
         for tensor, node, size, site in self._storages(survivors):
             what = tensor_type(tensor) + (f" saved by {node_name(node)}" if node is not None else "")
+            finding.kept_bytes += size
             known = kinds.get((what, size))
             if known is None or known.made is None:
                 kinds[what, size] = Kept(what, size, tensor.numel() * tensor.element_size(), site)

@@ -126,6 +126,6 @@ class Examiner:
         rise = loop.trend("bytes").rate
         if finding is None and loop.rising() == ["bytes"] and (surviving or 0) < rise * length / 2:
             finding = heap.find_enlarged(loop.finding, rise, loop.iterations)
-        elif finding is not None and surviving is not None:
-            finding.rate = surviving / length
+        elif finding is not None:
+            finding.rate = (finding.kept_bytes if surviving is None else surviving) / length
         return finding, bool(loose)

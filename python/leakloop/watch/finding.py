@@ -31,10 +31,12 @@ class Finding:
     """Each iteration's graph holds the one before, so that no bound on a container bounds the memory."""
     chain: list[str] = field(default_factory=list)
     kept: list[Kept] = field(default_factory=list)
+    kept_bytes: int = 0
+    """Of all the survivors that it holds."""
     made: Site | None = None
     keeper: Site | None = None
     rate: float | None = None
-    """Bytes an iteration that outlived theirs, if the counter can tell."""
+    """Bytes an iteration that outlived theirs."""
     sizes: dict[Any, int] = field(default_factory=dict)
     """Of the tensors that are carried over, by where they are held."""
     iteration: int = 0
