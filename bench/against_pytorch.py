@@ -86,7 +86,7 @@ def throughput(_: Namespace) -> None:
 
 
 def worker(_: Namespace) -> None:
-    """Loops a second that `prop --target torch` checks, with known findings muted. It shares one core with its worker."""
+    """Loops a second that `prop --target torch` checks on one core, its worker included, with known findings muted."""
     options = ["--target", "torch", "--python", sys.executable, "--mute", ROOT / "corpus/pytorch/known.txt"]
     with tempfile.TemporaryDirectory() as out, one_core():
         start, whole = (leakloop("prop", "--seed", 1, "--runs", runs, "--out", out, *options) for runs in (1, 20_000))
