@@ -37,11 +37,16 @@ class Counter:
     def read(self) -> Reading:
         raise NotImplementedError
 
-    def set_epoch(self, epoch: int) -> None:
-        """Labels the allocations from now on."""
+    def has_missed(self, address: int) -> bool:
+        """Whether the cpu storage there is known to be uncounted."""
+        return False
+
+    def mark(self) -> int:
+        """Names this moment, for `surviving`."""
+        return 0
 
     def surviving(self, first: int, last: int) -> int | None:
-        """The live bytes of the epochs from `first` until `last`, if this counter can tell."""
+        """The live bytes that were allocated between two marks, if this counter can tell."""
         return None
 
 
@@ -63,7 +68,9 @@ class AllocatorCounter(Counter):
 
     def __init__(self) -> None:
         self._library = native.load()
-        self._library.leakloop_set_epoch.argtypes = [ctypes.c_int64]
+        self._library.leakloop_counts.argtypes = [ctypes.c_void_p]
+        self._library.leakloop_counts.restype = ctypes.c_bool
+        self._library.leakloop_mark.restype = ctypes.c_int64
         self._library.leakloop_surviving.argtypes = [ctypes.c_int64, ctypes.c_int64]
         self._library.leakloop_surviving.restype = ctypes.c_int64
         self._figures = (ctypes.c_int64 * 4)()
@@ -77,8 +84,11 @@ class AllocatorCounter(Counter):
         self._library.leakloop_read(self._figures)
         return Reading(*self._figures)
 
-    def set_epoch(self, epoch: int) -> None:
-        self._library.leakloop_set_epoch(epoch)
+    def has_missed(self, address: int) -> bool:
+        return not self._library.leakloop_counts(address)
+
+    def mark(self) -> int:
+        return int(self._library.leakloop_mark())
 
     def surviving(self, first: int, last: int) -> int | None:
         return int(self._library.leakloop_surviving(first, last))
@@ -163,8 +173,11 @@ class WithCuda(Counter):
             cpu.allocations + cuda.allocations,
         )
 
-    def set_epoch(self, epoch: int) -> None:
-        self._cpu.set_epoch(epoch)
+    def has_missed(self, address: int) -> bool:
+        return self._cpu.has_missed(address)
+
+    def mark(self) -> int:
+        return self._cpu.mark()
 
     def surviving(self, first: int, last: int) -> int | None:
         return None if torch.cuda.is_initialized() else self._cpu.surviving(first, last)

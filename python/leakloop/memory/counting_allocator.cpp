@@ -20,14 +20,13 @@ namespace {
 
 struct Block {
   std::int64_t bytes;
-  std::int64_t epoch;
+  std::int64_t allocations_before;
 };
 
 struct Books {
   std::mutex mutex;
   c10::Allocator* inner = c10::GetCPUAllocator();
   std::unordered_map<void*, Block> blocks;
-  std::int64_t epoch = 0;
   std::int64_t live = 0;
   std::int64_t peak = 0;
   std::int64_t allocations = 0;
@@ -56,7 +55,7 @@ struct CountingAllocator final : c10::Allocator {
     void* memory = books().inner->raw_allocate(bytes);
     if (memory != nullptr) {
       const std::lock_guard<std::mutex> lock(books().mutex);
-      books().blocks[memory] = {static_cast<std::int64_t>(bytes), books().epoch};
+      books().blocks[memory] = {static_cast<std::int64_t>(bytes), books().allocations};
       books().live += static_cast<std::int64_t>(bytes);
       books().peak = std::max(books().peak, books().live);
       ++books().allocations;
@@ -97,17 +96,23 @@ void leakloop_forget() {
   books().live = books().peak = 0;
 }
 
-void leakloop_set_epoch(std::int64_t epoch) {
+bool leakloop_counts(void* memory) {
   const std::lock_guard<std::mutex> lock(books().mutex);
-  books().epoch = epoch;
+  return books().blocks.count(memory) > 0;  // NOLINT(*-container-contains): the user's compiler may lack it
 }
 
-/// The live bytes that were allocated in the epochs [first, last).
+std::int64_t leakloop_mark() {
+  const std::lock_guard<std::mutex> lock(books().mutex);
+  return books().allocations;
+}
+
+/// The live bytes that were allocated between two marks.
 std::int64_t leakloop_surviving(std::int64_t first, std::int64_t last) {
   const std::lock_guard<std::mutex> lock(books().mutex);
   std::int64_t bytes = 0;
   for (const auto& entry : books().blocks) {
-    if (entry.second.epoch >= first && entry.second.epoch < last) bytes += entry.second.bytes;
+    const Block& block = entry.second;
+    if (block.allocations_before >= first && block.allocations_before < last) bytes += block.bytes;
   }
   return bytes;
 }

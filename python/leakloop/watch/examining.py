@@ -14,12 +14,13 @@ from leakloop.watch.diagnosis import Examination
 from leakloop.watch.finding import Finding
 from leakloop.watch.loops import Loop
 from leakloop.watch.series import MIN_SAMPLES
-from leakloop.watch.tracing import Tracer, can_trace
+from leakloop.watch.tracing import Tracer, can_trace, line_of_survivors
 
 if TYPE_CHECKING:
     from leakloop.watch.session import Session
 
 MAX_TRACED_ITERATIONS = 32
+UNSEEN = "memory that no Python tensor leads to"
 
 
 class Examiner:
@@ -29,6 +30,7 @@ class Examiner:
         self._extra = extra
         self._tracing: tuple[Loop, Tracer] | None = None
         self._order: dict[Site, int] = {}
+        self._marks: list[tuple[int, Site]] = []
         self._next_look: dict[Loop, int] = {}
 
     def before_sample(self) -> None:
@@ -63,6 +65,7 @@ class Examiner:
         (loop, tracer), self._tracing = self._tracing, None
         tracer.stop()
         self._order.update(tracer.order)
+        self._marks = tracer.marks
         if loop.finding is not None:
             loop.finding.keeper = tracer.keeper or loop.finding.keeper
 
@@ -80,7 +83,7 @@ class Examiner:
         if collects:
             self._session.collect()
         if finding is None:
-            finding = earlier or Finding(cause="memory that no Python object leads to")
+            finding = earlier or Finding(cause=UNSEEN)
         elif earlier is not None and (earlier.holder, earlier.cause) == (finding.holder, finding.cause):
             finding.keeper = finding.keeper or earlier.keeper
             if finding.made is None:
@@ -113,7 +116,7 @@ class Examiner:
             return None, False
         window = range(samples[0].time + 1, samples[-1].time + 1)
         length = samples[-1].iteration - samples[0].iteration
-        surviving = counter().surviving(window.start, window.stop)
+        surviving = counter().surviving(samples[0].mark, samples[-1].mark)
         period = max((loop.trend(figure).period for figure in loop.rising()), default=1)
         heap = Examination(session.census, window, self._order, needed=2 if len(samples) > 3 * period else 1)
 
@@ -123,9 +126,18 @@ class Examiner:
         if loose:
             finding = heap.find_garbage(loose, session.collect) or heap.find_elsewhere(loose)
         finding = finding or heap.find_allowed()
-        rise = loop.trend("bytes").rate
-        if finding is None and loop.rising() == ["bytes"] and (surviving or 0) < rise * length / 2:
+        rise = loop.size_trend().rate
+        if (
+            finding is None
+            and loop.rising()
+            and {"bytes", "borrowed"}.issuperset(loop.rising())
+            and (surviving or 0) < rise * length / 2
+        ):
             finding = heap.find_enlarged(loop.finding, rise, loop.iterations)
+        elif finding is None and surviving:
+            # The temporaries of a later trace may still be alive.
+            marks = [each for each in self._marks if each[0] <= samples[-1].mark]
+            finding = Finding(cause=UNSEEN, made=line_of_survivors(marks), rate=surviving / length)
         elif finding is not None:
-            finding.rate = (finding.kept_bytes if surviving is None else surviving) / length
+            finding.rate = (surviving or finding.kept_bytes) / length
         return finding, bool(loose)

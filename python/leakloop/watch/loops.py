@@ -25,9 +25,11 @@ class Sample(NamedTuple):
     iteration: int
     run: int
     time: int
+    mark: int
     bytes: int
     nodes: int
     blocks: int
+    borrowed: int
     peak: int
 
 
@@ -77,7 +79,11 @@ class Loop:
 
     def rising(self) -> list[str]:
         """Blocks show growth even where bytes vary too much."""
-        return [figure for figure in ("bytes", "nodes", "blocks") if self.trend(figure).rate > 0]
+        return [figure for figure in ("bytes", "nodes", "blocks", "borrowed") if self.trend(figure).rate > 0]
+
+    def size_trend(self) -> Trend:
+        """Borrowed bytes count only where PyTorch's own stay level."""
+        return self.trend("borrowed" if set(self.rising()) - {"nodes"} == {"borrowed"} else "bytes")
 
     def grows_by_itself(self) -> bool:
         """Whether it grows in each of its own iterations, rather than between its runs."""

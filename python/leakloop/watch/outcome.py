@@ -56,7 +56,7 @@ def _steady(result: Outcome, loop: Loop) -> None:
 def _grows(result: Outcome, loop: Loop, finding: Finding) -> None:
     result.verdict = "grows"
     result.finding = finding
-    size = loop.trend("bytes")
+    size = loop.size_trend()
     result.bytes_per_iteration = size.rate if size.exact or finding.rate is None else finding.rate
     result.nodes_per_iteration = loop.trend("nodes").rate
     result.period = max(loop.trend(figure).period for figure in loop.rising())

@@ -55,7 +55,7 @@ def plot(name: str, values: list[int]) -> str:
     columns = min(len(values), PLOT_COLUMNS)
     highest = [max(values[i * len(values) // columns : (i + 1) * len(values) // columns]) for i in range(columns)]
     bars = "".join("▁▂▃▄▅▆▇█"[7 * (value - low) // (high - low)] for value in highest)
-    show = format_bytes if name == "live" else number
+    show = number if name == "nodes" else format_bytes
     return f"{bars}  {name}: {show(low)} to {show(high)}"
 
 
@@ -86,6 +86,8 @@ class _Text:
         if result.loop is not None:
             self._row("loop", f"{self._place(result.loop.site)}, {result.loop.iterations:,} iterations")
             figures = {"live": result.loop.values("bytes"), "nodes": result.loop.values("nodes")}
+            if "borrowed" in result.loop.rising():
+                figures["borrowed"] = result.loop.values("borrowed")
             plots = [plot(name, values) for name, values in figures.items() if len(set(values)) > 1]
             for index, text in enumerate(plots):
                 self._row("" if index else "plot", text)
@@ -134,7 +136,8 @@ class _Text:
         parts = [format_bytes(size)] * (size > 0) + [f"{number(nodes, 2)} node{'s' * (nodes != 1)}"] * (nodes > 0)
         self._headline(f"grows by {' and '.join(parts)} an iteration" if parts else "grows")
         if finding.keeper is not None:
-            self._quote(finding.keeper, f"{'closes' if finding.is_cycle else 'keeps'} {finding.cause}")
+            verb = "closes" if finding.is_cycle else "keeps" if finding.chain else "makes"
+            self._quote(finding.keeper, f"{verb} {finding.cause}")
         else:
             self._row("cause", finding.cause)
         self._row("kind", f"{finding.kind}: {KINDS[finding.kind]}" if finding.kind in KINDS else finding.kind)
@@ -142,7 +145,7 @@ class _Text:
         if chain:
             shown = chain if len(chain) <= MAX_CHAIN_SHOWN else [*chain[:half], "...", *chain[-half:]]
             self._row("cycle" if finding.is_cycle else "held by", " -> ".join(shown))
-        if not finding.kept and finding.made is not None:
+        if size == 0 and not finding.kept and finding.made is not None:
             self._row("keeps", f"no tensor data, but host memory for what {self._place(finding.made)} makes")
         for index, kept in enumerate(finding.kept[:MAX_KEPT_SHOWN]):
             amount = format_bytes(kept.bytes)

@@ -61,6 +61,14 @@ def user_variables(in_modules: bool = True) -> list[Link]:
     return [link for namespace in namespaces.values() for link in _variables(namespace)] + found
 
 
+def value_of(name: str) -> Any:
+    """Of a variable that `user_variables` gives, or of a library module's; or None."""
+    module, _, attribute = name.rpartition(".")
+    if module in sys.modules:
+        return vars(sys.modules[module]).get(attribute)
+    return next((link.target for link in user_variables(in_modules=False) if link.key == name), None)
+
+
 def all_objects() -> list[Any]:
     """Some only the interpreter holds, such as the iterator of a `for` and the list of a comprehension."""
     gc.unfreeze()

@@ -14,10 +14,11 @@ from typing import Any, Callable
 
 import torch
 
-from leakloop.memory.census import Birth, Census
+from leakloop.memory.census import Birth
 from leakloop.memory.counters import counter
 from leakloop.memory.site import Site
 from leakloop.watch import beats, instrument, roots, source
+from leakloop.watch.borrowing import BorrowingCensus
 from leakloop.watch.examining import Examiner
 from leakloop.watch.loops import Loop, Sample, Work, choose
 
@@ -27,6 +28,7 @@ MAX_SAMPLES = 2048
 SAMPLING_SHARE = 0.03
 """Of the run's time, for one loop, before it is sampled half as often."""
 COLLECTION_SECONDS = 60
+NOTHING_COLLECTED = (0, 0, 0, 0)
 
 
 class Session:
@@ -41,7 +43,7 @@ class Session:
     ) -> None:
         self.loops: dict[Any, Loop] = {}
         self.peak = 0
-        self.census = Census()
+        self.census = BorrowingCensus()
         self.time = 0
         """Counts the samples of all loops."""
         self.collected_at = 0
@@ -55,7 +57,7 @@ class Session:
         self._library_loops: dict[Any, Loop | None] = {}
         self._most_work = Work.TENSORS
         self._allocations = 0
-        self._collected = (0, 0, 0)
+        self._collected: tuple[int, ...] = NOTHING_COLLECTED
         self._started = self._last_collection = time.perf_counter()
         self._process = os.getpid()
         self._undo = contextlib.ExitStack()
@@ -116,8 +118,7 @@ class Session:
         before, earlier = self._figures(), self._collected
         gc.collect()
         after = self._figures()
-        bytes_freed, nodes_freed, blocks_freed = (a - b + c for a, b, c in zip(before, after, earlier))
-        self._collected = (bytes_freed, nodes_freed, blocks_freed)
+        self._collected = tuple(a - b + c for a, b, c in zip(before, after, earlier))
         self._last_collection = time.perf_counter()
         if before != after:
             self.collected_at = self.time
@@ -127,7 +128,7 @@ class Session:
             self.census.find_tensors(Birth(self.time))
             gc.unfreeze()
         else:
-            self._collected = (0, 0, 0)
+            self._collected = NOTHING_COLLECTED
             gc.freeze()
 
     def _find_tensors(self) -> None:
@@ -144,10 +145,10 @@ class Session:
         self._allocations = reading.allocations
         return reading.bytes, reading.blocks
 
-    def _figures(self, also: Loop | None = None) -> tuple[int, int, int]:
+    def _figures(self, also: Loop | None = None) -> tuple[int, int, int, int]:
         live, blocks = self._read(also)
         self._find_tensors()
-        return live, self.census.count_nodes(Birth(self.time)), blocks
+        return live, self.census.count_nodes(Birth(self.time)), blocks, self.census.borrowed_bytes()
 
     def _tick(self, loop: Loop, is_library: bool = False) -> None:
         loop.iterations += 1
@@ -163,12 +164,13 @@ class Session:
     def _sample(self, loop: Loop, is_library: bool) -> None:
         start = time.perf_counter()
         self.examiner.before_sample()
-        live, nodes, blocks = (a + b for a, b in zip(self._figures(loop if is_library else None), self._collected))
+        figures = self._figures(loop if is_library else None)
+        live, nodes, blocks, borrowed = (a + b for a, b in zip(figures, self._collected))
         run = loop.parent.iterations if is_library and loop.parent is not None else loop.runs
-        loop.samples.append(Sample(loop.iterations, run, self.time, live, nodes, blocks, loop.peak))
+        mark = self._counter.mark()
+        loop.samples.append(Sample(loop.iterations, run, self.time, mark, live, nodes, blocks, borrowed, loop.peak))
         loop.peak = 0
         self.time += 1
-        self._counter.set_epoch(self.time)
         now = time.perf_counter()
         # The first sample meets all that was imported.
         loop.seconds += now - start if len(loop.samples) > 1 else 0

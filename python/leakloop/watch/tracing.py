@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import torch
 
 from leakloop.memory.census import Birth, Census, Node, grad_of, history_of, storage_of
+from leakloop.memory.counters import counter
 from leakloop.memory.links import attribute_links, follow, is_tensor
 from leakloop.memory.site import Site
 from leakloop.watch import roots
@@ -26,6 +27,19 @@ def can_trace() -> bool:
     """Not under a debugger or a coverage tool; and not with `torch.compile`, which would compile the tracer."""
     compiled = getattr(sys.modules.get("torch._dynamo.utils"), "counters", {}).get("stats")
     return sys.gettrace() is None and not compiled
+
+
+def line_of_survivors(marks: list[tuple[int, Site]]) -> Site | None:
+    """The traced line whose allocations are still alive, whatever holds them. Asking is slow, so it bisects."""
+
+    def alive(first: int, last: int) -> int:
+        return counter().surviving(marks[first][0], marks[last][0]) or 0
+
+    first, last = 0, len(marks) - 1
+    while last - first > 1:
+        middle = (first + last) // 2
+        first, last = (first, middle) if alive(first, middle) >= alive(middle, last) else (middle, last)
+    return marks[last][1] if first < last and alive(first, last) else None
 
 
 class State(NamedTuple):
@@ -45,6 +59,8 @@ class Tracer:
         self.keeper: Site | None = None
         self.order: dict[Site, int] = {}
         """When each line last ran."""
+        self.marks: list[tuple[int, Site]] = []
+        """The counter's mark at the end of each line."""
         self._census = census
         self._extra = extra
         self._route = finding.route if finding.holder else ()
@@ -89,6 +105,7 @@ class Tracer:
             return
         self._lines += 1
         self.order[self._site] = self._lines
+        self.marks.append((counter().mark(), self._site))
         now = Birth(self.time, self._site, self._lines)
         fresh = self._census.find_tensors(now)
         gc.freeze()
@@ -109,8 +126,7 @@ class Tracer:
         if not self._route:
             return None
         name = self._route[0][1]
-        variables = roots.user_variables(in_modules=False)
-        thing: Any = self._extra.get(name, next((link.target for link in variables if link.key == name), None))
+        thing: Any = self._extra[name] if name in self._extra else roots.value_of(name)
         if thing is None:
             return None
         identities, size, histories = [], 0, []
