@@ -49,6 +49,7 @@ class Watching(Command):
             code = 99
             try:
                 os.chdir(self.folder)
+                signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
                 for descriptor, path in enumerate(streams, 1):
                     os.dup2(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC), descriptor)
                 code = action() or 0
@@ -218,6 +219,7 @@ class Behaviour(Watching):
         self.assertEqual(json.loads(result.stdout)["bytes_per_iteration"], 16)
         for name, expected in [
             ("varying_batches_kept.py", {"bytes_per_iteration": 4}),
+            ("scripted_history.py", {"bytes_per_iteration": 32}),
             ("kept_futures.py", {"holder": "jobs", "error": None}),
         ]:
             result = self.leakloop("watch", "--json", DATA / "scripts" / name, code=1, environment=environment)

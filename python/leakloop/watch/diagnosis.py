@@ -22,6 +22,7 @@ from leakloop.memory.site import Site
 from leakloop.memory.wording import REPEATS, node_name, tensor_type, word_cycle, word_path
 from leakloop.watch import advice, roots, source
 from leakloop.watch.finding import Finding, Kept
+from leakloop.watch.loops import Loop
 
 MAX_ROUTE = 8
 MAX_CYCLES = 20
@@ -131,8 +132,15 @@ class Examination:
             self._describe(finding, tensors)
         return finding
 
-    def find_enlarged(self, earlier: Finding | None, rise: float, iteration: int) -> Finding:
-        """Where nothing survives, a tensor may become ever larger. `rise` is in bytes an iteration."""
+    def count_held_nodes(self) -> int:
+        return sum(map(is_node, self._held.objects()))
+
+    def count_held_blocks(self) -> int:
+        return len({storage_of(each) for each in self._held.objects() if is_tensor(each)})
+
+    def find_enlarged(self, loop: Loop) -> Finding:
+        """Where nothing survives, what is carried over may still become ever larger, or ever more."""
+        earlier, rise, iteration = loop.finding, loop.size_trend().rate, loop.iterations
         places = places_in(self._held)
         tensors: dict[Any, list[torch.Tensor]] = defaultdict(list)
         for thing in filter(is_tensor, self._held.objects()[: self._carried]):
@@ -145,12 +153,13 @@ class Examination:
             newest = {place: max(self._time_of(each) or 0 for each in found) for place, found in tensors.items()}
             gains = {key: size for key, size in sizes.items() if newest[key] >= self._window.stop and "grad" not in key}
         place = max(gains, key=gains.__getitem__, default=None)
-        if place is None or gains[place] < max(rise * iteration / 100, 1):
+        if place is None or rise == 0 or gains[place] < max(rise * iteration / 100, 1):
             return Finding("temporaries", sizes=sizes)
         largest = max(tensors[place], key=lambda each: storage_of(each)[1])
         path = self._held.path_to(largest)
         finding = self._from_path(path, [largest])
-        finding.cause, finding.fix = advice.for_enlarged(path)
+        if "blocks" not in loop.rising():
+            finding.cause, finding.fix = advice.for_enlarged(path)
         finding.sizes = sizes
         return finding
 
@@ -199,9 +208,20 @@ class Examination:
         self._describe(finding, survivors)
         place = word_path(path[: next((i for i, link in enumerate(path) if link.kind == "item"), python_part)])
         finding.cause, finding.fix = advice.for_path(path, place[0], finding.kept)
-        if any(advice.has_room(link.target) for link in path[:python_part]):
+        finding.had_room = any(advice.has_room(each.target) for each in path[:python_part]) or self._fills_optimizer(
+            path
+        )
+        if finding.had_room:
             finding.kind = "filling"
         return finding
+
+    def _fills_optimizer(self, path: list[Link]) -> bool:
+        """An optimizer makes a parameter's state at its first gradient, which may come late."""
+        for holder, link in zip(path, path[1:]):
+            if issubclass(type(holder.target), torch.optim.Optimizer) and link.key == "state":
+                parameters = [each for group in holder.target.param_groups for each in group["params"]]
+                return len(link.target) < len(parameters) and not any(map(self._is_survivor, parameters))
+        return False
 
     def _blame_cycle(self, survivors: list[Any], starts: list[Any], through_graph: bool = False) -> Finding | None:
         loose = Region(starts, lambda link: link.target not in self._held and is_data(link))

@@ -23,6 +23,16 @@ MAX_TRACED_ITERATIONS = 32
 UNSEEN = "memory that no Python tensor leads to"
 
 
+def _hides_growth(loop: Loop, heap: Examination, surviving: int | None, length: int) -> bool:
+    """Whether enough lives out of the variables' sight to be the growth of `length` iterations."""
+    if surviving is not None and 2 * surviving > loop.size_trend().rate * length:
+        return True
+    hidden = {"nodes": loop.samples[-1].nodes - heap.count_held_nodes()}
+    if surviving is None:
+        hidden["blocks"] = loop.samples[-1].blocks - heap.count_held_blocks()
+    return any(2 * count > loop.trend(figure).rate * length > 0 for figure, count in hidden.items())
+
+
 class Examiner:
     def __init__(self, session: Session, allowed: set[str], extra: dict[str, object]) -> None:
         self._session = session
@@ -86,6 +96,8 @@ class Examiner:
             finding = earlier or Finding(cause=UNSEEN)
         elif earlier is not None and (earlier.holder, earlier.cause) == (finding.holder, finding.cause):
             finding.keeper = finding.keeper or earlier.keeper
+            if earlier.had_room and finding.kind == "unbounded" and not finding.is_chained:
+                finding.kind = "filling"  # it has only just become full
             if finding.made is None:
                 finding.made, finding.kept = earlier.made, earlier.kept or finding.kept
         loop.finding = finding
@@ -126,14 +138,10 @@ class Examiner:
         if loose:
             finding = heap.find_garbage(loose, session.collect) or heap.find_elsewhere(loose)
         finding = finding or heap.find_allowed()
-        rise = loop.size_trend().rate
-        if (
-            finding is None
-            and loop.rising()
-            and {"bytes", "borrowed"}.issuperset(loop.rising())
-            and (surviving or 0) < rise * length / 2
-        ):
-            finding = heap.find_enlarged(loop.finding, rise, loop.iterations)
+        # Once a loop has ended, the holder may have gone with all that it held.
+        is_gone = 2 * (loop.samples[-1].bytes - session.live_bytes()) > loop.size_trend().rate * length
+        if finding is None and not is_gone and not _hides_growth(loop, heap, surviving, length):
+            finding = heap.find_enlarged(loop)
         elif finding is None and surviving:
             # The temporaries of a later trace may still be alive.
             marks = [each for each in self._marks if each[0] <= samples[-1].mark]

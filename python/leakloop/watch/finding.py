@@ -29,6 +29,8 @@ class Finding:
     is_cycle: bool = False
     is_chained: bool = False
     """Each iteration's graph holds the one before, so that no bound on a container bounds the memory."""
+    had_room: bool = False
+    """A bounded container on the way was not yet full."""
     chain: list[str] = field(default_factory=list)
     kept: list[Kept] = field(default_factory=list)
     kept_bytes: int = 0

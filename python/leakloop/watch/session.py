@@ -123,6 +123,10 @@ class Session:
         if before != after:
             self.collected_at = self.time
 
+    def live_bytes(self) -> int:
+        """As a sample would give them."""
+        return self._read()[0] + self._collected[0]
+
     def _around_collection(self, phase: str, _: object) -> None:
         if phase == "start":
             self.census.find_tensors(Birth(self.time))
@@ -148,7 +152,9 @@ class Session:
     def _figures(self, also: Loop | None = None) -> tuple[int, int, int, int]:
         live, blocks = self._read(also)
         self._find_tensors()
-        return live, self.census.count_nodes(Birth(self.time)), blocks, self.census.borrowed_bytes()
+        nodes = self.census.count_nodes(Birth(self.time))
+        self._find_tensors()  # counting gave gradients their Python objects, which must not seem new next time
+        return live, nodes, blocks, self.census.borrowed_bytes()
 
     def _tick(self, loop: Loop, is_library: bool = False) -> None:
         loop.iterations += 1
