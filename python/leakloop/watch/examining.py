@@ -138,7 +138,7 @@ class Examiner:
         if loose:
             finding = heap.find_garbage(loose, session.collect) or heap.find_elsewhere(loose)
         finding = finding or heap.find_allowed()
-        # Once a loop has ended, the holder may have gone with all that it held.
+        # It may have been collected; or the loop has ended, and its holder with it.
         is_gone = 2 * (loop.samples[-1].bytes - session.live_bytes()) > loop.size_trend().rate * length
         if finding is None and not is_gone and not _hides_growth(loop, heap, surviving, length):
             finding = heap.find_enlarged(loop)

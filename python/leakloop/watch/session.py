@@ -124,8 +124,7 @@ class Session:
             self.collected_at = self.time
 
     def live_bytes(self) -> int:
-        """As a sample would give them."""
-        return self._read()[0] + self._collected[0]
+        return self._read()[0]
 
     def _around_collection(self, phase: str, _: object) -> None:
         if phase == "start":
