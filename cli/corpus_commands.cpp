@@ -54,19 +54,19 @@ int replay_files(const Options& options) {
   TestRun run{"leakloop replay"};
   Json failures = Json::array();
   Json muted = Json::array();
-  for (const std::filesystem::path& file : files) {
-    TestCase& result = run.cases.emplace_back(TestCase{file.string()});
-    const std::optional<Mismatch> mismatch = replayer.replay(file);
-    if (!mismatch) continue;
-    if (const std::optional<std::string> reason = mutes.reason_for(mismatch->signature)) {
-      result = {file.string(), TestCase::Outcome::Skipped, "muted: " + *reason};
-      muted.push_back({{"file", file.string()}, {"signature", mismatch->signature}, {"reason", *reason}});
-      continue;
-    }
-    result = {file.string(), TestCase::Outcome::Failed, mismatch->message};
-    failures.push_back({{"file", file.string()}, {"message", mismatch->message}});
-    if (!options.json) fmt::print("{}\n", printable(mismatch->message));
-  }
+  replayer.replay_each(
+      files, [&](const std::filesystem::path& file, const std::optional<Mismatch>& mismatch) {
+        TestCase& result = run.cases.emplace_back(TestCase{file.string()});
+        if (!mismatch) return;
+        if (const std::optional<std::string> reason = mutes.reason_for(mismatch->signature)) {
+          result = {file.string(), TestCase::Outcome::Skipped, "muted: " + *reason};
+          muted.push_back({{"file", file.string()}, {"signature", mismatch->signature}, {"reason", *reason}});
+          return;
+        }
+        result = {file.string(), TestCase::Outcome::Failed, mismatch->message};
+        failures.push_back({{"file", file.string()}, {"message", mismatch->message}});
+        if (!options.json) fmt::print("{}\n", printable(mismatch->message));
+      });
   const std::string device = replayer.target().name();
   const std::size_t passed = files.size() - failures.size() - muted.size();
   run.summary = fmt::format("{}: {} passed, {} failed{}", device, passed, failures.size(),

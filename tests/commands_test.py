@@ -115,6 +115,14 @@ class FileCommands(Command):
         )
         self.leakloop("replay", "good.py", "--defect", "saved-output-cycle", code=1)
 
+    def test_a_corpus_that_the_cores_share_is_reported_whole_and_in_order(self):
+        good = (CORPUS / "regressions/saved_output_cycle.py").read_text()
+        for number in range(301):
+            self.write(f"{number:03}.py", good if number % 50 else good.replace("verdict: steady", "verdict: error"))
+        result = self.json_of("replay", ".", code=1)
+        self.assertEqual([int(Path(failure["file"]).stem) for failure in result["failures"]], [*range(0, 301, 50)])
+        self.assertEqual(result["passed"], 294)
+
     def test_shrink_writes_a_file_that_replays(self):
         self.leakloop("shrink", pattern("gru_detached"), "--defect", "accumulator-cycle", "--out", "small.py", code=0)
         self.leakloop("replay", "small.py", code=0)

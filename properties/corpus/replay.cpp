@@ -1,5 +1,8 @@
 #include "properties/corpus/replay.h"
 
+#include <future>
+#include <thread>
+
 #include "properties/corpus/files.h"
 
 namespace leakloop {
@@ -42,6 +45,31 @@ std::optional<Mismatch> Replayer::replay(const std::filesystem::path& path) {
     return Mismatch{describe(refusal, path)};
   } catch (const std::invalid_argument& unknown_defect) {
     return problem(unknown_defect.what());
+  }
+}
+
+void Replayer::replay_each(const std::vector<std::filesystem::path>& files, const Listener& listener) {
+  constexpr std::size_t kMinShare = 64;
+  const std::size_t cores = options_.device == "meta" ? std::thread::hardware_concurrency() : 1;
+  const std::size_t shares = std::max<std::size_t>(std::min(files.size() / kMinShare, cores), 1);
+  const auto start_of = [&](std::size_t share) { return files.size() * share / shares; };
+
+  using Results = std::vector<std::optional<Mismatch>>;
+  const auto replay_share = [&](std::size_t share) {
+    Replayer own({options_});
+    Results results;
+    for (std::size_t i = start_of(share); i < start_of(share + 1); ++i)
+      results.push_back(own.replay(files[i]));
+    return results;
+  };
+  std::vector<std::future<Results>> others;
+  for (std::size_t share = 1; share < shares; ++share)
+    others.push_back(std::async(std::launch::async, replay_share, share));
+
+  std::size_t next = 0;
+  for (; next < start_of(1); ++next) listener(files[next], replay(files[next]));
+  for (std::future<Results>& other : others) {
+    for (const std::optional<Mismatch>& mismatch : other.get()) listener(files[next++], mismatch);
   }
 }
 

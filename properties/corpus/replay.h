@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <map>
 
 #include "properties/corpus/entry.h"
@@ -23,6 +24,10 @@ class Replayer {
 
   /// What is wrong with the file, if anything.
   std::optional<Mismatch> replay(const std::filesystem::path& path);
+
+  using Listener = std::function<void(const std::filesystem::path&, const std::optional<Mismatch>&)>;
+  /// Tells of each file, in order and on this thread. On meta, where memory is no concern, all cores help.
+  void replay_each(const std::vector<std::filesystem::path>& files, const Listener& listener);
 
  private:
   Target& target_with(const std::vector<std::string>& defects, bool needs_arithmetic);
