@@ -24,10 +24,11 @@ print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).
 def jobs(_: Namespace) -> None:
     """Loops a second on the healthy engine, with one job and with two."""
     for command in ("prop", "fuzz"):
-        rates = []
-        for count in (1, 2):
+        rates = [0.0, 0.0]
+        # The best of three each, in turns, because a shared machine's speed drifts.
+        for count in (1, 2) * 3:
             result = leakloop(command, "--device", "cpu", "--seed", 1, "--time", JOBS_SECONDS, "--jobs", count)
-            rates.append(result["loops"] / result["seconds"])
+            rates[count - 1] = max(rates[count - 1], result["loops"] / result["seconds"])
         print(f"{command}: {rates[0]:,.0f} a second; with --jobs 2, {rates[1]:,.0f}, ratio {rates[1] / rates[0]:.2f}")
 
 
