@@ -86,8 +86,8 @@ class Region(Reach):
     """All that can be reached from some objects. It keeps the links, to say how those objects hold each other."""
 
     def __init__(self, starts: Iterable[Any], admits: Callable[[Link], bool]) -> None:
-        super().__init__(lambda thing: links.setdefault(id(thing), list(links_of(thing))))
         links: dict[int, list[Link]] = {}
+        super().__init__(lambda thing: links.setdefault(id(thing), list(links_of(thing))))
         self.spread((Link("member", None, each) for each in starts), admits)
         self._within = {key: [link for link in found if link.target in self] for key, found in links.items()}
         self._holders: dict[int, list[Any]] = {key: [] for key in links}

@@ -208,11 +208,8 @@ class Examination:
         self._describe(finding, survivors)
         place = word_path(path[: next((i for i, link in enumerate(path) if link.kind == "item"), python_part)])
         finding.cause, finding.fix = advice.for_path(path, place[0], finding.kept)
-        finding.had_room = any(advice.has_room(each.target) for each in path[:python_part]) or self._fills_optimizer(
-            path
-        )
-        if finding.had_room:
-            finding.kind = "filling"
+        if any(advice.has_room(link.target) for link in path[:python_part]) or self._fills_optimizer(path):
+            finding.kind, finding.had_room = "filling", True
         return finding
 
     def _fills_optimizer(self, path: list[Link]) -> bool:

@@ -138,14 +138,16 @@ class Examiner:
         if loose:
             finding = heap.find_garbage(loose, session.collect) or heap.find_elsewhere(loose)
         finding = finding or heap.find_allowed()
-        # It may have been collected; or the loop has ended, and its holder with it.
+        if finding is not None:
+            finding.rate = (surviving or finding.kept_bytes) / length
+            return finding, bool(loose)
+
+        # The growth may have been collected; or the loop has ended, and its holder with it.
         is_gone = 2 * (loop.samples[-1].bytes - session.live_bytes()) > loop.size_trend().rate * length
-        if finding is None and not is_gone and not _hides_growth(loop, heap, surviving, length):
+        if not is_gone and not _hides_growth(loop, heap, surviving, length):
             finding = heap.find_enlarged(loop)
-        elif finding is None and surviving:
+        elif surviving:
             # The temporaries of a later trace may still be alive.
             marks = [each for each in self._marks if each[0] <= samples[-1].mark]
             finding = Finding(cause=UNSEEN, made=line_of_survivors(marks), rate=surviving / length)
-        elif finding is not None:
-            finding.rate = (surviving or finding.kept_bytes) / length
         return finding, bool(loose)
