@@ -18,7 +18,7 @@ HARMLESS = Path(__file__).with_name("harmless_mutants.json")
 HANG_SECONDS = 90
 
 OPERAND = r"(?:[\w:]+(?:\([^()]*\)|\[[^\]]*\])?(?:\.|->))*"
-RELEASES = r"reset|clear|erase|erase_if|pop_back|release|free|empty_cache|destroy|strike_off|forget|cleanup"
+RELEASES = r"reset|clear|erase|erase_if|pop_back|release|free|empty_cache|destroy|remove_object|forget|cleanup"
 ARGUMENTS = r"\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)"
 STATEMENT_START = r"(?:^\s*|(?<=\) )|(?<=\{ ))"
 # Each pattern, and what takes its place.

@@ -8,7 +8,7 @@
 #include "properties/check/check.h"
 #include "properties/generate/generator.h"
 #include "properties/loop/printer.h"
-#include "properties/report/json.h"
+#include "properties/plumbing/json.h"
 #include "properties/targets/engine_target.h"
 
 namespace leakloop {

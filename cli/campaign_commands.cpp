@@ -7,9 +7,9 @@
 #include "cli/output.h"
 #include "engine/core/defects.h"
 #include "engine/devices/device.h"
+#include "properties/plumbing/json.h"
+#include "properties/plumbing/process.h"
 #include "properties/report/escape.h"
-#include "properties/report/json.h"
-#include "properties/targets/process.h"
 
 namespace leakloop::cli {
 namespace {
@@ -67,7 +67,7 @@ void print_json(const CampaignOptions& campaign, const CampaignResult& result) {
                            {"raised", result.raised},
                            {"seconds", result.seconds},
                            {"seed", campaign.seed},
-                           {"device", campaign.hunt.engine.device},
+                           {"device", campaign.hunt.target.engine.device},
                            {"findings", findings},
                            {"muted", muted}}));
 }
@@ -90,10 +90,9 @@ TestRun as_test_run(const CampaignOptions& campaign, const CampaignResult& resul
 
 CampaignResult run(const Options& options, Generator generator, const std::string& automatic_device,
                    bool name_files = true) {
-  const TargetOptions under_test = options.under_test(automatic_device);
   const CampaignOptions campaign{
       .generator = generator,
-      .hunt = {.engine = under_test.engine, .growth = options.hunt == "growth", .python = under_test.python},
+      .hunt = {.target = options.under_test(automatic_device), .growth = options.hunt == "growth"},
       .seed = options.seed.value_or(std::random_device()()),
       .runs = options.runs,
       .seconds = options.seconds,
@@ -151,7 +150,7 @@ int run_properties(const Options& options) {
   Options bounded = options;
   if (options.runs == 0 && options.seconds == 0) bounded.runs = kDefaultPropertyRuns;
   return run(bounded, Generator::RapidCheck,
-             options.device == "auto" && !options.on_pytorch() ? best_device() : "")
+             options.device == "auto" && options.profile().has_engine_devices ? best_device() : "")
                  .findings.empty()
              ? 0
              : 1;

@@ -30,12 +30,16 @@ struct Options {
   int max_findings = 0;
   std::string corpus;
 
-  bool on_pytorch() const { return target == "torch"; }
-  /// `automatic` is the device that "auto" means for the engine. For PyTorch, it is the cpu.
+  const TargetProfile& profile() const {
+    return **std::ranges::find(kTargetProfiles, target, &TargetProfile::name);
+  }
+  /// `automatic` is the device that "auto" means for the engine. For any other target, it is the cpu.
   TargetOptions under_test(const std::string& automatic) const {
-    if (!on_pytorch() && !python.empty()) throw std::invalid_argument("--python needs --target torch");
-    if (!on_pytorch()) return {{device == "auto" ? automatic : device, defects}};
-    return {{device == "auto" ? "cpu" : device, defects}, find_python(python)};
+    TargetOptions chosen{{device, defects}};
+    if (device == "auto") chosen.engine.device = profile().has_engine_devices ? automatic : "cpu";
+    if (profile().runs_in_python) chosen.python = find_python(python);
+    if (!chosen.python && !python.empty()) throw std::invalid_argument("--python needs --target torch");
+    return chosen;
   }
 };
 

@@ -4,10 +4,10 @@
 #include "fuzz/upkeep.h"
 #include "properties/corpus/files.h"
 #include "properties/corpus/replay.h"
+#include "properties/plumbing/json.h"
+#include "properties/plumbing/process.h"
 #include "properties/report/escape.h"
-#include "properties/report/json.h"
 #include "properties/report/report.h"
-#include "properties/targets/process.h"
 
 namespace leakloop::cli {
 namespace {

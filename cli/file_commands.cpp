@@ -5,9 +5,9 @@
 #include "fuzz/issue.h"
 #include "properties/corpus/files.h"
 #include "properties/loop/parser.h"
-#include "properties/report/json.h"
+#include "properties/plumbing/json.h"
+#include "properties/plumbing/process.h"
 #include "properties/report/wording.h"
-#include "properties/targets/process.h"
 
 namespace leakloop::cli {
 namespace {
@@ -17,11 +17,11 @@ constexpr std::int64_t kMaxOperationsToMinimise = 5000;
 
 CheckedFile check_file(const std::string& path, Target& target, const Options& options) {
   CheckedFile file{
-      .name = path, .source = read_source(path), .device = target.name(), .on_pytorch = options.on_pytorch()};
+      .name = path, .source = read_source(path), .device = target.name(), .target = &target.profile()};
   const loop::Program program = loop::compile_text(file.source);
   const CheckOptions checking{.invariants = options.thorough ? Invariants::all() : Invariants::standard()};
   file.report = check(program, target, checking);
-  if (options.on_pytorch() && file.report.verdict != file.report.expected) return file;
+  if (!target.is_transparent() && file.report.verdict != file.report.expected) return file;
   // Every device gives the same figures, and meta gives them soonest.
   const std::unique_ptr<Target> meta = engine_target({"meta", options.defects});
   file.fix = find_fix(program, file.report, *meta, checking);
@@ -37,15 +37,6 @@ void write_snapshot(const CheckedFile& file, const Options& options) {
   write_atomically(options.snapshot, to_snapshot(file, trace));
 }
 
-/// For a file that may be good Python, though not a loop.
-std::string hint_for(const loop::Refusal& refusal) {
-  const std::string_view cause = refusal.what();
-  const bool is_unsupported = std::ranges::any_of(
-      std::array{"loop language", "no loop", "after the loop", "must derive", "a condition may"},
-      [&](const char* sign) { return cause.find(sign) != std::string_view::npos; });
-  return is_unsupported ? "; `leakloop watch` takes any PyTorch script" : "";
-}
-
 TestCase as_test_case(const CheckedFile& file) {
   using enum TestCase::Outcome;
   const Verdict verdict = file.report.verdict;
@@ -58,7 +49,8 @@ TestCase as_test_case(const CheckedFile& file) {
 int check_files(const Options& options) {
   if (!options.snapshot.empty() && options.paths.size() > 1)
     throw std::runtime_error("--snapshot takes one loop at a time");
-  if (options.on_pytorch() && (options.thorough || options.memory > 0 || !options.snapshot.empty()))
+  if (!options.profile().has_engine_devices &&
+      (options.thorough || options.memory > 0 || !options.snapshot.empty()))
     throw std::runtime_error(
         "--thorough, --memory and --snapshot need the engine's allocator, so not --target torch");
   const Stopwatch stopwatch;
@@ -79,7 +71,8 @@ int check_files(const Options& options) {
       if (!options.snapshot.empty()) write_snapshot(file, options);
       if (!options.html.empty()) for_page.push_back(std::move(file));
     } catch (const loop::Refusal& refusal) {
-      complain(describe(refusal, path) + hint_for(refusal));
+      complain(describe(refusal, path) +
+               (refusal.may_be_python ? "; `leakloop watch` takes any PyTorch script" : ""));
       codes.push_back(kExitUsage);
       run.cases.push_back({path, TestCase::Outcome::Error, describe(refusal, path)});
     }
@@ -99,13 +92,12 @@ int shrink_file(const Options& options) {
   const std::string& path = options.paths.at(0);
   try {
     const std::string text = read_source(path);
-    const TargetOptions under_test = options.under_test(options.thorough ? "cpu" : "meta");
-    fuzz::Hunt hunt{.engine = under_test.engine, .full_budget = true, .python = under_test.python};
+    fuzz::Hunt hunt{.target = options.under_test(options.thorough ? "cpu" : "meta"), .full_budget = true};
     const std::unique_ptr<Target> target = hunt.open();
     const Report report =
         check(loop::compile_text(text), *target,
               {.invariants = options.thorough ? Invariants::all() : Invariants::standard()});
-    if (options.issue && (!options.on_pytorch() || !is_bug(report.verdict)))
+    if (options.issue && (!target->profile().has_bug_tracker || !is_bug(report.verdict)))
       throw std::runtime_error(
           fmt::format("--issue needs --target torch, and a leak or a fault there; the verdict is {}",
                       name_of(report.verdict)));
@@ -120,7 +112,8 @@ int shrink_file(const Options& options) {
     fuzz::ShrinkOptions shrinking{.passes = !options.no_passes};
     if (options.no_passes) {
       shrinking.minimiser = fuzz::Effort::alone();
-    } else if (!options.no_minimiser && !options.on_pytorch() && has_sibling_program("leakloop-fuzzer") &&
+    } else if (!options.no_minimiser && !target->profile().is_slow_to_start &&
+               has_sibling_program("leakloop-fuzzer") &&
                report.trace.last.operations < kMaxOperationsToMinimise) {
       shrinking.minimiser = fuzz::Effort::before_passes();
     }
@@ -128,7 +121,7 @@ int shrink_file(const Options& options) {
     if (options.issue) {
       const loop::Program smallest = loop::compile_text(repro.text);
       repro.text =
-          fuzz::issue_text(smallest.loop, check(smallest, *target), *target->release(), *hunt.python);
+          fuzz::issue_text(smallest.loop, check(smallest, *target), *target->release(), *hunt.target.python);
     }
     if (!options.out.empty()) write_atomically(options.out, repro.text);
     if (options.json) {

@@ -50,8 +50,10 @@ class CommandLine {
     app->callback([this, command] { command_ = command; });
     app->add_option("--device", options_.device, "Where the target runs (default: auto)")
         ->check(CLI::IsMember({"auto", "cpu", "cuda", "meta"}));
+    std::vector<std::string> targets;
+    for (const TargetProfile* profile : kTargetProfiles) targets.emplace_back(profile->name);
     app->add_option("--target", options_.target, "What is under test (default: engine)")
-        ->check(CLI::IsMember({"engine", "torch"}));
+        ->check(CLI::IsMember(targets));
     app->add_option("--python", options_.python, "The Python whose PyTorch is tested (default: python3)")
         ->type_name("PATH");
     app->add_option("--defect", options_.defects, "Switch on a planted defect; may be repeated")

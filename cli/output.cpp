@@ -5,8 +5,8 @@
 #include <fstream>
 
 #include "properties/corpus/files.h"
+#include "properties/plumbing/process.h"
 #include "properties/report/escape.h"
-#include "properties/targets/process.h"
 
 namespace leakloop::cli {
 

@@ -1,5 +1,5 @@
 #include "cli/commands.h"
-#include "properties/targets/process.h"
+#include "properties/plumbing/process.h"
 
 namespace leakloop::cli {
 

@@ -48,7 +48,7 @@ struct Worker {
 };
 
 /// A finding that is saved as it came, and waits to be shrunk.
-struct Sighting {
+struct UnshrunkFinding {
   Event event;
   fs::path file;
 };
@@ -89,7 +89,7 @@ class Campaign {
     poll(pipes.data(), pipes.size(), milliseconds);
     auto pipe = pipes.begin();
     workers_.remove_if([&](Worker& worker) { return (pipe++)->revents != 0 && !hear(worker); });
-    for (; !sightings_.empty(); sightings_.pop_front()) shrink_and_save(sightings_.front());
+    for (; !unshrunk_.empty(); unshrunk_.pop_front()) shrink_and_save(unshrunk_.front());
     result_.seconds = stopwatch_.seconds();
   }
 
@@ -104,7 +104,7 @@ class Campaign {
 
   bool has_enough() const {
     return options_.max_findings > 0 &&
-           std::ssize(result_.findings) + std::ssize(sightings_) >= options_.max_findings;
+           std::ssize(result_.findings) + std::ssize(unshrunk_) >= options_.max_findings;
   }
   bool uses_libfuzzer() const { return options_.generator == CampaignOptions::Generator::LibFuzzer; }
 
@@ -157,7 +157,7 @@ class Campaign {
       event.seconds += worker.started;
       fs::path file =
           write(event.signature, unshrunk_repro(event.loop, hunt_for(event.signature), target_).text);
-      sightings_.push_back({std::move(event), std::move(file)});
+      unshrunk_.push_back({std::move(event), std::move(file)});
     }
     return true;
   }
@@ -176,15 +176,15 @@ class Campaign {
     return hunt;
   }
 
-  void shrink_and_save(const Sighting& sighting) {
-    const Event& event = sighting.event;
+  void shrink_and_save(const UnshrunkFinding& unshrunk) {
+    const Event& event = unshrunk.event;
     const Stopwatch shrinking;
     // The minimiser starts a process for every step, and importing PyTorch takes seconds.
-    const bool minimises = uses_libfuzzer() && interrupted == 0 && !options_.hunt.python;
+    const bool minimises = uses_libfuzzer() && interrupted == 0 && !target_.profile().is_slow_to_start;
     const Repro repro = make_repro(event.loop, hunt_for(event.signature), target_,
                                    {minimises ? Effort::before_passes() : Effort()});
     const fs::path file = write(event.signature, repro.text);
-    if (file != sighting.file) fs::remove(sighting.file);
+    if (file != unshrunk.file) fs::remove(unshrunk.file);
     announce({event.signature, repro, file, event.seconds, event.loops, shrinking.seconds()});
   }
 
@@ -240,7 +240,7 @@ class Campaign {
   TemporaryFolder scratch_corpus_;
   std::optional<WorkingCorpus> corpus_;
   double next_exchange_ = kExchangeSeconds;
-  std::deque<Sighting> sightings_;
+  std::deque<UnshrunkFinding> unshrunk_;
   std::set<std::string, std::less<>> causes_;
   std::list<Worker> workers_;
   CampaignResult result_;
@@ -254,7 +254,7 @@ CampaignResult run_campaign(const CampaignOptions& options, Target& target,
   const auto note = [](int) { interrupted = 1; };
   const auto on_interrupt = std::signal(SIGINT, note);
   const auto on_terminate = std::signal(SIGTERM, note);
-  const loop::Finally restore([&] {
+  const Finally restore([&] {
     std::signal(SIGINT, on_interrupt);
     std::signal(SIGTERM, on_terminate);
   });

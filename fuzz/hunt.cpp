@@ -6,8 +6,8 @@
 #include "properties/generate/property.h"
 #include "properties/generate/random.h"
 #include "properties/loop/printer.h"
-#include "properties/report/json.h"
-#include "properties/targets/process.h"
+#include "properties/plumbing/json.h"
+#include "properties/plumbing/process.h"
 
 namespace leakloop::fuzz {
 namespace {
@@ -29,25 +29,25 @@ constexpr int kFullSizeShare = 16;
 }  // namespace
 
 std::string Hunt::encode() const {
-  return dump({{"device", engine.device},
-               {"defects", engine.defects},
+  return dump({{"device", target.engine.device},
+               {"defects", target.engine.defects},
                {"growth", growth},
                {"pinned", pinned},
                {"supervised", supervised},
                {"full_budget", full_budget},
-               {"python", python.value_or("")}});
+               {"python", target.python.value_or("")}});
 }
 
 Hunt Hunt::from_environment() {
   const std::string text = environment_variable(kHuntVariable);
   const Json json = text.empty() ? Json::object() : Json::parse(text);
   const std::string python = json.value("python", "");
-  return {{json.value("device", "cpu"), json.value("defects", std::vector<std::string>())},
+  return {{{json.value("device", "cpu"), json.value("defects", std::vector<std::string>())},
+           python.empty() ? std::nullopt : std::optional(python)},
           json.value("growth", false),
           json.value("pinned", ""),
           json.value("supervised", false),
-          json.value("full_budget", false),
-          python.empty() ? std::nullopt : std::optional(python)};
+          json.value("full_budget", false)};
 }
 
 std::string Event::encode() const { return dump({loops, raised, seconds, signature, loop}); }
@@ -62,7 +62,7 @@ Hunter::Hunter(Hunt hunt) : hunt_(std::move(hunt)), target_(hunt_.open()) {}
 Report Hunter::examine(const loop::Program& program, model::Prediction prediction) {
   ++loops_;
   raised_ += static_cast<int>(prediction.trace.error.has_value());
-  if (hunt_.python) return examine_pytorch(program, std::move(prediction));
+  if (target_->profile().loops_interfere) return examine_and_confirm(program, std::move(prediction));
   const CheckOptions options{.budget = loop::Budget::for_campaigns(), .explain_growth = hunt_.growth};
   Report report = check(program, std::move(prediction), *target_, options);
   if (hunt_.growth) return report;
@@ -74,7 +74,7 @@ Report Hunter::examine(const loop::Program& program, model::Prediction predictio
 }
 
 /// An earlier loop may have damaged the worker, so only what a fresh one shows too is a finding.
-Report Hunter::examine_pytorch(const loop::Program& program, model::Prediction prediction) {
+Report Hunter::examine_and_confirm(const loop::Program& program, model::Prediction prediction) {
   CheckOptions options{
       .budget = loop::Budget::for_campaigns(), .explain_growth = hunt_.growth, .fresh = false};
   Report report = check(program, std::move(prediction), *target_, options);
@@ -105,7 +105,7 @@ bool Hunter::samples_failures(const Report& report) {
 Report Hunter::re_examine(const loop::Program& program, const std::string& signature) {
   return check(program, *target_,
                options_for(signature, {.budget = hunt_.budget(),
-                                       .explain_growth = signature.starts_with("growth"),
+                                       .explain_growth = check_of(signature) == kGrowthCheck,
                                        .fresh = false}));
 }
 
@@ -141,7 +141,7 @@ void hunt_with_rapidcheck(Hunter& hunter, std::uint64_t seed, std::int64_t runs,
     hunter.report();
     done += static_cast<int>(found.empty());
     // RapidCheck's shrinking does not confirm, and so is left out for PyTorch.
-    if (!found.empty() && hunter.hunt().python) return std::nullopt;
+    if (!found.empty() && hunter.hunt().target.profile().loops_interfere) return std::nullopt;
     const Report report = found.empty() ? hunter.examine(specimen.program, specimen.prediction)
                                         : hunter.re_examine(specimen.program, found);
     if (!hunter.is_new_finding(report)) return std::nullopt;
@@ -151,7 +151,7 @@ void hunt_with_rapidcheck(Hunter& hunter, std::uint64_t seed, std::int64_t runs,
   for (generate::Random seeds(seed);
        (runs <= 0 || done < runs) && (seconds <= 0 || hunter.seconds() < seconds); found.clear()) {
     const int batch = static_cast<int>(runs <= 0 ? kBatch : std::min<std::int64_t>(kBatch, runs - done));
-    const bool is_short = hunter.hunt().python && ++batches % kFullSizeShare != 0;
+    const bool is_short = hunter.hunt().target.profile().is_slow_to_run && ++batches % kFullSizeShare != 0;
     if (const auto failure = falsify(property, seeds.next(), batch, is_short ? kShortSize : kFullSize))
       hunter.announce(failure->signature, loop::print(failure->loop));
   }

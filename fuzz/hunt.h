@@ -5,9 +5,9 @@
 
 #include <set>
 
-#include "fuzz/stopwatch.h"
 #include "properties/check/check.h"
 #include "properties/generate/generator.h"
+#include "properties/plumbing/stopwatch.h"
 #include "properties/targets/open_target.h"
 
 namespace leakloop::fuzz {
@@ -15,14 +15,13 @@ namespace leakloop::fuzz {
 constexpr const char* kHuntVariable = "LEAKLOOP_HUNT";
 
 struct Hunt {
-  EngineOptions engine{.device = "cpu"};
+  TargetOptions target{.engine = {.device = "cpu"}};
   bool growth = false;  ///< for loops that grow by their own fault, instead of leaks and faults
   std::string pinned;   ///< if set, the one signature that counts
   bool supervised = false;
-  bool full_budget = false;           ///< for a user's loop, which may be larger than a generated one
-  std::optional<std::string> python;  ///< if set, PyTorch is under test
+  bool full_budget = false;  ///< for a user's loop, which may be larger than a generated one
 
-  std::unique_ptr<Target> open() const { return open_target({engine, python}); }
+  std::unique_ptr<Target> open() const { return open_target(target); }
   loop::Budget budget() const { return full_budget ? loop::Budget{} : loop::Budget::for_campaigns(); }
   std::string encode() const;
   /// The defaults if the variable is not set.
@@ -62,7 +61,7 @@ class Hunter {
   double seconds() const { return stopwatch_.seconds(); }
 
  private:
-  Report examine_pytorch(const loop::Program& program, model::Prediction prediction);
+  Report examine_and_confirm(const loop::Program& program, model::Prediction prediction);
   bool samples_failures(const Report& report);
 
   Stopwatch stopwatch_;  ///< first, so that opening the target counts

@@ -4,9 +4,9 @@
 
 #include "properties/corpus/files.h"
 #include "properties/loop/printer.h"
+#include "properties/plumbing/process.h"
 #include "properties/report/escape.h"
 #include "properties/report/wording.h"
-#include "properties/targets/process.h"
 
 namespace leakloop::fuzz {
 namespace {
@@ -76,8 +76,7 @@ std::string issue_text(const loop::Loop& loop, const Report& report, const Relea
   if (!report.chain.empty())
     text += fmt::format("They are held by `{}`.\n\n", fmt::join(report.chain, " -> "));
   text += "## To reproduce\n\n" + markdown_block(script, "python");
-  if (!report.signature.starts_with("crash: a hang"))
-    text += "\nIt prints:\n\n" + markdown_block(output_of(script, python));
+  if (!report.trace.hung) text += "\nIt prints:\n\n" + markdown_block(output_of(script, python));
   return text + fmt::format("\n## Versions\n\n- PyTorch {}\n- Python {}\n- {}\n", release.version,
                             release.python, release.system);
 }

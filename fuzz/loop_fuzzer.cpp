@@ -26,9 +26,9 @@ void reward_ownership(const loop::HeapGraph& heap) {
       const loop::Vertex& held = heap[link.target];
       const int age =
           held.born.iteration < 0 ? 3 : std::clamp(holder.born.iteration - held.born.iteration, -1, 2);
-      std::uint64_t feature = loop::mix(hash(holder.kind), hash(held.kind));
-      feature = loop::mix(feature, has_own_roles ? hash(link.role) : 0);
-      feature = loop::mix(loop::mix(feature, age), static_cast<std::uint64_t>(held.visit));
+      std::uint64_t feature = mix(hash(holder.kind), hash(held.kind));
+      feature = mix(feature, has_own_roles ? hash(link.role) : 0);
+      feature = mix(mix(feature, age), static_cast<std::uint64_t>(held.visit));
       ownership_counters[feature % ownership_counters.size()] = 1;
     }
   }

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "fuzz/hunt.h"
-#include "properties/targets/process.h"
+#include "properties/plumbing/process.h"
 
 namespace leakloop::fuzz {
 

@@ -44,7 +44,7 @@ generate::Draft draft_at(Loop& loop, const Place& place, Random& random) {
 }
 
 void add_set_up(Loop& loop, const std::string& text) {
-  const loop::Block added = loop::parse_block(text);
+  const loop::Block added = generate::parse_drafted(text);
   loop.statements.insert(loop.statements.end() - 1, added.begin(), added.end());
 }
 
@@ -53,7 +53,7 @@ void insert_statements(Loop& loop, Random& random) {
   generate::Draft draft = draft_at(loop, place, random);
   for (int count = random.of({1, 1, 1, 2}); count > 0; --count) draft.statement();
   const generate::Addition addition = draft.take();
-  const loop::Block added = loop::parse_block(addition.body);
+  const loop::Block added = generate::parse_drafted(addition.body);
   place.block->insert(place.iterator(), added.begin(), added.end());
   add_set_up(loop, addition.set_up);
 }
@@ -67,7 +67,7 @@ void replace_variable(Loop& loop, Random& random) {
       [&](const auto& v) { return v.name == read->text && v.kind == generate::Variable::Kind::Tensor; });
   if (variable == nullptr) return;
   draft.depth = random.between(0, 2);
-  *read = loop::parse_expression(draft.tensor(Dims(variable->shape)));
+  *read = generate::parse_drafted(draft.tensor(Dims(variable->shape)), loop.statements.back());
   add_set_up(loop, draft.take().set_up);
 }
 

@@ -12,13 +12,13 @@ namespace {
 
 Header header_for(Verdict correct, const Hunt& hunt, const Target& target) {
   const std::string version = target.release() != nullptr ? target.release()->version : "";
-  return {correct, hunt.pinned, hunt.engine.defects, version.substr(0, version.find('+'))};
+  return {correct, hunt.pinned, hunt.target.engine.defects, version.substr(0, version.find('+'))};
 }
 
 }  // namespace
 
 Repro unshrunk_repro(const std::string& text, const Hunt& hunt, const Target& target) {
-  const generate::Specimen specimen = generate::foresee(loop::parse(text));
+  const generate::Specimen specimen = generate::predict(loop::parse(text));
   const loop::Loop& loop = specimen.program.loop;
   return {Verdict::Fault, loop::count_statements(loop),
           format_entry(header_for(expectation(specimen.prediction), hunt, target), loop)};
@@ -27,7 +27,7 @@ Repro unshrunk_repro(const std::string& text, const Hunt& hunt, const Target& ta
 Repro make_repro(const std::string& text, Hunt hunt, Target& target, const ShrinkOptions& options) {
   hunt.supervised = false;
   CheckOptions checking = options_for(hunt.pinned, {.budget = hunt.budget()});
-  if (hunt.python) checking.budget.seconds = loop::Budget::for_campaigns().seconds;
+  checking.budget.seconds = loop::Budget::for_campaigns().seconds;
   const auto shows_it = [&](loop::Loop loop, Target& on) {
     return check(loop::compile(std::move(loop)), on, checking).signature == hunt.pinned;
   };
@@ -39,17 +39,17 @@ Repro make_repro(const std::string& text, Hunt hunt, Target& target, const Shrin
   };
   // Most findings need no arithmetic, and shrink sooner without it.
   Hunt quick = hunt;
-  quick.engine.device = "meta";
-  std::unique_ptr<Target> meta = hunt.python ? nullptr : quick.open();
+  quick.target.engine.device = "meta";
+  std::unique_ptr<Target> meta = target.profile().has_engine_devices ? quick.open() : nullptr;
   if (meta && !shows_it(loop, *meta)) meta.reset();
   if (options.minimiser.rounds > 0)
     consider(loop::parse(minimise(loop::print(loop), meta ? quick : hunt, options.minimiser)));
   if (options.passes) consider(shrink(loop, hunt.pinned, meta ? *meta : target, checking));
 
   // Of several planted defects, record those that this loop needs.
-  std::vector<std::string>& defects = hunt.engine.defects;
+  std::vector<std::string>& defects = hunt.target.engine.defects;
   for (std::size_t i = defects.size(); i-- > 0;) {
-    EngineOptions fewer = hunt.engine;
+    EngineOptions fewer = hunt.target.engine;
     fewer.defects.erase(fewer.defects.begin() + static_cast<std::ptrdiff_t>(i));
     if (shows_it(loop, *engine_target(fewer))) defects = fewer.defects;
   }

@@ -29,7 +29,7 @@ std::optional<StoredLoop> read_stored(const fs::path& path, const Complaint& com
 }
 
 fs::path store(const fs::path& folder, const std::string& input) {
-  const generate::Specimen specimen = generate::foresee(loop::parse(input));
+  const generate::Specimen specimen = generate::predict(loop::parse(input));
   const Verdict verdict = expectation(specimen.prediction);
   const loop::Loop& loop = specimen.program.loop;
   fs::path path = folder / (hash_name(loop::print(loop)) + ".py");

@@ -29,7 +29,7 @@ foreach(regression IN LISTS regressions)
   add_test(NAME regression.${name} COMMAND leakloop replay ${regression})
 endforeach()
 
-set(command_line_suites commands_test.FileCommands commands_test.PropCommand reports_test.Reports)
+set(command_line_suites commands_test.FileCommands commands_test.PropCommand reports_test.Reports floors_test.Floors)
 if(TARGET leakloop-fuzzer)
   list(APPEND command_line_suites commands_test.FuzzCommand commands_test.Manual corpus_test.Upkeep
     corpus_test.Mishaps)

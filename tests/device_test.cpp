@@ -6,7 +6,7 @@
 #include "engine/kernels/kernel.h"
 #include "engine/ops/definition.h"
 #include "properties/loop/interpreter.h"
-#include "properties/report/json.h"
+#include "properties/plumbing/json.h"
 #include "properties/targets/engine_bridge.h"
 #include "properties/targets/engine_machine.h"
 #include "tests/support.h"

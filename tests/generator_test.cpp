@@ -18,7 +18,7 @@ TEST(Generator, MostLoopsRunAndSomeRaise) {
   int raised = 0;
   for (int seed = 0; seed < kLoops; ++seed) {
     const Plan plan{.iterations = 12, .budget = loop::Budget::for_campaigns()};
-    raised += static_cast<int>(model::rehearse(generate::generate(seed).program, plan).error.has_value());
+    raised += static_cast<int>(model::run_on_model(generate::generate(seed).program, plan).error.has_value());
   }
   EXPECT_GT(raised, 0);
   EXPECT_LE(raised, kLoops / 10);

@@ -3,7 +3,7 @@
 #include <fstream>
 
 #include "properties/corpus/files.h"
-#include "properties/explain/fixes.h"
+#include "properties/fixes/fixes.h"
 #include "tests/support.h"
 
 namespace leakloop::tests {

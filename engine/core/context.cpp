@@ -38,7 +38,7 @@ Context::~Context() {
   }
 }
 
-void Context::enrol(Object& object) {
+void Context::add_object(Object& object) {
   object.serial_ = next_serial_++;
   if (free_slots_.empty()) {
     object.slot_ = static_cast<std::uint32_t>(objects_.size());
@@ -50,18 +50,18 @@ void Context::enrol(Object& object) {
   }
 }
 
-void Context::strike_off(const Object& object) {
+void Context::remove_object(const Object& object) {
   objects_[object.slot_] = nullptr;
   free_slots_.push_back(object.slot_);
 }
 
 void Context::destroy(Object* object) noexcept {
-  doomed_.push_back(object);
+  unreferenced_.push_back(object);
   if (destroying_) return;
   const Scoped outermost(destroying_, true);
-  while (!doomed_.empty()) {
-    const Object* next = doomed_.back();
-    doomed_.pop_back();
+  while (!unreferenced_.empty()) {
+    const Object* next = unreferenced_.back();
+    unreferenced_.pop_back();
     delete next;
   }
 }

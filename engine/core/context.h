@@ -70,8 +70,8 @@ class Context {
 
  private:
   friend class Object;
-  void enrol(Object& object);
-  void strike_off(const Object& object);
+  void add_object(Object& object);
+  void remove_object(const Object& object);
   void destroy(Object* object) noexcept;
 
   std::shared_ptr<Device> device_;
@@ -80,7 +80,7 @@ class Context {
   AutogradState autograd_;
   std::vector<Object*> objects_;
   std::vector<std::uint32_t> free_slots_;
-  std::vector<Object*> doomed_;  // see Note [Teardown without recursion]
+  std::vector<Object*> unreferenced_;  // see Note [Teardown without recursion]
   bool destroying_ = false;
   std::uint64_t next_serial_ = 0;
   AnyRef root_;

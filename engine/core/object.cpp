@@ -4,9 +4,9 @@
 
 namespace leakloop::engine {
 
-Object::Object(Context& context) : context_(context) { context.enrol(*this); }
+Object::Object(Context& context) : context_(context) { context.add_object(*this); }
 
-Object::~Object() { context_.strike_off(*this); }
+Object::~Object() { context_.remove_object(*this); }
 
 void Object::destroy() noexcept { context_.destroy(this); }
 

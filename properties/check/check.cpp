@@ -50,8 +50,9 @@ std::optional<std::string> fault_of_backward(const Trace& model, const Trace& ta
   if (ours == model.samples.end() || theirs == target.samples.end() || !ours->ran_backward ||
       !theirs->ran_backward)
     return std::nullopt;
-  if (ours->recorded != theirs->recorded) return "backward records another graph";
-  return theirs->live.exceeds(ours->live) ? "backward keeps too much" : "backward frees too much";
+  if (ours->recorded != theirs->recorded) return stored_text(Cause::BackwardRecordsGraph);
+  return theirs->live.exceeds(ours->live) ? stored_text(Cause::BackwardKeepsTooMuch)
+                                          : stored_text(Cause::BackwardFreesTooMuch);
 }
 
 void report_violation(const loop::Program& program, Target& target, Plan plan, const Violation& violation,
@@ -70,8 +71,8 @@ void report_violation(const loop::Program& program, Target& target, Plan plan, c
     plan.draw_heap_at = violation.moment;
     plan.audit_allocator = false;
     const auto actual = target.run(program, plan).heap;
-    const auto expected = model::rehearse(program, plan).heap;
-    Blame blame{"unknown"};
+    const auto expected = model::run_on_model(program, plan).heap;
+    Blame blame{stored_text(Cause::Unknown)};
     if (actual && expected)
       blame = violation.is_leak ? blame_excess(*actual, *expected) : blame_excess(*expected, *actual);
     cause = violation.is_leak ? blame.cause : "missing " + blame.cause;
@@ -127,7 +128,7 @@ void explain_verdict(const loop::Program& program, const CheckOptions& options, 
   } else if (report.verdict == Verdict::Grows && options.explain_growth && report.prediction.course) {
     const GrowthExplanation& growth =
         report.growth.emplace(explain_growth(program, options.budget, model, *report.prediction.course));
-    report.signature = "growth: " + growth.cause;
+    report.signature = fmt::format("{}: {}", kGrowthCheck, stored_text(growth.id));
     report.message = growth.cause;
     report.holder = growth.holder;
     report.line = growth.line;

@@ -2,9 +2,9 @@
 
 // The one check behind the properties, the fuzzer, the shrinker, replay and the command line.
 
-#include "properties/check/verdict.h"
 #include "properties/explain/growth.h"
 #include "properties/invariants/invariants.h"
+#include "properties/trace/report.h"
 
 namespace leakloop {
 
@@ -13,33 +13,8 @@ struct CheckOptions {
   Invariants invariants = Invariants::standard();
   /// Finding the holder of growth takes another run of the model.
   bool explain_growth = true;
-  /// For PyTorch: in a new process, and for more iterations.
+  /// Where one loop can affect the next, this runs the loop in a new process, and for more iterations.
   bool fresh = true;
-};
-
-struct Report {
-  Verdict verdict = Verdict::Undecided;
-  Verdict expected = Verdict::Undecided;  ///< what a correct target gets
-  std::string signature;                  ///< of a leak, a fault or growth
-  std::string message;
-
-  std::optional<std::string> holder;
-  std::optional<int> line;
-  std::optional<int> iteration;  ///< in which a leak or a fault first shows
-  std::vector<std::string> chain;
-  std::optional<GrowthExplanation> growth;
-  std::optional<Raised> error;
-  bool collectable = false;  ///< whether Python's collector frees what grows; only PyTorch can tell
-
-  // Measured on the target.
-  int period = 1;
-  double bytes_per_iteration = 0;
-  double nodes_per_iteration = 0;
-  double hooks_per_iteration = 0;
-  std::int64_t live_bytes = 0;  ///< the most at the end of an iteration, within the last period
-
-  model::Prediction prediction;
-  Trace trace;
 };
 
 /// The verdict of a correct target.

@@ -37,7 +37,7 @@ Plan screening(Plan plan, const model::Course& course) {
 }
 
 void blame_target(Report& report) {
-  const Blame blame = report.trace.blame.value_or(Blame{"unknown"});
+  const Blame blame = report.trace.blame.value_or(Blame{stored_text(Cause::Unknown)});
   report.verdict = Verdict::Leak;
   report.signature = fmt::format("{}: {}{}", name_of(Invariant::SteadyState),
                                  report.collectable ? "garbage in " : "", blame.cause);

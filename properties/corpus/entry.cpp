@@ -4,12 +4,6 @@
 
 namespace leakloop {
 
-std::string_view trimmed(std::string_view text) {
-  constexpr std::string_view kBlank = " \t\r";
-  text.remove_prefix(std::min(text.find_first_not_of(kBlank), text.size()));
-  return text.substr(0, text.find_last_not_of(kBlank) + 1);
-}
-
 void require_known_format(std::string_view version, loop::Position where) {
   if (version == std::to_string(kFormatVersion)) return;
   throw loop::Refusal(
@@ -72,7 +66,7 @@ std::string file_stem(std::string_view signature) {
 
 CheckOptions options_for(std::string_view signature, CheckOptions options) {
   for (const Invariant costly : Invariants::kCostly) {
-    if (signature.starts_with(name_of(costly))) options.invariants = Invariants::standard().with(costly);
+    if (check_of(signature) == name_of(costly)) options.invariants = Invariants::standard().with(costly);
   }
   return options;
 }

@@ -1,8 +1,9 @@
 #pragma once
 
-// A saved loop. Its leading comments record what it should give; docs/fuzzing.md has the format.
+// A saved loop. Its leading comments record what it should give; docs/corpus.md has the format.
 
 #include "properties/check/check.h"
+#include "properties/plumbing/text.h"
 
 namespace leakloop {
 
@@ -20,9 +21,8 @@ std::string format_entry(const Header& header, const loop::Loop& loop);
 /// Empty if the text has no header. Throws Refusal for a damaged or newer one.
 std::optional<Header> read_header(std::string_view text);
 
-/// Throws Refusal.
+/// Throws Refusal unless this leakloop reads that version of the format.
 void require_known_format(std::string_view version, loop::Position where);
-std::string_view trimmed(std::string_view text);
 
 /// A file name that tells the signature.
 std::string file_stem(std::string_view signature);

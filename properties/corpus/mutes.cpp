@@ -2,7 +2,6 @@
 
 #include "properties/corpus/entry.h"
 #include "properties/corpus/files.h"
-#include "properties/report/wording.h"
 
 namespace leakloop {
 

@@ -36,7 +36,7 @@ std::optional<Mismatch> Replayer::replay(const std::filesystem::path& path) {
                                  report.message.empty() ? "" : ": ", report.message),
                      is_bug(report.verdict) ? report.signature : "");
     }
-    if (!header || header->defects.empty() || !target_->is_transparent()) return std::nullopt;
+    if (!header || header->defects.empty() || !target_->profile().has_defects) return std::nullopt;
     const Report planted = check(program, target_with(header->defects, needs_arithmetic), options);
     if (planted.signature == header->signature) return std::nullopt;
     return problem(fmt::format("with {} on, expected the signature '{}', got {} '{}'", header->defects[0],

@@ -1,6 +1,7 @@
 #pragma once
 
-#include "properties/check/check.h"
+#include "properties/targets/target.h"
+#include "properties/trace/report.h"
 
 namespace leakloop {
 

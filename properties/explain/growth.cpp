@@ -3,7 +3,7 @@
 #include <map>
 #include <set>
 
-#include "properties/explain/paths.h"
+#include "properties/loop/heap_paths.h"
 
 namespace leakloop {
 namespace {
@@ -74,15 +74,16 @@ bool is_structural(const Hop& hop) {
   return roles.contains(hop.link->role);
 }
 
-std::string cause_of_cycle(const HeapGraph& heap, const Hop& closing) {
+Cause cause_of_cycle(const HeapGraph& heap, const Hop& closing) {
   const std::string_view kind = heap[closing.holder].kind;
-  if (closing.link->role == "grad") return "a cycle through .grad";
-  if (kind == "ctx" || kind == "list") return "a cycle through a " + std::string(kind);
-  if (kind == "packed" || kind == "saved" || kind == "checkpoint") return "a cycle through a packed tensor";
-  return is_structural(closing) ? "a cycle closed in place" : "a cycle through a hook";
+  if (closing.link->role == "grad") return Cause::CycleThroughGrad;
+  if (kind == "ctx") return Cause::CycleThroughContext;
+  if (kind == "list") return Cause::CycleThroughList;
+  if (kind == "packed" || kind == "saved" || kind == "checkpoint") return Cause::CycleThroughPacked;
+  return is_structural(closing) ? Cause::CycleClosedInPlace : Cause::CycleThroughHook;
 }
 
-std::string cause_of_chain(const HeapGraph& heap, const Vertices& grown) {
+Cause cause_of_chain(const HeapGraph& heap, const Vertices& grown) {
   // The spine is every node that leads back to an earlier iteration's. Older vertices come first.
   const auto is_op = [&](std::uint32_t i) { return heap[i].kind == "node" && heap[i].label != "Accumulate"; };
   std::vector<bool> in_spine(heap.size());
@@ -101,45 +102,41 @@ std::string cause_of_chain(const HeapGraph& heap, const Vertices& grown) {
     only_adds &= heap[i].label == "Add";
     if (visit != Vertex::Visit::Retained && heap[i].visit != Vertex::Visit::Never) visit = heap[i].visit;
   }
-  if (only_adds && has_branches) return "a running total of graphs";
-  if (visit == Vertex::Visit::Retained) return "a state carried with retain_graph";
-  return visit == Vertex::Visit::Never ? "a state carried with its graph"
-                                       : "a state carried through backward";
+  if (only_adds && has_branches) return Cause::RunningTotal;
+  if (visit == Vertex::Visit::Retained) return Cause::StateWithRetainGraph;
+  return visit == Vertex::Visit::Never ? Cause::StateWithGraph : Cause::StateThroughBackward;
 }
 
-std::string cause_of_path(const HeapGraph& heap, const Path& path, const Hop& keeping, const Vertices& grown,
-                          const std::vector<Kept>& kept) {
+Cause cause_of_path(const HeapGraph& heap, const Path& path, const Hop& keeping, const Vertices& grown,
+                    const std::vector<Kept>& kept) {
   const int born = heap[path.back().link->target].born.iteration;
   const auto any_hop = [&](const auto& test) { return std::ranges::any_of(path, test); };
   const bool is_chain = any_hop([&](const Hop& hop) {
     return heap[hop.holder].kind == "node" && heap[hop.holder].born.iteration > born + 1;
   });
-  if (keeping.link->role == "grad") return "a graph that hangs on .grad";
+  if (keeping.link->role == "grad") return Cause::GraphOnGrad;
   if (is_chain) return cause_of_chain(heap, grown);
-  if (any_hop([](const Hop& hop) { return hop.link->role == "hook"; })) return "hooks that are never removed";
-  if (!any_hop([](const Hop& hop) { return hop.link->role == "entry"; }))
-    return "a variable that holds ever more";
+  if (any_hop([](const Hop& hop) { return hop.link->role == "hook"; })) return Cause::HooksNeverRemoved;
+  if (!any_hop([](const Hop& hop) { return hop.link->role == "entry"; })) return Cause::GrowingVariable;
   if (std::ranges::any_of(grown, [&](std::uint32_t i) { return heap[i].kind == "node"; }))
-    return "a container of graphs";
+    return Cause::ContainerOfGraphs;
   const bool pins = !kept.empty() && kept[0].shown_bytes < kept[0].bytes;
-  return pins ? "a container of views that pin their bases" : "a container of tensors";
+  return pins ? Cause::ContainerOfViews : Cause::ContainerOfTensors;
 }
 
-}  // namespace
-
-GrowthExplanation explain_growth(const loop::Program& program, const loop::Budget& budget, const Trace& trace,
-                                 const model::Course& course) {
+GrowthExplanation find_holder(const loop::Program& program, const loop::Budget& budget, const Trace& trace,
+                              const model::Course& course) {
   Plan plan{
       .iterations = static_cast<int>(trace.iterations.size()), .budget = budget, .draw_heap_at = Plan::kEnd};
-  const Trace drawn = model::rehearse(program, plan);
+  const Trace drawn = model::run_on_model(program, plan);
   if (!drawn.heap) throw std::logic_error("the model drew no heap");
   const HeapGraph& heap = *drawn.heap;
   Vertices grown = survivors(heap, course);
   if (grown.empty()) {
     plan.iterations -= course.cycle;
-    grown = rebuilt(heap, model::rehearse(program, plan).heap.value_or(HeapGraph{}));
+    grown = rebuilt(heap, model::run_on_model(program, plan).heap.value_or(HeapGraph{}));
   }
-  if (grown.empty()) return {.cause = "memory that is rebuilt ever larger", .line = trace.peak_line};
+  if (grown.empty()) return {.line = trace.peak_line, .id = Cause::RebuiltLarger};
 
   // The largest storage; among nodes the oldest, whose path passes through the others.
   const std::uint32_t witness =
@@ -160,7 +157,7 @@ GrowthExplanation explain_growth(const loop::Program& program, const loop::Budge
     const auto closing = std::ranges::max_element(
         cycle, {}, [](const Hop& hop) { return std::pair(!is_structural(hop), hop.link->made.step); });
     if (closing == cycle.end()) throw std::logic_error("the model keeps an object that nothing holds");
-    explanation.cause = cause_of_cycle(heap, *closing);
+    explanation.id = cause_of_cycle(heap, *closing);
     explanation.line = closing->link->made.line;
     std::ranges::rotate(cycle, closing);
     explanation.chain = word_cycle(heap, cycle);
@@ -170,10 +167,19 @@ GrowthExplanation explain_growth(const loop::Program& program, const loop::Budge
   const auto recent = std::ranges::find_if(
       path, [&](const Hop& hop) { return hop.link->made.iteration >= heap[witness].born.iteration; });
   const Hop& keeping = recent == path.end() ? path.back() : *recent;
-  explanation.cause = cause_of_path(heap, path, keeping, grown, explanation.kept);
+  explanation.id = cause_of_path(heap, path, keeping, grown, explanation.kept);
   explanation.holder = path.front().link->role;
   explanation.line = keeping.link->made.line;
   explanation.chain = word_path(heap, path);
+  return explanation;
+}
+
+}  // namespace
+
+GrowthExplanation explain_growth(const loop::Program& program, const loop::Budget& budget, const Trace& trace,
+                                 const model::Course& course) {
+  GrowthExplanation explanation = find_holder(program, budget, trace, course);
+  explanation.cause = wording_of(explanation.id);
   return explanation;
 }
 

@@ -4,7 +4,8 @@
 #include <array>
 #include <unordered_map>
 
-#include "properties/explain/paths.h"
+#include "properties/loop/heap_paths.h"
+#include "properties/trace/cause.h"
 
 namespace leakloop {
 namespace {
@@ -33,7 +34,7 @@ class Comparison {
       : heap_(heap), shared_(heap.size()), search_(heap) {
     if (reference != nullptr) match(*reference);
     search_.spread_from(0);
-    find_burdens();
+    find_excess();
   }
 
   /// A link that no rule allows, and that holds something the reference does not have.
@@ -41,7 +42,7 @@ class Comparison {
     Path found;
     for (std::uint32_t i = 0; i < heap_.size(); ++i) {
       for (const Link& link : heap_[i].links) {
-        if (burdened_[link.target] && !is_lawful(heap_[i].kind, link.role)) found.push_back({i, &link});
+        if (holds_excess_[link.target] && !is_lawful(heap_[i].kind, link.role)) found.push_back({i, &link});
       }
     }
     std::optional<Blame> blame = first_of(found);
@@ -53,7 +54,7 @@ class Comparison {
   std::optional<Blame> surplus_link() const {
     Path found;
     std::ranges::copy_if(surplus_, std::back_inserter(found),
-                         [&](const Hop& hop) { return burdened_[hop.link->target]; });
+                         [&](const Hop& hop) { return holds_excess_[hop.link->target]; });
     return first_of(found);
   }
 
@@ -73,9 +74,9 @@ class Comparison {
   Blame cycle() const {
     for (std::uint32_t i = 1; i < heap_.size(); ++i) {
       if (heap_[i].is_counted() && !search_.reached(i))
-        return {"cycle", {}, word_cycle(heap_, cycle_above(heap_, i))};
+        return {stored_text(Cause::SurplusCycle), {}, word_cycle(heap_, cycle_above(heap_, i))};
     }
-    return {"other sizes or sharing", {}, {}};
+    return {stored_text(Cause::OtherSizes), {}, {}};
   }
 
  private:
@@ -109,19 +110,19 @@ class Comparison {
   }
 
   /// Marks the unshared vertices that show in the figures, or lead to one that does.
-  void find_burdens() {
+  void find_excess() {
     std::vector<std::vector<std::uint32_t>> holders(heap_.size());
     std::vector<std::uint32_t> pending;
     for (std::uint32_t i = 0; i < heap_.size(); ++i) {
       for (const Link& link : heap_[i].links) holders[link.target].push_back(i);
       if (heap_[i].is_counted()) pending.push_back(i);
     }
-    burdened_.resize(heap_.size());
+    holds_excess_.resize(heap_.size());
     while (!pending.empty()) {
       const std::uint32_t vertex = pending.back();
       pending.pop_back();
-      if (shared_[vertex] || burdened_[vertex]) continue;
-      burdened_[vertex] = true;
+      if (shared_[vertex] || holds_excess_[vertex]) continue;
+      holds_excess_[vertex] = true;
       pending.insert(pending.end(), holders[vertex].begin(), holders[vertex].end());
     }
   }
@@ -131,7 +132,7 @@ class Comparison {
     const std::string held(heap_[hop.link->target].kind);
     if (!is_lawful(kind, hop.link->role)) return std::string(kind) + " -> " + hop.link->role;
     // A graph that should not be there shows at whichever of its edges the comparison meets first.
-    return held == "node" ? "a graph" : std::string(kind) + " -> " + held;
+    return held == "node" ? stored_text(Cause::SurplusGraph) : std::string(kind) + " -> " + held;
   }
 
   /// By cause rather than by position, so that the choice survives shrinking.
@@ -157,7 +158,7 @@ class Comparison {
 
   const HeapGraph& heap_;
   std::vector<bool> shared_;
-  std::vector<bool> burdened_;
+  std::vector<bool> holds_excess_;
   Path surplus_;
   Search search_;
 };

@@ -4,7 +4,7 @@
 
 #include <optional>
 
-#include "properties/targets/trace.h"
+#include "properties/trace/trace.h"
 
 namespace leakloop {
 

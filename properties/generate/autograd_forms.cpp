@@ -178,19 +178,19 @@ Text backward_options(Draft& d) {
 
 std::span<const StatementForm> autograd_forms() {
   static constexpr auto kForms = std::to_array<StatementForm>({
-      {Feature::Backward, 14, backward},
-      {Feature::Backward, 2, take_gradient},
-      {Feature::CreateGraph, 3, take_gradient},
-      {Feature::Backward, 4, differentiate_expression},
-      {Feature::CreateGraph, 6, differentiate_expression},
-      {Feature::GradAttribute, 6, change_grad},
-      {Feature::GradAttribute, 3, retain_grad},
-      {Feature::FreshLeaves, 4, make_leaf},
-      {Feature::Hooks, 9, register_hook},
-      {Feature::Hooks, 1, retain_grad},
-      {Feature::Hooks, 2, change_watched},
-      {Feature::SavedHooks, 5, saved_tensors_hooks},
-      {Feature::Optimizers, 5, optimize},
+      {Feature::Backward, 14, backward, "backward"},
+      {Feature::Backward, 2, take_gradient, "take_gradient"},
+      {Feature::CreateGraph, 3, take_gradient, "take_gradient"},
+      {Feature::Backward, 4, differentiate_expression, "differentiate_expression"},
+      {Feature::CreateGraph, 6, differentiate_expression, "differentiate_expression"},
+      {Feature::GradAttribute, 6, change_grad, "change_grad"},
+      {Feature::GradAttribute, 3, retain_grad, "retain_grad"},
+      {Feature::FreshLeaves, 4, make_leaf, "make_leaf"},
+      {Feature::Hooks, 9, register_hook, "register_hook"},
+      {Feature::Hooks, 1, retain_grad, "retain_grad"},
+      {Feature::Hooks, 2, change_watched, "change_watched"},
+      {Feature::SavedHooks, 5, saved_tensors_hooks, "saved_tensors_hooks"},
+      {Feature::Optimizers, 5, optimize, "optimize"},
   });
   return kForms;
 }

@@ -134,11 +134,11 @@ Text gradient_attribute(Draft& d, S shape) {
 
 std::span<const ExpressionForm> call_forms() {
   static constexpr auto kForms = std::to_array<ExpressionForm>({
-      {Feature::Definitions, 6, call},
-      {Feature::Checkpoints, 8, checkpointed},
-      {Feature::CustomFunctions, 8, custom_function},
-      {Feature::Layers, 12, layer},
-      {Feature::GradAttribute, 4, gradient_attribute},
+      {Feature::Definitions, 6, call, "call"},
+      {Feature::Checkpoints, 8, checkpointed, "checkpointed"},
+      {Feature::CustomFunctions, 8, custom_function, "custom_function"},
+      {Feature::Layers, 12, layer, "layer"},
+      {Feature::GradAttribute, 4, gradient_attribute, "gradient_attribute"},
   });
   return kForms;
 }

@@ -60,11 +60,11 @@ void attempt(Draft& d) {
 
 std::span<const StatementForm> control_forms() {
   static constexpr auto kForms = std::to_array<StatementForm>({
-      {Feature::Branches, 7, branch},
-      {Feature::Branches, 1, count_steps},
-      {Feature::Branches, 2, inner_loop},
-      {Feature::NoGrad, 8, grad_mode},
-      {Feature::Exceptions, 2, attempt},
+      {Feature::Branches, 7, branch, "branch"},
+      {Feature::Branches, 1, count_steps, "count_steps"},
+      {Feature::Branches, 2, inner_loop, "inner_loop"},
+      {Feature::NoGrad, 8, grad_mode, "grad_mode"},
+      {Feature::Exceptions, 2, attempt, "attempt"},
   });
   return kForms;
 }

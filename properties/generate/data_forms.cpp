@@ -179,21 +179,21 @@ void set_up_noise(Draft& d) {
 
 std::span<const StatementForm> data_forms() {
   static constexpr auto kForms = std::to_array<StatementForm>({
-      {Feature::Always, 16, bind_new},
-      {Feature::Always, 3, rebind},
-      {Feature::Always, 1, drop},
-      {Feature::Carry, 9, carry},
-      {Feature::Carry, 6, accumulate},
-      {Feature::InPlace, 14, change_in_place},
-      {Feature::Views, 6, bind_view},
-      {Feature::Detach, 5, cut_graph},
-      {Feature::Detach, 2, read_number},
-      {Feature::GradAttribute, 2, assign_data},
-      {Feature::Containers, 8, store},
-      {Feature::Containers, 2, touch_container},
-      {Feature::Containers, 1, unpack},
-      {Feature::Allocator, 3, allocate},
-      {Feature::Types, 1, set_up_noise},
+      {Feature::Always, 16, bind_new, "bind_new"},
+      {Feature::Always, 3, rebind, "rebind"},
+      {Feature::Always, 1, drop, "drop"},
+      {Feature::Carry, 9, carry, "carry"},
+      {Feature::Carry, 6, accumulate, "accumulate"},
+      {Feature::InPlace, 14, change_in_place, "change_in_place"},
+      {Feature::Views, 6, bind_view, "bind_view"},
+      {Feature::Detach, 5, cut_graph, "cut_graph"},
+      {Feature::Detach, 2, read_number, "read_number"},
+      {Feature::GradAttribute, 2, assign_data, "assign_data"},
+      {Feature::Containers, 8, store, "store"},
+      {Feature::Containers, 2, touch_container, "touch_container"},
+      {Feature::Containers, 1, unpack, "unpack"},
+      {Feature::Allocator, 3, allocate, "allocate"},
+      {Feature::Types, 1, set_up_noise, "set_up_noise"},
   });
   return kForms;
 }

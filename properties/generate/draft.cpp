@@ -1,5 +1,7 @@
 #include "properties/generate/draft.h"
 
+#include "properties/loop/parser.h"
+
 namespace leakloop::generate {
 namespace {
 
@@ -8,6 +10,25 @@ using Kind = Variable::Kind;
 constexpr int kMaxDepth = 3;
 constexpr int kMaxIndent = 3;
 constexpr int kStress = 5;
+
+constexpr char kMark = '\1';
+
+/// See Note [Form marks].
+Text mark_of(std::string_view form) { return {kMark, static_cast<char>(form_number(form))}; }
+
+/// Returns the text without its marks, and adds the line and the form of each to `marks`.
+Text unmarked(std::string_view text, std::vector<std::pair<int, int>>& marks) {
+  Text plain;
+  plain.reserve(text.size());
+  int line = 1;
+  for (std::size_t at = text.find(kMark); at != std::string_view::npos; at = text.find(kMark)) {
+    line += static_cast<int>(std::ranges::count(text.substr(0, at), '\n'));
+    marks.emplace_back(line, static_cast<unsigned char>(text[at + 1]));
+    plain.append(text.substr(0, at));
+    text.remove_prefix(at + 2);
+  }
+  return plain.append(text);
+}
 
 /// Draws by weight from the forms whose feature is on.
 template <class Form>
@@ -37,6 +58,24 @@ Text fill(std::string_view pattern, std::initializer_list<Text> parts) {
     pattern.remove_prefix(hole + 1);
   }
   return text.append(pattern);
+}
+
+loop::Block parse_drafted(std::string_view text) {
+  std::vector<std::pair<int, int>> marks;
+  loop::Block block = loop::parse_block(unmarked(text, marks));
+  auto next = marks.begin();
+  loop::for_each_statement(block, [&](loop::Stmt& stmt) {
+    for (; next != marks.end() && next->first <= stmt.position.line; ++next)
+      stmt.forms.push_back(next->second);
+  });
+  return block;
+}
+
+loop::Expr parse_drafted(std::string_view text, loop::Stmt& owner) {
+  std::vector<std::pair<int, int>> marks;
+  loop::Expr expr = loop::parse_expression(unmarked(text, marks));
+  for (const auto& [line, form] : marks) owner.forms.push_back(form);
+  return expr;
 }
 
 Text number(std::int64_t value) { return std::to_string(value); }
@@ -91,9 +130,10 @@ Text Draft::tensor(const Dims& shape) {
   if (depth >= kMaxDepth || shape.rank() > 4 || shape.numel() > 20'000 || random.percent(depth * 30 + 10))
     return leaf(shape);
   ++depth;
-  Text text = draw(*this, {op_forms(), shape_forms(), call_forms()}).write(*this, shape);
+  const ExpressionForm& form = draw(*this, {op_forms(), shape_forms(), call_forms()});
+  const Text text = form.write(*this, shape);
   --depth;
-  return text.empty() ? leaf(shape) : text;
+  return text.empty() ? leaf(shape) : mark_of(form.name) + text;
 }
 
 Text Draft::leaf(const Dims& shape) {
@@ -177,10 +217,16 @@ Text Draft::use(const Variable& variable) {
 
 void Draft::statement() {
   tracked = false;
-  if (indent >= kMaxIndent) {
-    draw(*this, {data_forms()}).write(*this);
-  } else {
-    draw(*this, {data_forms(), autograd_forms(), control_forms()}).write(*this);
+  const StatementForm& form = indent >= kMaxIndent
+                                  ? draw(*this, {data_forms()})
+                                  : draw(*this, {data_forms(), autograd_forms(), control_forms()});
+  const std::size_t start = output_->size();
+  const std::size_t set_up_start = addition_.set_up.size();
+  form.write(*this);
+  if (output_->size() > start) {
+    output_->insert(start, mark_of(form.name));
+  } else if (addition_.set_up.size() > set_up_start) {
+    addition_.set_up.insert(set_up_start, mark_of(form.name));
   }
 }
 

@@ -9,21 +9,11 @@
 #include <vector>
 
 #include "engine/shape/dims.h"
+#include "properties/generate/forms.h"
 #include "properties/generate/random.h"
 #include "properties/loop/walk.h"
 
 namespace leakloop::generate {
-
-/// Each loop uses a random subset of these. With all of them always on, detach and zero_grad would hide
-/// most of what the others can leak.
-// clang-format off
-enum class Feature : std::uint8_t {
-  Always, Arithmetic, Activations, Functions, Products, Reductions, Views, Joins, Types, Windows, InPlace, Detach,
-  NoGrad, Backward, RetainGraph, CreateGraph, ExplicitGradient, GradAttribute, FreshLeaves, Carry, Containers,
-  Branches, Definitions, Hooks, SavedHooks, Checkpoints, CustomFunctions, Exceptions, Layers, Optimizers, Allocator,
-  Count,
-};
-// clang-format on
 
 struct Variable {
   enum class Kind : std::uint8_t { Tensor, List, Deque, Number, Counter, Layer, Optimizer };
@@ -43,6 +33,14 @@ Text fill(std::string_view pattern, std::initializer_list<Text> parts);
 Text number(std::int64_t value);
 /// "2, 3", or "()" for a scalar.
 Text sizes(const Dims& shape);
+
+/// Note [Form marks]
+/// Drafted text has a two-byte mark wherever a form begins. Text that a form draws and then throws away takes
+/// its marks with it, so the counts are of what was really written. These two functions take the marks out
+/// again.
+loop::Block parse_drafted(std::string_view text);
+/// Adds the expression's forms to those of `owner`, the statement that it goes into.
+loop::Expr parse_drafted(std::string_view text, loop::Stmt& owner);
 
 /// New statements for a loop: some for its set-up, some for a place in its body.
 struct Addition {
@@ -137,26 +135,6 @@ class Draft {
   Text* output_ = &addition_.body;
   int next_name_ = 0;
 };
-
-/// One way to write an expression of a given shape. It gives empty text where it does not apply.
-struct ExpressionForm {
-  Feature feature;
-  int weight;
-  Text (*write)(Draft&, const Dims&);
-};
-
-struct StatementForm {
-  Feature feature;
-  int weight;
-  void (*write)(Draft&);
-};
-
-std::span<const ExpressionForm> op_forms();
-std::span<const ExpressionForm> shape_forms();
-std::span<const ExpressionForm> call_forms();
-std::span<const StatementForm> data_forms();
-std::span<const StatementForm> autograd_forms();
-std::span<const StatementForm> control_forms();
 
 /// An in-place op on `target`, as a call that gives it back.
 Text in_place_call(Draft& draft, const Text& target, const Dims& shape);

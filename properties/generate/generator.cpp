@@ -51,6 +51,16 @@ void remove_or_catch(loop::Loop& loop, int line, bool catchable, Random& random)
   }
 }
 
+/// The forms that wrote a loop, sorted.
+std::vector<int> forms_of(const loop::Loop& loop) {
+  std::vector<int> forms;
+  loop::for_each_statement(loop.statements, [&](const Stmt& stmt) {
+    forms.insert(forms.end(), stmt.forms.begin(), stmt.forms.end());
+  });
+  std::ranges::sort(forms);
+  return forms;
+}
+
 std::optional<Variable> describe(const std::string& name, const loop::Value& value, loop::Machine& machine) {
   using Kind = Variable::Kind;
   const auto is_usable = [](const loop::Value& tensor) {
@@ -92,7 +102,7 @@ void add_imports(loop::Loop& loop) {
   }
 }
 
-Specimen foresee(loop::Loop loop) {
+Specimen predict(loop::Loop loop) {
   Specimen specimen{loop::compile(std::move(loop))};
   specimen.prediction = model::predict(specimen.program, loop::Budget::for_campaigns());
   return specimen;
@@ -100,14 +110,19 @@ Specimen foresee(loop::Loop loop) {
 
 Specimen repair(loop::Loop loop, Random& random) {
   const bool may_raise = random.percent(kPercentLeftRaising);
+  const std::vector<int> emitted = forms_of(loop);
   for (int round = 0;; ++round) {
     number_statements(loop);
     std::optional<loop::Program> program;
     try {
       program = loop::compile(std::move(loop));
       model::Prediction prediction = model::predict(*program, loop::Budget::for_campaigns());
-      if (!prediction.trace.error || may_raise || round >= kRepairs)
+      if (!prediction.trace.error || may_raise || round >= kRepairs) {
+        if (round > 0)
+          std::ranges::set_difference(emitted, forms_of(program->loop),
+                                      std::back_inserter(program->loop.dropped_forms));
         return {std::move(*program), std::move(prediction)};
+      }
       const Raised& error = *prediction.trace.error;
       loop = std::move(program->loop);
       if (random.percent(75) && retain_graph_at(loop, error.line)) continue;
@@ -124,10 +139,21 @@ Specimen generate(std::uint64_t seed, int size) {
   Draft draft(random, {}, {}, "i");
   for (int count = random.between(1, std::max(size, 1)); count > 0; --count) draft.statement();
   const Addition addition = draft.take();
-  loop::Loop loop = loop::parse(addition.set_up + "for i in range(100): pass");
-  if (!addition.body.empty()) loop.body() = loop::parse_block(addition.body);
+  loop::Loop loop{parse_drafted(addition.set_up + "for i in range(100): pass")};
+  if (!addition.body.empty()) loop.body() = parse_drafted(addition.body);
   add_imports(loop);
   return repair(std::move(loop), random);
+}
+
+FormUses form_uses(const Specimen& specimen) {
+  const loop::Loop& loop = specimen.program.loop;
+  const std::optional<Raised>& error = specimen.prediction.trace.error;
+  FormUses uses{loop.dropped_forms, loop.dropped_forms};
+  loop::for_each_statement(loop.statements, [&](const Stmt& stmt) {
+    uses.emitted.insert(uses.emitted.end(), stmt.forms.begin(), stmt.forms.end());
+    if (error && stmt.position.line == error->line) uses.raised = stmt.forms;
+  });
+  return uses;
 }
 
 std::vector<Variable> scope_at(const loop::Loop& loop, const loop::Place& place) {

@@ -11,8 +11,11 @@ struct Specimen {
   model::Prediction prediction;
 };
 
-/// Throws Refusal.
-Specimen foresee(loop::Loop loop);
+/// Compiles a loop and runs the model on it. Throws Refusal.
+Specimen predict(loop::Loop loop);
+[[deprecated("renamed to predict")]] inline Specimen foresee(loop::Loop loop) {
+  return predict(std::move(loop));
+}
 
 /// A random loop of up to `size` statement forms, each of a line or a few. It depends on the seed and the
 /// size alone.
@@ -21,6 +24,9 @@ Specimen generate(std::uint64_t seed, int size = 6);
 /// Most random statements are fine, but not in every company. This takes out, or catches, those that raise;
 /// it leaves a few in on purpose, to check the error paths. The result is in the loop language.
 Specimen repair(loop::Loop loop, Random& random);
+
+/// What became of the forms that wrote a generated loop or a mutant.
+FormUses form_uses(const Specimen& specimen);
 
 /// The variables that code at `place` can use, as the model sees them. `place` is in `loop`.
 std::vector<Variable> scope_at(const loop::Loop& loop, const loop::Place& place);

@@ -164,21 +164,21 @@ Text in_place_call(Draft& d, const Text& target, const Dims& shape) {
 
 std::span<const ExpressionForm> op_forms() {
   static constexpr auto kForms = std::to_array<ExpressionForm>({
-      {Feature::Always, 8, arithmetic},
-      {Feature::Always, 5, activation},
-      {Feature::Arithmetic, 8, arithmetic},
-      {Feature::Arithmetic, 8, with_number},
-      {Feature::Activations, 10, activation},
-      {Feature::Functions, 10, other_function},
-      {Feature::Products, 14, product},
-      {Feature::Reductions, 6, reduction},
-      {Feature::Reductions, 4, along_rows},
-      {Feature::Reductions, 3, loss},
-      {Feature::Types, 6, mixed_types},
-      {Feature::Types, 2, like},
-      {Feature::Windows, 16, windowed},
-      {Feature::InPlace, 5, changed_in_place},
-      {Feature::Detach, 6, detached},
+      {Feature::Always, 8, arithmetic, "arithmetic"},
+      {Feature::Always, 5, activation, "activation"},
+      {Feature::Arithmetic, 8, arithmetic, "arithmetic"},
+      {Feature::Arithmetic, 8, with_number, "with_number"},
+      {Feature::Activations, 10, activation, "activation"},
+      {Feature::Functions, 10, other_function, "other_function"},
+      {Feature::Products, 14, product, "product"},
+      {Feature::Reductions, 6, reduction, "reduction"},
+      {Feature::Reductions, 4, along_rows, "along_rows"},
+      {Feature::Reductions, 3, loss, "loss"},
+      {Feature::Types, 6, mixed_types, "mixed_types"},
+      {Feature::Types, 2, like, "like"},
+      {Feature::Windows, 16, windowed, "windowed"},
+      {Feature::InPlace, 5, changed_in_place, "changed_in_place"},
+      {Feature::Detach, 6, detached, "detached"},
   });
   return kForms;
 }

@@ -25,7 +25,7 @@ Case without_statement(const Case& original, std::size_t index) {
   loop::remove_dependents(loop);
   try {
     if (loop != original.specimen->program.loop)
-      return {std::make_shared<generate::Specimen>(generate::foresee(std::move(loop)))};
+      return {std::make_shared<generate::Specimen>(generate::predict(std::move(loop)))};
   } catch (const loop::Refusal&) {  // NOLINT(bugprone-empty-catch): it is no candidate then
   }
   return {};

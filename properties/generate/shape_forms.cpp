@@ -100,14 +100,14 @@ std::pair<Text, Dims> some_view(Draft& d, const Text& tensor, const Dims& shape)
 
 std::span<const ExpressionForm> shape_forms() {
   static constexpr auto kForms = std::to_array<ExpressionForm>({
-      {Feature::Views, 5, reshaped},
-      {Feature::Views, 4, transposed},
-      {Feature::Views, 2, expanded},
-      {Feature::Views, 6, part_of_larger},
-      {Feature::Views, 3, copied},
-      {Feature::Types, 3, copied},
-      {Feature::Joins, 8, joined},
-      {Feature::Containers, 8, from_container},
+      {Feature::Views, 5, reshaped, "reshaped"},
+      {Feature::Views, 4, transposed, "transposed"},
+      {Feature::Views, 2, expanded, "expanded"},
+      {Feature::Views, 6, part_of_larger, "part_of_larger"},
+      {Feature::Views, 3, copied, "copied"},
+      {Feature::Types, 3, copied, "copied"},
+      {Feature::Joins, 8, joined, "joined"},
+      {Feature::Containers, 8, from_container, "from_container"},
   });
   return kForms;
 }

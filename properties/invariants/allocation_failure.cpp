@@ -17,9 +17,9 @@ Breach fail_from(const loop::Program& program, Target& target, Plan plan, std::i
     return Violation{Invariant::AllocationFailure, is_leak, Plan::kTeardown,
                      fmt::format("after allocation {} failed, {}", first, what), cause};
   };
-  if (trace.crash) return breach(false, *trace.crash, "internal error");
+  if (trace.crash) return breach(false, *trace.crash, stored_text(Cause::InternalError));
   if (trace.out_of_memory && trace.stopped_in >= 0)
-    return breach(false, "the next step is out of memory too", "does not recover");
+    return breach(false, "the next step is out of memory too", stored_text(Cause::DoesNotRecover));
   if (trace.teardown == Figures{}) return std::nullopt;
 
   // A step that was cut short may leave cycles that no whole one does, so judge the heap by itself.

@@ -5,6 +5,8 @@
 #include <bitset>
 
 #include "properties/model/predict.h"
+#include "properties/targets/target.h"
+#include "properties/trace/cause.h"
 
 namespace leakloop {
 

@@ -12,9 +12,12 @@ Breach compare_errors(const Evidence& evidence, std::size_t common) {
   const auto fault = [&](const std::string& cause, const std::string& message) {
     return Violation{Invariant::Liveness, false, common == 0 ? 0 : common - 1, message, cause};
   };
-  const auto differs = [&](const std::string& message) { return fault("raises differently", message); };
+  const auto differs = [&](const std::string& message) {
+    return fault(stored_text(Cause::RaisesDifferently), message);
+  };
   if (target.crash)
-    return fault("internal error", "the target broke an assumption of its own: " + *target.crash);
+    return fault(stored_text(Cause::InternalError),
+                 "the target broke an assumption of its own: " + *target.crash);
 
   const bool model_stopped = common == model.samples.size();
   const bool target_stopped = common == target.samples.size();

@@ -10,7 +10,7 @@ Breach check_no_grad(const Evidence& evidence) {
     if (samples[i].recorded_without_grad == 0) continue;
     return Violation{Invariant::NoGrad, true, i,
                      "the target recorded a node or saved a tensor under no_grad, or in detach",
-                     "records a graph"};
+                     stored_text(Cause::RecordsGraph)};
   }
   return std::nullopt;
 }

@@ -63,7 +63,7 @@ void ExpressionParser::unexpected(std::string_view wanted) const {
   const Token& token = peek();
   for (const auto& [text, feature] : kLeftOut) {
     if (token.text == text)
-      throw Refusal(token.position, fmt::format("{} is not in the loop language", feature));
+      throw Refusal::left_out(token.position, fmt::format("{} is not in the loop language", feature));
   }
   std::string found = fmt::format("'{}'", token.text.substr(0, 40));
   if (at(Token::Kind::String)) found = "a string";
@@ -83,7 +83,7 @@ Expr ExpressionParser::name() {
 std::vector<Expr> ExpressionParser::parameters(std::string_view closer) {
   std::vector<Expr> list;
   while (!at(closer)) {
-    if (at("*")) throw Refusal(peek().position, "'*' parameters are not in the loop language");
+    if (at("*")) throw Refusal::left_out(peek().position, "'*' parameters are not in the loop language");
     Expr parameter = name();
     parameter.kind = Kind::Parameter;
     if (closer == ")" && accept(":")) expression();  // an annotation

@@ -36,20 +36,20 @@ void Heap::cut_all() const {
   for (const Hold& hold : pinned) hold.object()->cut();
 }
 
-void Heap::bury(Object* object) {
-  if (object->beacon_) *object->beacon_ = nullptr;
-  if (burying_) {
+void Heap::destroy(Object* object) {
+  if (object->weak_slot_) *object->weak_slot_ = nullptr;
+  if (destroying_) {
     dying_.push_back(object);
     return;
   }
-  burying_ = true;
+  destroying_ = true;
   delete object;
   while (!dying_.empty()) {
     const Object* next = dying_.back();
     dying_.pop_back();
     delete next;
   }
-  burying_ = false;
+  destroying_ = false;
 }
 
 }  // namespace leakloop::loop

@@ -12,6 +12,8 @@
 #include <utility>
 #include <vector>
 
+#include "properties/plumbing/hash.h"
+
 namespace leakloop::loop {
 
 /// When and where in a run something happened.
@@ -107,7 +109,7 @@ class Object {
   std::int64_t holders_ = 0;
   Object* older_ = nullptr;
   Object* newer_ = nullptr;
-  std::shared_ptr<Object*> beacon_;  ///< made for the first weak reference, and nulled at death
+  std::shared_ptr<Object*> weak_slot_;  ///< made for the first weak reference, and nulled at death
 };
 
 template <class T>
@@ -116,13 +118,13 @@ class Weak {
   Weak() = default;
   explicit Weak(T& target) {
     Object& object = target;
-    if (!object.beacon_) object.beacon_ = std::make_shared<Object*>(&object);
-    beacon_ = object.beacon_;
+    if (!object.weak_slot_) object.weak_slot_ = std::make_shared<Object*>(&object);
+    weak_slot_ = object.weak_slot_;
   }
-  T* get() const { return beacon_ ? static_cast<T*>(*beacon_) : nullptr; }
+  T* get() const { return weak_slot_ ? static_cast<T*>(*weak_slot_) : nullptr; }
 
  private:
-  std::shared_ptr<Object*> beacon_;
+  std::shared_ptr<Object*> weak_slot_;
 };
 
 /// Knows every live object. It must outlive them, and `cut_all` must have freed the cycles by then.
@@ -146,12 +148,12 @@ class Heap {
  private:
   friend class Object;
   friend class Hold;
-  void bury(Object* object);
+  void destroy(Object* object);
 
   Object* newest_ = nullptr;
   std::int64_t size_ = 0;
   std::vector<Object*> dying_;  ///< freed in turn rather than recursively: chains can be very long
-  bool burying_ = false;
+  bool destroying_ = false;
   std::uint64_t next_mark_ = 1;
 };
 
@@ -160,12 +162,9 @@ inline Hold::Hold(Object* object) : object_(object) {
 }
 
 inline Hold::~Hold() {
-  if (object_ != nullptr && --object_->holders_ == 0) object_->heap_.bury(object_);
+  if (object_ != nullptr && --object_->holders_ == 0) object_->heap_.destroy(object_);
 }
 
-inline std::uint64_t mix(std::uint64_t hash, std::uint64_t value) {
-  hash = (hash ^ value) * 0x9e3779b97f4a7c15U;
-  return hash ^ (hash >> 29U);
-}
+using leakloop::mix;
 
 }  // namespace leakloop::loop

@@ -3,6 +3,7 @@
 #include "engine/shape/op.h"
 #include "properties/loop/heap_graph.h"
 #include "properties/loop/value.h"
+#include "properties/plumbing/finally.h"
 
 namespace leakloop::loop {
 
@@ -133,17 +134,6 @@ class GradModeScope {
   bool before_;
 };
 
-/// Runs a function at the end of a scope, however it ends.
-template <class Action>
-class Finally {
- public:
-  explicit Finally(Action action) : action_(std::move(action)) {}
-  Finally(const Finally&) = delete;
-  Finally& operator=(const Finally&) = delete;
-  ~Finally() { action_(); }
-
- private:
-  Action action_;
-};
+using leakloop::Finally;
 
 }  // namespace leakloop::loop

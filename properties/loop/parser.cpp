@@ -102,7 +102,7 @@ class Parser : public ExpressionParser {
       nesting.deepen();
       stmt.exprs.push_back(expression());
     }
-    if (at("as")) throw Refusal(peek().position, "'with ... as' is not in the loop language");
+    if (at("as")) throw Refusal::left_out(peek().position, "'with ... as' is not in the loop language");
     stmt.body = suite();
     return stmt;
   }
@@ -112,7 +112,7 @@ class Parser : public ExpressionParser {
     stmt.body = suite();
     expect("except");
     if (!accept("RuntimeError"))
-      throw Refusal(peek().position, "only 'except RuntimeError' is in the loop language");
+      throw Refusal::left_out(peek().position, "only 'except RuntimeError' is in the loop language");
     if (accept("as")) stmt.text = name().text;
     stmt.orelse = suite();
     return stmt;
@@ -133,9 +133,9 @@ class Parser : public ExpressionParser {
     Stmt stmt = begin(Kind::Class);
     const auto require = [&](bool found) {
       if (found) return;
-      throw Refusal(stmt.position,
-                    "the only classes in the loop language are subclasses of autograd.Function "
-                    "with a static forward and backward");
+      throw Refusal::left_out(stmt.position,
+                              "the only classes in the loop language are subclasses of autograd.Function "
+                              "with a static forward and backward");
     };
     stmt.exprs.push_back(name());
     require(accept("("));
@@ -194,7 +194,7 @@ class Parser : public ExpressionParser {
       if (at_expression()) stmt.exprs.push_back(expression_list());
       if (stmt.kind == Kind::Raise && (stmt.exprs.empty() || !(stmt.exprs[0].is_name("RuntimeError") ||
                                                                calls(stmt.exprs[0], "RuntimeError")))) {
-        throw Refusal(stmt.position, "only 'raise RuntimeError' is in the loop language");
+        throw Refusal::left_out(stmt.position, "only 'raise RuntimeError' is in the loop language");
       }
       return stmt;
     }
@@ -258,11 +258,12 @@ Loop parse(std::string_view source) {
   if (block.empty()) throw Refusal({1, 1}, "the file is empty: expected a top-level `for NAME in range(N):`");
   const auto main = std::ranges::find_if(block, is_range_loop);
   if (main == block.end()) {
-    throw Refusal(block.back().position, "there is no loop: expected a top-level `for NAME in range(N):`");
+    throw Refusal::left_out(block.back().position,
+                            "there is no loop: expected a top-level `for NAME in range(N):`");
   }
   for (auto after = main + 1; after != block.end(); ++after) {
     if (after->kind == Stmt::Kind::Expression && calls(after->exprs[0], "print")) continue;
-    throw Refusal(
+    throw Refusal::left_out(
         after->position,
         fmt::format("{} after the loop of line {}, which is taken to run for ever",
                     is_range_loop(*after) ? "a second top-level loop" : "a statement", main->position.line));

@@ -72,7 +72,7 @@ class Compiler {
     const std::string name = imported_name(stmt);
     const Builtin* builtin = library().find(stmt.text);
     if (builtin == nullptr || (stmt.kind == Stmt::Kind::Import && !builtin->is_module())) {
-      throw Refusal(stmt.position, fmt::format("'{}' is not in the loop language", stmt.text));
+      throw Refusal::left_out(stmt.position, fmt::format("'{}' is not in the loop language", stmt.text));
     }
     if (stmt.kind == Stmt::Kind::Import && stmt.exprs.empty()) builtin = library().find(name);
     if (imports_.try_emplace(name, Import{builtin, stmt.position}).first->second.builtin != builtin) {
@@ -97,7 +97,7 @@ class Compiler {
     for (Expr& expr : stmt.exprs) expression(expr);
     if (stmt.kind == Class) {
       if (stmt.exprs[1].binding.builtin != library().find("torch.autograd.Function")) {
-        throw Refusal(stmt.position, "a class must derive from torch.autograd.Function");
+        throw Refusal::left_out(stmt.position, "a class must derive from torch.autograd.Function");
       }
       for (Stmt& method : stmt.body) define(method);
       return;
@@ -162,8 +162,8 @@ class Compiler {
     } else if (exceptions_.contains(expr.text)) {
       throw Refusal(expr.position, fmt::format("the exception '{}' may only be printed", expr.text));
     } else {
-      throw Refusal(expr.position,
-                    fmt::format("name '{}' is not defined, or not in the loop language", expr.text));
+      throw Refusal::left_out(
+          expr.position, fmt::format("name '{}' is not defined, or not in the loop language", expr.text));
     }
   }
 
@@ -173,11 +173,11 @@ class Compiler {
       const std::string path = owner->name + "." + expr.text;
       expr.binding = {Scope::Builtin, 0, library().find(path)};
       if (expr.binding.builtin != nullptr) return;
-      throw Refusal(expr.position, fmt::format("'{}' is not in the loop language", path));
+      throw Refusal::left_out(expr.position, fmt::format("'{}' is not in the loop language", path));
     }
     expr.binding.member = library().member(expr.text);
     if (expr.binding.member == nullptr && !stored_attributes_.contains(expr.text)) {
-      throw Refusal(expr.position, fmt::format("'.{}' is not in the loop language", expr.text));
+      throw Refusal::left_out(expr.position, fmt::format("'.{}' is not in the loop language", expr.text));
     }
   }
 
@@ -206,8 +206,9 @@ class Compiler {
       }
       expression(argument);
       if (callee != nullptr && argument.kind == Expr::Kind::Keyword && !callee->position_of(argument.text)) {
-        throw Refusal(argument.position, fmt::format("{}: the argument '{}' is not in the loop language",
-                                                     callee->name, argument.text));
+        throw Refusal::left_out(
+            argument.position,
+            fmt::format("{}: the argument '{}' is not in the loop language", callee->name, argument.text));
       }
     }
   }

@@ -23,6 +23,14 @@ struct Position {
 struct Refusal : std::runtime_error {
   Refusal(Position where, const std::string& cause) : std::runtime_error(cause), position(where) {}
   Position position;
+  bool may_be_python = false;  ///< whether Python itself may well run the input
+
+  /// The refusal of something that Python has and the loop language leaves out.
+  static Refusal left_out(Position where, const std::string& cause) {
+    Refusal refusal(where, cause);
+    refusal.may_be_python = true;
+    return refusal;
+  }
 };
 
 // clang-format off
@@ -118,6 +126,9 @@ struct Stmt {
   Block body;
   Block orelse;
   int function = 0;  ///< of a Def, set by `compile`
+  /// The generator's forms that wrote this statement. Like its position, they take no part in comparing
+  /// trees.
+  std::vector<int> forms;
 
   bool is_import() const { return kind == Kind::Import || kind == Kind::ImportFrom; }
   bool is_compound() const { return kind >= Kind::If; }
@@ -127,6 +138,8 @@ struct Stmt {
 /// Imports and set-up statements; then, last, the `for` that is taken to run for ever.
 struct Loop {
   Block statements;
+  /// The generator's forms whose statements had to be taken out again.
+  std::vector<int> dropped_forms;
 
   Block& body() { return statements.back().body; }
   const Block& body() const { return statements.back().body; }

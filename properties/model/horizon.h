@@ -4,17 +4,9 @@
 #include <unordered_set>
 
 #include "properties/loop/interpreter.h"
+#include "properties/trace/prediction.h"
 
 namespace leakloop::model {
-
-/// What a loop does if it never ends.
-struct Course {
-  enum class Growth : std::uint8_t { None, Linear, Faster };
-  Growth growth = Growth::None;
-  int period = 1;   ///< of the figures
-  int cycle = 1;    ///< of the loop's decisions as well; a multiple of `period`
-  int settled = 0;  ///< the iteration from which it is known to keep this course
-};
 
 /// Watches the model run, and says when the future is known. It uses no thresholds on the figures: see
 /// docs/invariants.md.

@@ -2,8 +2,6 @@
 
 namespace leakloop::model {
 
-using loop::mix;
-
 void Tensor::visit(HoldVisitor& visitor) {
   visitor("storage", storage);
   visitor("grad_fn", source.node);

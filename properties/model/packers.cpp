@@ -85,7 +85,7 @@ struct Checkpoint final : Packer {
     for (const Ref<Saved>& input : inputs) arguments.push_back(value_of(model.restore(*input, nullptr)));
     const Ref<Replay> second_run = heap().make<Replay>(model, tickets);
     model.packers.emplace_back(second_run);
-    const loop::Finally pop([&] { model.packers.pop_back(); });
+    const Finally pop([&] { model.packers.pop_back(); });
     const loop::GradModeScope mode(model, true);
     try {
       function->call(std::move(arguments));

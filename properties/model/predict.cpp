@@ -1,7 +1,7 @@
 #include "properties/model/predict.h"
 
 #include "properties/model/model.h"
-#include "properties/targets/recorder.h"
+#include "properties/trace/recorder.h"
 
 namespace leakloop::model {
 namespace {
@@ -18,7 +18,7 @@ Prediction run(const loop::Program& program, const Plan& plan, bool until_known)
   }
   Trace trace = recorder.finish();
   if (trace.refusal && until_known)
-    throw loop::Refusal(*trace.refusal, trace.error ? trace.error->message : "");
+    throw loop::Refusal::left_out(*trace.refusal, trace.error ? trace.error->message : "");
   if (!course && !trace.error) course = horizon.best_effort();
   return {std::move(trace), course};
 }
@@ -31,6 +31,6 @@ Prediction predict(const loop::Program& program, const loop::Budget& budget,
              true);
 }
 
-Trace rehearse(const loop::Program& program, const Plan& plan) { return run(program, plan, false).trace; }
+Trace run_on_model(const loop::Program& program, const Plan& plan) { return run(program, plan, false).trace; }
 
 }  // namespace leakloop::model

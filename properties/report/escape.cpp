@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "properties/report/json.h"
+#include "properties/plumbing/json.h"
 
 namespace leakloop {
 

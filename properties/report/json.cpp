@@ -1,7 +1,6 @@
-#include "properties/report/json.h"
-
 #include <cmath>
 
+#include "properties/plumbing/json.h"
 #include "properties/report/report.h"
 
 namespace leakloop {
@@ -42,7 +41,7 @@ std::string to_json(const CheckedFile& file) {
       {"iterations", report.trace.iterations.size()},
       {"device", file.device},
   };
-  if (file.on_pytorch) {
+  if (!file.target->follows_model()) {
     json["expected"] = name_of(report.expected);
     json["kind"] = exit_code(report.verdict) != 1 || report.verdict == Verdict::Fault
                        ? Json()

@@ -3,7 +3,7 @@
 // A checked file, for people and for programs.
 
 #include "properties/explain/exhaustion.h"
-#include "properties/explain/fixes.h"
+#include "properties/fixes/fixes.h"
 
 namespace leakloop {
 
@@ -11,7 +11,7 @@ struct CheckedFile {
   std::string name;
   std::string source;
   std::string device;
-  bool on_pytorch = false;
+  const TargetProfile* target = &kEngineProfile;
   Report report;
   std::optional<Fix> fix;
   std::optional<Exhaustion> exhaustion;

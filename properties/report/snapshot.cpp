@@ -2,8 +2,8 @@
 
 #include <unordered_map>
 
+#include "properties/plumbing/json.h"
 #include "properties/report/escape.h"
-#include "properties/report/json.h"
 #include "properties/report/wording.h"
 
 namespace leakloop {

@@ -41,7 +41,7 @@ class Writer {
     }
     if (report_.collectable && report_.verdict == Verdict::Grows)
       row("garbage", "Python's collector would free it, whenever that runs");
-    if (file_.on_pytorch && !is_bug(report_.verdict) && report_.verdict != report_.expected)
+    if (!file_.target->follows_model() && !is_bug(report_.verdict) && report_.verdict != report_.expected)
       row("differs", fmt::format("on leakloop's engine, the verdict is {}", name_of(report_.expected)));
     if (file_.exhaustion) exhaustion(*file_.exhaustion);
     return std::move(wording_);
@@ -79,8 +79,8 @@ class Writer {
     const bool stands_out = usage.peak_bytes >= 2 * report_.live_bytes && usage.peak_bytes > 0;
     if (stands_out) quote(report_.trace.peak_line, "the peak falls here, and passes");
     row("live", bytes(report_.live_bytes) + " at the end of an iteration");
-    if (file_.on_pytorch) row("peak", bytes(usage.peak_bytes));
-    if (usage.peak_bytes == 0 || file_.on_pytorch) return;
+    if (!file_.target->has_engine_devices) row("peak", bytes(usage.peak_bytes));
+    if (usage.peak_bytes == 0 || !file_.target->has_engine_devices) return;
     row("peak", fmt::format("{} at line {}", bytes(usage.peak_bytes), report_.trace.peak_line));
     row("reserved", bytes(usage.peak_reserved_bytes) + " at most");
     if (usage.reserved_bytes == usage.live.bytes) return;
@@ -136,7 +136,8 @@ class Writer {
   void error() {
     if (!report_.error) return;
     const Raised& error = *report_.error;
-    headline(fmt::format("error {}{}", when(error.iteration), file_.on_pytorch ? "" : ", as in PyTorch"));
+    headline(fmt::format("error {}{}", when(error.iteration),
+                         file_.target->follows_model() ? ", as in PyTorch" : ""));
     quote(error.line, error.type + ": " + error.message);
   }
 
@@ -177,17 +178,6 @@ std::string format_bytes(double bytes) {
 }
 
 Wording word(const CheckedFile& file) { return Writer(file).write(); }
-
-std::vector<std::string_view> lines_of(std::string_view source) {
-  if (source.starts_with("\xef\xbb\xbf")) source.remove_prefix(3);
-  std::vector<std::string_view> lines;
-  while (!source.empty()) {
-    const std::size_t end = std::min(source.find_first_of("\r\n"), source.size());
-    lines.push_back(source.substr(0, end));
-    source.remove_prefix(std::min(end + (source.substr(end).starts_with("\r\n") ? 2 : 1), source.size()));
-  }
-  return lines;
-}
 
 std::string Series::format(std::int64_t value) const {
   return is_bytes ? format_bytes(static_cast<double>(value)) : format_number(static_cast<double>(value));

@@ -2,6 +2,7 @@
 
 // What the terminal's report and the page have in common.
 
+#include "properties/plumbing/text.h"
 #include "properties/report/report.h"
 
 namespace leakloop {
@@ -23,9 +24,6 @@ struct Wording {
 };
 
 Wording word(const CheckedFile& file);
-
-/// Without their ends and any byte order mark.
-std::vector<std::string_view> lines_of(std::string_view source);
 
 /// With commas between thousands, and no more decimals than it needs.
 std::string format_number(double value, int decimals = 0);

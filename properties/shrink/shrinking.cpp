@@ -12,7 +12,7 @@ bool is_plain(Verdict expected) { return expected == Verdict::Steady || expected
 
 Shrinking::Shrinking(loop::Loop loop, std::string signature, Target& target, const CheckOptions& options)
     : loop_(std::move(loop)), signature_(std::move(signature)), target_(target), options_(options) {
-  options_.explain_growth = signature_.starts_with("growth");
+  options_.explain_growth = check_of(signature_) == kGrowthCheck;
   options_.fresh = false;
   // If not even this has the signature, as with a crash that comes and goes, nothing smaller will be
   // accepted.

@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "properties/explain/paths.h"
+#include "properties/loop/heap_paths.h"
 #include "properties/targets/engine_bridge.h"
 #include "properties/targets/engine_machine.h"
 

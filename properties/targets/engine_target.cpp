@@ -3,7 +3,7 @@
 #include "properties/targets/allocator_audit.h"
 #include "properties/targets/engine_machine.h"
 #include "properties/targets/gradient_audit.h"
-#include "properties/targets/recorder.h"
+#include "properties/trace/recorder.h"
 
 namespace leakloop {
 namespace {
@@ -14,6 +14,7 @@ class EngineTarget final : public Target {
       : defects_(defects), device_(std::move(device)) {}
 
   std::string name() const override { return device_->name(); }
+  const TargetProfile& profile() const override { return kEngineProfile; }
 
   Trace run(const loop::Program& program, const Plan& plan) override {
     loop::Heap heap;

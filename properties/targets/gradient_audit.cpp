@@ -20,7 +20,7 @@ void nudge(std::vector<std::byte>& memory, int direction) {
   for (std::size_t at = 0; at < memory.size(); at += sizeof(float)) {
     float value = 0;
     std::memcpy(&value, &memory[at], sizeof value);
-    const double share = static_cast<double>(loop::mix(loop::mix(1, at), 2) % 1024) / 512 - 1;
+    const double share = static_cast<double>(mix(mix(1, at), 2) % 1024) / 512 - 1;
     value += static_cast<float>(direction * kStep * share * std::min(std::abs(value), 1.0F));
     std::memcpy(&memory[at], &value, sizeof value);
   }

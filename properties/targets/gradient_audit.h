@@ -3,7 +3,7 @@
 #include <unordered_map>
 
 #include "engine/autograd/observer.h"
-#include "properties/targets/trace.h"
+#include "properties/trace/trace.h"
 
 namespace leakloop {
 

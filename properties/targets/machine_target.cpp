@@ -1,6 +1,6 @@
 #include "properties/targets/machine_target.h"
 
-#include "properties/targets/recorder.h"
+#include "properties/trace/recorder.h"
 
 namespace leakloop {
 namespace {

@@ -5,8 +5,8 @@
 #include <sstream>
 
 #include "properties/loop/printer.h"
-#include "properties/report/json.h"
-#include "properties/targets/process.h"
+#include "properties/plumbing/json.h"
+#include "properties/plumbing/process.h"
 
 namespace leakloop {
 namespace {
@@ -63,6 +63,7 @@ class TorchTarget final : public Target {
     }
     if (reply.contains("crash")) {
       trace.crash = reply["crash"];
+      trace.hung = reply.value("hung", false);
       if (!trace.error) trace.error = {reply["line"], 0, "Crash", *trace.crash};
     }
     if (reply.contains("blame")) {

@@ -103,8 +103,9 @@ def describe_death(number: int, stack: IO[str]) -> dict[str, Any]:
         place = "freeing or measuring a loop"
     else:
         place = "backward" if any("backward" in name or name == "grad" for _, _, name in frames) else "an operation"
-    what = "a hang" if number == signal.SIGALRM else signal.Signals(number).name
-    return {"figures": [], "crash": f"{what} in {place}", "line": lines[0] if lines else 0}
+    hung = number == signal.SIGALRM
+    what = "a hang" if hung else signal.Signals(number).name
+    return {"figures": [], "crash": f"{what} in {place}", "hung": hung, "line": lines[0] if lines else 0}
 
 
 def main(device: str) -> int:

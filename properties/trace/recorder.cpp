@@ -1,4 +1,4 @@
-#include "properties/targets/recorder.h"
+#include "properties/trace/recorder.h"
 
 namespace leakloop {
 namespace {

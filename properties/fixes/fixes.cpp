@@ -1,4 +1,4 @@
-#include "properties/explain/fixes.h"
+#include "properties/fixes/fixes.h"
 
 #include "properties/loop/edit.h"
 #include "properties/loop/parser.h"
@@ -40,14 +40,15 @@ class Proposals {
     for (std::size_t i = 0; i < places.size(); ++i) {
       if (places[i]->position.line == growth.line && !places[i]->is_compound()) guilty_ = i;
     }
-    const bool is_state = growth.cause.starts_with("a state");
+    const bool is_state = growth.id == Cause::StateWithRetainGraph || growth.id == Cause::StateWithGraph ||
+                          growth.id == Cause::StateThroughBackward;
     // Cutting the stored value would also cut a state off from the step's own backward.
     if (is_state) detach_state();
     if (guilty_) {
       remove_hook(*places[*guilty_]);
       save_for_backward(*places[*guilty_]);
     }
-    if (growth.cause.ends_with(".grad")) clear_gradients();
+    if (growth.id == Cause::GraphOnGrad || growth.id == Cause::CycleThroughGrad) clear_gradients();
     if (guilty_) cut_stored_value(*places[*guilty_]);
     if (!is_state) detach_state();
     if (!differentiates(loop)) evaluate_without_grad();

@@ -1,4 +1,4 @@
-#include "properties/targets/process.h"
+#include "properties/plumbing/process.h"
 
 #include <fcntl.h>
 #include <fmt/core.h>
@@ -34,17 +34,6 @@ std::vector<char*> pointers_to(std::vector<std::string>& texts) {
 }
 
 }  // namespace
-
-TemporaryFolder::TemporaryFolder() {
-  std::string pattern = fs::absolute(fs::temp_directory_path()) / "leakloop-XXXXXX";
-  if (mkdtemp(pattern.data()) == nullptr) fail_to("make the folder " + pattern);
-  path_ = pattern;
-}
-
-TemporaryFolder::~TemporaryFolder() {
-  std::error_code ignored;
-  fs::remove_all(path_, ignored);
-}
 
 Process::Process(const Command& command) : log_(command.folder / "log") {
   std::vector<std::string> arguments = command.arguments;

@@ -1,7 +1,8 @@
 #pragma once
 
 #include "properties/loop/interpreter.h"
-#include "properties/targets/target.h"
+#include "properties/trace/plan.h"
+#include "properties/trace/trace.h"
 
 namespace leakloop {
 

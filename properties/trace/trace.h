@@ -87,6 +87,7 @@ struct Trace {
   bool out_of_memory = false;
   int stopped_in = 0;                ///< the iteration that ran last
   std::optional<std::string> crash;  ///< a broken internal assumption
+  bool hung = false;                 ///< whether that crash is a run that never ended
 
   Figures teardown;  ///< what is left with all variables dropped
   std::vector<AllocatorState> allocator;

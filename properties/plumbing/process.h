@@ -7,22 +7,11 @@
 #include <string>
 #include <vector>
 
+#include "properties/plumbing/files.h"
+
 namespace leakloop {
 
 constexpr int kEventDescriptor = 3;
-
-/// A folder that is removed with its contents.
-class TemporaryFolder {
- public:
-  TemporaryFolder();
-  TemporaryFolder(const TemporaryFolder&) = delete;
-  TemporaryFolder& operator=(const TemporaryFolder&) = delete;
-  ~TemporaryFolder();
-  const std::filesystem::path& path() const { return path_; }
-
- private:
-  std::filesystem::path path_;
-};
 
 /// A child process in a group of its own. It does not outlive this object, or this process.
 class Process {

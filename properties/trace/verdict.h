@@ -27,11 +27,6 @@ inline std::optional<Verdict> verdict_named(std::string_view name) {
 /// Whether the target is to blame.
 constexpr bool is_bug(Verdict verdict) { return verdict == Verdict::Leak || verdict == Verdict::Fault; }
 
-/// A signature without its invariant. One bug often breaks several, so a campaign reports each cause once.
-constexpr std::string_view cause_of(std::string_view signature) {
-  return signature.substr(signature.find(':') + 1);
-}
-
 constexpr int kExitUsage = 2;
 
 constexpr int exit_code(Verdict verdict) {

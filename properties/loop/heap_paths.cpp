@@ -1,4 +1,4 @@
-#include "properties/explain/paths.h"
+#include "properties/loop/heap_paths.h"
 
 #include <algorithm>
 #include <map>

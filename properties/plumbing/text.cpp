@@ -1,0 +1,24 @@
+#include "properties/plumbing/text.h"
+
+#include <algorithm>
+
+namespace leakloop {
+
+std::vector<std::string_view> lines_of(std::string_view source) {
+  if (source.starts_with("\xef\xbb\xbf")) source.remove_prefix(3);
+  std::vector<std::string_view> lines;
+  while (!source.empty()) {
+    const std::size_t end = std::min(source.find_first_of("\r\n"), source.size());
+    lines.push_back(source.substr(0, end));
+    source.remove_prefix(std::min(end + (source.substr(end).starts_with("\r\n") ? 2 : 1), source.size()));
+  }
+  return lines;
+}
+
+std::string_view trimmed(std::string_view text) {
+  constexpr std::string_view kBlank = " \t\r";
+  text.remove_prefix(std::min(text.find_first_not_of(kBlank), text.size()));
+  return text.substr(0, text.find_last_not_of(kBlank) + 1);
+}
+
+}  // namespace leakloop

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+namespace leakloop {
+
+/// The lines of a text, without their endings and without a byte order mark.
+std::vector<std::string_view> lines_of(std::string_view source);
+
+/// The text without the blanks around it.
+std::string_view trimmed(std::string_view text);
+
+}  // namespace leakloop

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <optional>
+#include <utility>
+
+#include "properties/loop/budget.h"
+
+namespace leakloop {
+
+/// How to run a loop.
+struct Plan {
+  // A moment of a run is the index of a sample, or one of these two.
+  static constexpr std::size_t kEnd = std::numeric_limits<std::size_t>::max() - 1;
+  static constexpr std::size_t kTeardown = kEnd + 1;
+
+  int iterations = 0;
+  loop::Budget budget;
+  std::optional<std::size_t> draw_heap_at;
+  bool audit_allocator = false;
+  bool audit_gradients = false;
+  /// Records what the allocator does, and its state at the end, instead of auditing it.
+  bool record_memory = false;
+  /// Asks for a process in which no loop has run. It matters only where one loop can affect the next.
+  bool fresh = false;
+  /// Lets such a target leave out the figures of earlier iterations.
+  int measured_from = 0;
+  /// How many bytes the device is taken to have.
+  std::optional<std::int64_t> memory;
+  /// Allocations [first, second) fail. The iteration that meets one is given up; the next runs unhindered.
+  std::optional<std::pair<std::int64_t, std::int64_t>> failing_allocations;
+};
+
+}  // namespace leakloop

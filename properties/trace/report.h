@@ -1,0 +1,55 @@
+#pragma once
+
+// The result of checking one loop, as plain data.
+
+#include "properties/trace/cause.h"
+#include "properties/trace/prediction.h"
+#include "properties/trace/verdict.h"
+
+namespace leakloop {
+
+/// Memory that each period adds.
+struct Kept {
+  std::string what;  ///< "saved output float32[8, 16] of Tanh"
+  std::int64_t bytes = 0;
+  int line = 0;                  ///< the line that made it
+  std::int64_t shown_bytes = 0;  ///< if less than `bytes`, a view pins a larger base
+};
+
+/// Why a loop grows by its own fault.
+struct GrowthExplanation {
+  std::string cause;                  ///< the wording of `id`, for people to read
+  std::optional<std::string> holder;  ///< empty for a cycle
+  int line = 0;                       ///< the line that keeps the memory
+  int made_line = 0;
+  std::vector<std::string> chain;
+  std::vector<Kept> kept;  ///< largest first
+  Cause id = Cause::Unknown;
+};
+
+struct Report {
+  Verdict verdict = Verdict::Undecided;
+  Verdict expected = Verdict::Undecided;  ///< what a correct target gets
+  std::string signature;                  ///< of a leak, a fault or growth
+  std::string message;
+
+  std::optional<std::string> holder;
+  std::optional<int> line;
+  std::optional<int> iteration;  ///< in which a leak or a fault first shows
+  std::vector<std::string> chain;
+  std::optional<GrowthExplanation> growth;
+  std::optional<Raised> error;
+  bool collectable = false;  ///< whether Python's collector frees what grows; only PyTorch can tell
+
+  // Measured on the target.
+  int period = 1;
+  double bytes_per_iteration = 0;
+  double nodes_per_iteration = 0;
+  double hooks_per_iteration = 0;
+  std::int64_t live_bytes = 0;  ///< the most at the end of an iteration, within the last period
+
+  model::Prediction prediction;
+  Trace trace;
+};
+
+}  // namespace leakloop

@@ -1,0 +1,49 @@
+"""The folders form floors, and each includes only those below it."""
+
+import re
+import unittest
+
+from command import ROOT
+
+# From the bottom up. Folders in one set do not know each other.
+FLOORS = [
+    {"engine", "properties/plumbing"},
+    {"properties/loop"},
+    {"properties/trace"},
+    {"properties/model", "properties/targets"},
+    {"properties/explain"},
+    {"properties/invariants"},
+    {"properties/check"},
+    {"properties/shrink", "properties/fixes", "properties/corpus"},
+    {"properties/generate", "properties/report"},
+    {"fuzz"},
+    {"cli"},
+]
+HEIGHT = {folder: height for height, floor in enumerate(FLOORS) for folder in floor}
+
+
+def folder_of(path):
+    return re.match(r"properties/\w+|\w+", path)[0]
+
+
+def includes_against_the_floors(path, text):
+    own = folder_of(path)
+    included = re.findall(r'^#include "(.*)"', text, re.MULTILINE)
+    return [each for each in included if folder_of(each) != own and HEIGHT[folder_of(each)] >= HEIGHT[own]]
+
+
+class Floors(unittest.TestCase):
+    def test_each_folder_includes_only_those_below_it(self):
+        folders = set()
+        for top in ["engine", "properties", "fuzz", "cli"]:
+            for file in (ROOT / top).rglob("*"):
+                if file.suffix in (".h", ".cpp", ".cu"):
+                    path = file.relative_to(ROOT).as_posix()
+                    folders.add(folder_of(path))
+                    self.assertEqual(includes_against_the_floors(path, file.read_text()), [], path)
+        self.assertEqual(folders, set(HEIGHT))
+
+    def test_an_include_from_above_or_beside_is_noticed(self):
+        headers = ["properties/check/check.h", "properties/targets/target.h", "properties/loop/heap.h"]
+        text = "".join(f'#include "{header}"\n' for header in headers)
+        self.assertEqual(includes_against_the_floors("properties/model/model.cpp", text), headers[:2])
