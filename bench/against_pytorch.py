@@ -10,12 +10,14 @@ import tempfile
 import time
 import warnings
 from argparse import Namespace
+from collections import Counter
 from pathlib import Path
 from statistics import median
 
 from bench.programs import PATTERNS, PROGRAMS, ROOT, leakloop, one_core, run_program, timed
 
 GENERATED_LOOPS = 3000
+LOOPS_A_TURN = 500
 TRAINING_SCRIPT = """
 import time, torch
 torch.set_num_threads(1)
@@ -33,7 +35,9 @@ print("step", (time.process_time() - start) / 100)
 
 def prepare_pytorch() -> None:
     import torch
+    from leakloop.worker.runner import ignore_cuda_calls
 
+    ignore_cuda_calls()
     torch.set_num_threads(1)
     warnings.simplefilter("ignore")
     gc.disable()  # its pauses would count against PyTorch
@@ -41,12 +45,14 @@ def prepare_pytorch() -> None:
 
 
 def time_on_pytorch(source: str, iterations: int) -> float:
-    """Of the set-up and that many iterations; compiling the text is not counted."""
+    """The seconds of a loop's set-up and that many iterations, on the cpu. Compiling the text is not counted."""
+    from leakloop.worker.runner import on_cpu
+
     tree = ast.parse(source)
     loop = tree.body[-1]
     assert isinstance(loop, ast.For)
     loop.iter = ast.parse(f"range({iterations})", mode="eval").body
-    code = compile(ast.fix_missing_locations(tree), "loop", "exec")
+    code = on_cpu(compile(ast.fix_missing_locations(tree), "loop", "exec"))
     start = time.perf_counter()
     exec(code, {"print": lambda *values: None})
     return time.perf_counter() - start
@@ -64,25 +70,38 @@ def cpu_device(_: Namespace) -> None:
         print(f"{name}: leakloop {min(ours):.2f} s, PyTorch {min(theirs):.2f} s, ratio {min(ours) / min(theirs):.2f}")
 
 
+def time_side_by_side(count: int) -> tuple[list[tuple[float, float]], Counter[str]]:
+    """Our seconds and PyTorch's for each generated loop that runs to its end, and why the others were left out."""
+    times = []
+    left_out: Counter[str] = Counter()
+    # In turns, because a shared machine's speed drifts.
+    for first in range(0, count, LOOPS_A_TURN):
+        for line in run_program("leakloop-sample", first, min(LOOPS_A_TURN, count - first)).splitlines():
+            sample = json.loads(line)
+            if sample["verdict"] not in ("steady", "grows"):
+                left_out[f"the verdict is {sample['verdict']}"] += 1
+                continue
+            try:
+                # The better of two, because the first use of an op loads code.
+                theirs = min(time_on_pytorch(sample["loop"], len(sample["bytes"])) for _repeat in range(2))
+            except RuntimeError as error:
+                left_out["PyTorch raises: " + str(error).splitlines()[0][:60]] += 1
+                continue
+            times.append((sample["seconds"], theirs))
+    return times, left_out
+
+
 def throughput(_: Namespace) -> None:
     """Generating, running and checking loops on meta, against PyTorch merely running them."""
     prepare_pytorch()
-    times = []
-    for line in run_program("leakloop-sample", 0, GENERATED_LOOPS).splitlines():
-        sample = json.loads(line)
-        if sample["verdict"] not in ("steady", "grows"):
-            continue
-        try:
-            # The better of two, because the first use of an op loads code.
-            theirs = min(time_on_pytorch(sample["loop"], len(sample["bytes"])) for _repeat in range(2))
-        except RuntimeError:
-            continue
-        times.append((sample["seconds"], theirs))
+    times, left_out = time_side_by_side(GENERATED_LOOPS)
     ours, theirs = map(sum, zip(*times, strict=True))
     print(
         f"{len(times):,} loops: leakloop {len(times) / ours:,.0f} a second, PyTorch {len(times) / theirs:,.0f}; "
         f"ratio {theirs / ours:.1f}, and {median(b / a for a, b in times):.1f} for the median loop"
     )
+    for reason, count in left_out.most_common():
+        print(f"{count} left out, because {reason}")
 
 
 def worker(_: Namespace) -> None:

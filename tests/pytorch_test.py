@@ -1,6 +1,7 @@
 """`--target torch`, and the engine against a real PyTorch. $LEAKLOOP_PYTHON is the Python that runs this."""
 
 import json
+import os
 import re
 import subprocess
 import sys
@@ -8,7 +9,7 @@ import unittest
 import venv
 
 import differential
-from command import CORPUS, Command, pattern
+from command import CORPUS, ROOT, Command, pattern
 
 LEAKS = CORPUS / "pytorch"
 TORCH = ["--target", "torch"]
@@ -63,6 +64,20 @@ class Differential(Command):
         for view, expected in [("stats", "total_allocated: 9.5KiB"), ("trace", "cudaMalloc(")]:
             command = [sys.executable, "-m", "torch.cuda._memory_viz", view, self.folder / "memory.pickle"]
             self.assertIn(expected, subprocess.run(command, capture_output=True, text=True, check=True).stdout)
+
+
+class Benchmark(unittest.TestCase):
+    def test_throughput_times_the_loops_that_name_cuda_too(self):
+        script = """
+from bench import against_pytorch as bench
+bench.prepare_pytorch()
+assert bench.time_on_pytorch("import torch\\nfor i in range(9): torch.rand(1, device='cuda').cuda().to('cuda:0')", 2) > 0
+times, left_out = bench.time_side_by_side(300)
+assert len(times) + left_out.total() == 300 and len(times) > 270, left_out
+assert "cuda" not in str(left_out).lower() and "NVIDIA" not in str(left_out), left_out
+"""
+        environment = {**os.environ, "PYTHONPATH": str(ROOT / "python")}
+        subprocess.run([sys.executable, "-c", script], cwd=ROOT, env=environment, check=True)
 
 
 class Target(Command):

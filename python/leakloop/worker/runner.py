@@ -31,6 +31,12 @@ def assertion_in(message: str) -> str | None:
     return f"assertion `{found[1].strip()}` in {found[2]}" if found else None
 
 
+def ignore_cuda_calls() -> None:
+    """In the loop language, moving a tensor to the GPU changes nothing. This makes it so for a PyTorch on the cpu."""
+    torch.Tensor.cuda = torch.nn.Module.cuda = lambda self, *arguments, **options: self
+    torch.cuda.synchronize = lambda *arguments: None
+
+
 def on_cpu(code: types.CodeType) -> types.CodeType:
     """In the loop language, naming a device changes nothing."""
 

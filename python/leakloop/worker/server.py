@@ -53,14 +53,14 @@ def prepare(device: str) -> dict[str, Any]:
 
     import leakloop.worker.runner  # noqa: F401
     from leakloop.memory.counters import counter
+    from leakloop.worker.runner import ignore_cuda_calls
 
     counter()
     torch.set_num_threads(1)
     with contextlib.suppress(ImportError):
         import torch._dynamo  # optimizers and checkpoints would import it in every child
     if device == "cpu":
-        torch.Tensor.cuda = torch.nn.Module.cuda = lambda self, *arguments, **options: self
-        torch.cuda.synchronize = lambda *arguments: None
+        ignore_cuda_calls()
     return {
         "version": str(torch.__version__),
         "python": platform.python_version(),
