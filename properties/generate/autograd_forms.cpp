@@ -128,6 +128,13 @@ void register_hook(Draft& d) {
   d.line(handle + ".remove()");
 }
 
+/// A hook that removes itself when it first runs.
+void register_hook_once(Draft& d) {
+  const Variable target = d.some_tracked();
+  const Text handle = d.fresh_name("h");
+  d.line(fill("$ = $.register_hook(lambda g: $.remove())", {handle, target.name, handle}));
+}
+
 /// A tensor whose gradient is watched gets a new history, while something still hangs on its old one.
 void change_watched(Draft& d) {
   if (!d.recording) return;
@@ -146,6 +153,22 @@ void saved_tensors_hooks(Draft& d) {
                                    "lambda t: t, lambda t: t", "lambda t: (t.data, 1), lambda p: p[0]",
                                    "lambda t: [t.detach()], lambda p: p[0] + 0"});
   d.random_block(fill("with torch.autograd.graph.saved_tensors_hooks($)", {hooks}), true);
+}
+
+/// A pack hook that raises for some tensors, as one that offloads to a full disk would.
+void refusing_pack_hook(Draft& d) {
+  const Text name = d.fresh_name("pack");
+  d.in_set_up([&] {
+    d.block(fill("def $(t)", {name}), [&] {
+      d.block(d.random.of({"if t.requires_grad", "if not t.requires_grad", "if t.dim() > 1"}),
+              [&] { d.line("raise RuntimeError"); });
+      d.line("return t.detach()");
+    });
+  });
+  d.block("try", [&] {
+    d.random_block(fill("with torch.autograd.graph.saved_tensors_hooks($, lambda t: t)", {name}), true);
+  });
+  d.block("except RuntimeError", [] {});
 }
 
 Text some_optimizer(Draft& d) {
@@ -190,6 +213,8 @@ std::span<const StatementForm> autograd_forms() {
       {Feature::Hooks, 1, retain_grad, "retain_grad"},
       {Feature::Hooks, 2, change_watched, "change_watched"},
       {Feature::SavedHooks, 5, saved_tensors_hooks, "saved_tensors_hooks"},
+      {Feature::Hooks, 1, register_hook_once, "register_hook_once"},
+      {Feature::SavedHooks, 1, refusing_pack_hook, "refusing_pack_hook"},
       {Feature::Optimizers, 5, optimize, "optimize"},
   });
   return kForms;

@@ -54,6 +54,14 @@ void write_forward(Draft& d, const std::array<Text, 2>& inputs, int outputs, con
   d.line(outputs == 1 ? "return y" : fill("return y, $ + 1", {inputs[1]}));
 }
 
+/// In a Function's backward, this gets the gradient `g` from a backward pass of its own.
+void differentiate_inside(Draft& d) {
+  d.block("with torch.enable_grad()", [&] {
+    d.line("z = g.detach().requires_grad_()");
+    d.line(fill("(g,) = torch.autograd.grad(z.tanh(), z, g$)", {backward_options(d)}));
+  });
+}
+
 Text custom_function(Draft& d, S shape) {
   const Text name = d.fresh_name("Op");
   const std::array inputs{d.fresh_name("x"), d.fresh_name("x")};
@@ -72,8 +80,11 @@ Text custom_function(Draft& d, S shape) {
           d.line("s, *others = ctx.saved_tensors");
         if (d.has(Feature::Exceptions) && d.random.percent(10))
           d.block("if " + d.condition(), [&] { d.line("raise RuntimeError"); });
-        d.line(fill("return $, $", {reads ? "g * s" : "g", d.random.of({"None", "None, None", "g", "g",
-                                                                        outputs == 1 ? "g * 2" : "h"})}));
+        if (d.has(Feature::Backward) && d.random.percent(10)) differentiate_inside(d);
+        d.line(fill("return $, $",
+                    {reads ? "g * s" : "g",
+                     d.random.of({"None", "None, None", "g", "g", "g if ctx.needs_input_grad[1] else None",
+                                  outputs == 1 ? "g * 2" : "h"})}));
       });
     });
   });
@@ -118,10 +129,24 @@ Text layer(Draft& d, S shape) {
                           d.random.percent(80) ? ", " + d.tensor(shape) : ""});
   }
   if (d.random.percent(50)) return fill("$($)", {make("nn.Linear" + features), d.tensor(source)});
-  const Text activation =
-      d.random.of({"ReLU()", "ReLU(inplace=True)", "LeakyReLU()", "LeakyReLU(0.1, inplace=True)", "Tanh()"});
+  const Text activation = d.random.of(
+      {"ReLU()", "ReLU(inplace=True)", "LeakyReLU()", "LeakyReLU(0.1, inplace=True)", "Tanh()", "Sigmoid()"});
   return fill("$($)",
               {make(fill("nn.Sequential(nn.Linear$, nn.$)", {features, activation})), d.tensor(source)});
+}
+
+/// Uses a layer's parameter directly, as weight decay and tied weights do.
+Text layer_parameter(Draft& d, S shape) {
+  const bool is_cell = d.random.percent(40);
+  const Text layer =
+      d.declare_in_set_up(
+           {d.fresh_name("m"), Variable::Kind::Layer},
+           fill("nn.$(2, 1)$", {is_cell ? "GRUCell" : "Linear", d.random.of({"", ".train()", ".eval()"})}))
+          .name;
+  const Text parameter = is_cell ? d.random.of({"weight_ih", "weight_hh", "bias_ih", "bias_hh"})
+                                 : d.random.of({"weight", "bias"});
+  d.tracked = true;
+  return fill("($ + $.$.sum())", {d.tensor(shape), layer, parameter});
 }
 
 Text gradient_attribute(Draft& d, S shape) {
@@ -138,6 +163,7 @@ std::span<const ExpressionForm> call_forms() {
       {Feature::Checkpoints, 8, checkpointed, "checkpointed"},
       {Feature::CustomFunctions, 8, custom_function, "custom_function"},
       {Feature::Layers, 12, layer, "layer"},
+      {Feature::Layers, 2, layer_parameter, "layer_parameter"},
       {Feature::GradAttribute, 4, gradient_attribute, "gradient_attribute"},
   });
   return kForms;

@@ -31,7 +31,9 @@ void inner_loop(Draft& d) {
                           true);
   }
   const Variable entry{d.fresh_name("t"), Kind::Tensor, list->shape, list->tracked};
-  d.block(fill("for $ in $[-2:]", {entry.name, list->name}), [&] {
+  const Text header = d.random.of({"for $ in $[-2:]", "for $ in $[-2:]", "for _, $ in enumerate($[-2:])",
+                                   "for $, _ in zip($[-2:], range(2))"});
+  d.block(fill(header, {entry.name, list->name}), [&] {
     d.declare(entry);
     d.statement();
   });

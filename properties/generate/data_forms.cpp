@@ -132,7 +132,9 @@ void read_number(Draft& d) {
 void store(Draft& d) {
   const Dims shape = d.shape();
   Variable container = d.some_container(shape);
-  d.line(fill("$.append($)", {container.name, d.tensor(shape)}));
+  const char* call = d.random.percent(15) ? "$.extend([$])" : "$.append($)";
+  if (container.kind == Kind::Deque && d.random.percent(20)) call = "$.appendleft($)";
+  d.line(fill(call, {container.name, d.tensor(shape)}));
   container.tracked = d.tracked && d.recording;
   d.declare(container);
   if (container.kind != Kind::List || d.random.percent(50)) return;
@@ -155,7 +157,8 @@ void touch_container(Draft& d) {
 
 void unpack(Draft& d) {
   const Dims shape = d.shape();
-  const Text values = fill(d.random.of({"$, $", "[$, $]"}), {d.tensor(shape), d.tensor(shape)});
+  const Text values = fill(d.random.of({"$, $", "[$, $]", "tuple([$, $])", "list(($, $))"}),
+                           {d.tensor(shape), d.tensor(shape)});
   const std::array names{d.fresh_name("t"), d.fresh_name("t")};
   d.line(fill("$, $ = $", {names[0], names[1], values}));
   for (const Text& name : names) d.declare({name, Kind::Tensor, shape});
@@ -172,7 +175,9 @@ void allocate(Draft& d) {
 }
 
 void set_up_noise(Draft& d) {
-  d.in_set_up([&] { d.line(fill("torch.manual_seed($)", {number(d.random.between(0, 9))})); });
+  d.in_set_up([&] {
+    d.line(d.random.of({"torch.manual_seed(1)", "torch.cuda.manual_seed(1)", "torch.cuda.synchronize()"}));
+  });
 }
 
 }  // namespace

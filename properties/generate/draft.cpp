@@ -183,11 +183,17 @@ Text Draft::constant(const Dims& shape) {
 Text Draft::parameter(const Dims& shape) {
   const Variable* existing = find([&](const Variable& v) { return v.parameter && v.shape == shape; });
   if (existing != nullptr && random.percent(85)) return use(*existing);
-  return use(declare_in_set_up({fresh_name("w"), Kind::Tensor, shape, true, true},
-                               fill("torch.rand($, requires_grad=True)", {sizes(shape)})));
+  const bool wrapped = has(Feature::Layers) && random.percent(30);
+  return use(declare_in_set_up(
+      {fresh_name("w"), Kind::Tensor, shape, true, true},
+      fill(wrapped ? "nn.Parameter(torch.rand($))" : "torch.rand($, requires_grad=True)", {sizes(shape)})));
 }
 
 Text Draft::condition() {
+  if (has(Feature::GradAttribute) && random.percent(15)) {
+    if (const Variable* tensor = find([](const Variable& v) { return v.kind == Kind::Tensor; }))
+      return tensor->name + random.of({".requires_grad", ".is_leaf"});
+  }
   const Variable* other =
       find([](const Variable& v) { return v.kind == Kind::Counter || v.kind == Kind::List; });
   Text subject = counter;

@@ -136,6 +136,8 @@ class Draft {
   int next_name_ = 0;
 };
 
+/// `operand.name(more)` or `torch.name(operand, more)`.
+Text function_or_method(Draft& draft, const Text& name, const Text& operand, const Text& more = "");
 /// An in-place op on `target`, as a call that gives it back.
 Text in_place_call(Draft& draft, const Text& target, const Dims& shape);
 /// A view of `tensor`, and its shape.

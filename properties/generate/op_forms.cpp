@@ -7,11 +7,6 @@ namespace {
 
 using S = const Dims&;
 
-Text function_or_method(Draft& d, const Text& name, const Text& operand, const Text& more = "") {
-  if (d.random.percent(50)) return fill("$.$($)", {operand, name, more});
-  return fill("torch.$($$)", {name, operand, more.empty() ? "" : ", " + more});
-}
-
 Text arithmetic(Draft& d, S shape) {
   std::array operands{d.tensor(shape), d.tensor(d.broadcastable(shape))};
   if (d.random.percent(50)) std::swap(operands[0], operands[1]);
@@ -31,7 +26,9 @@ Text with_number(Draft& d, S shape) {
 Text activation(Draft& d, S shape) {
   const Text operand = d.tensor(shape);
   if (d.random.percent(20))
-    return fill(d.random.of({"F.relu($)", "F.leaky_relu($)", "F.leaky_relu($, 0.2)"}), {operand});
+    return fill(
+        d.random.of({"F.relu($)", "F.leaky_relu($)", "F.leaky_relu($, 0.2)", "F.tanh($)", "F.sigmoid($)"}),
+        {operand});
   return function_or_method(d, d.random.of({"relu", "tanh", "sigmoid", "exp"}), operand);
 }
 
@@ -54,8 +51,16 @@ Text product(Draft& d, S shape) {
     const Text first = d.tensor(left);
     return function_or_method(d, d.random.of({"mm", "mm", "matmul"}), first, d.tensor(right));
   }
+  if (rank <= 3 && d.random.percent(15)) {
+    return fill("F.linear($, $$)", {d.tensor(left), d.tensor({shape.back(), inner}),
+                                    d.random.percent(50) ? ", " + d.tensor({shape.back()}) : ""});
+  }
   if (rank == 3 && d.random.percent(50)) {
     right = right.with(0, shape[0]);
+    if (d.random.percent(30)) {
+      const Text first = d.tensor(left);
+      return function_or_method(d, "bmm", first, d.tensor(right));
+    }
     if (d.random.percent(40)) left = left.without(0);
   }
   return fill("($ @ $)", {d.tensor(left), d.tensor(right)});
@@ -75,8 +80,11 @@ Text reduction(Draft& d, S shape) {
 
 Text along_rows(Draft& d, S shape) {
   const Text dim = number(d.random.between(-1, std::max(shape.rank() - 1, 0)));
-  if (d.random.percent(50)) return function_or_method(d, "softmax", d.tensor(shape), "dim=" + dim);
-  return function_or_method(d, "sort", d.tensor(shape), dim + d.random.of({"", ", descending=True"})) + "[0]";
+  if (d.random.percent(15)) return fill("F.softmax($, dim=$)", {d.tensor(shape), dim});
+  if (d.random.percent(40)) return function_or_method(d, "softmax", d.tensor(shape), "dim=" + dim);
+  const Text options = dim + d.random.of({"", ", descending=True"});
+  const Text sorted = function_or_method(d, "sort", d.tensor(shape), options);
+  return sorted + d.random.of({"[0]", ".values"});
 }
 
 Text loss(Draft& d, S shape) {
@@ -89,13 +97,18 @@ Text loss(Draft& d, S shape) {
 /// An integer or bool tensor.
 Text discrete(Draft& d, S shape) {
   return d.untracked([&] {
-    switch (d.random.between(0, 4)) {
-      case 0: return fill("$.argmax(dim=0)", {d.tensor(shape.with(0, 2))});
+    switch (d.random.between(0, 5)) {
+      case 0: return function_or_method(d, "argmax", d.tensor(shape.with(0, 2)), "dim=0");
       case 1: return fill("($.$() + 1)", {d.tensor(shape), d.random.of({"int", "long", "bool"})});
-      case 2: return fill("$.sort()[1]", {d.tensor(shape)});
+      case 2: return fill("$.sort()$", {d.tensor(shape), d.random.of({"[1]", ".indices"})});
       case 3:
         return fill("torch.arange($, dtype=torch.$).view($)",
-                    {number(shape.numel()), d.random.of({"int32", "int64"}), sizes(shape)});
+                    {number(shape.numel()), d.random.of({"int32", "int64", "int", "long"}), sizes(shape)});
+      case 4: {
+        const Text name = d.random.of({"lt", "le", "gt", "ge", "eq", "ne"});
+        const Text first = d.tensor(shape);
+        return function_or_method(d, name, first, d.random.percent(50) ? d.scalar() : d.tensor(shape));
+      }
       default:
         return fill("($ $ $)", {d.tensor(shape), d.random.of({"<", "<=", ">", ">=", "==", "!="}),
                                 d.random.percent(50) ? d.scalar() : d.tensor(shape)});
@@ -105,12 +118,35 @@ Text discrete(Draft& d, S shape) {
 
 Text mixed_types(Draft& d, S shape) {
   if (d.random.percent(50)) return fill("($ * $)", {d.tensor(shape), discrete(d, shape)});
-  return discrete(d, shape) + d.random.of({".float()", ".to(torch.float32)"});
+  return discrete(d, shape) +
+         d.random.of({".float()", ".to(torch.float32)", ".to(torch.bool).to(torch.float)"});
+}
+
+Text from_numbers(Draft& d, S shape) {
+  if (d.random.percent(40)) return fill("torch.empty($)", {sizes(shape)});
+  if (d.random.percent(50))
+    return fill("torch.full($, 0.5)", {shape.empty() ? "()" : "[" + sizes(shape) + "]"});
+  if (shape.rank() != 1 || shape[0] < 1 || shape[0] > 4) return shape.empty() ? "torch.tensor(0.5)" : "";
+  Text values = "0.5";
+  for (std::int64_t i = 1; i < shape[0]; ++i) values += ", " + d.scalar();
+  return fill("torch.tensor([$])", {values});
+}
+
+/// Multiplies by a number that Python computes.
+Text with_computed_number(Draft& d, S shape) {
+  const Variable* other = d.find([](const Variable& v) { return v.kind == Variable::Kind::Tensor; });
+  const Text factor =
+      other != nullptr && d.random.percent(60)
+          ? fill(d.random.of({"$.dim()", "$.numel()", "torch.numel($)", "len($.size())", "sum($.shape)"}),
+                 {other->name})
+          : fill(d.random.of({"min($, 2)", "max($, 1)", "float($)", "int($)"}), {d.counter});
+  return fill("($ * $)", {d.tensor(shape), factor});
 }
 
 Text like(Draft& d, S shape) {
   return d.untracked([&] {
-    return fill("torch.$_like($)", {d.random.of({"rand", "randn", "zeros", "ones"}), d.tensor(shape)});
+    return fill("torch.$_like($)",
+                {d.random.of({"rand", "randn", "zeros", "ones", "empty"}), d.tensor(shape)});
   });
 }
 
@@ -131,9 +167,9 @@ Text windowed(Draft& d, S shape) {
   if (d.random.percent(30)) return fill("F.avg_pool2d($, $, $)", {d.tensor(source), number(kernel), options});
   const int channel = shape.rank() - 3;
   source[channel] = d.random.between(1, 2);
-  return fill("F.conv2d($, $, $, $)",
-              {d.tensor(source), d.tensor({shape[channel], source[channel], kernel, kernel}),
-               d.random.percent(40) ? d.tensor({shape[channel]}) : "None", options});
+  return fill("$.conv2d($, $, $, $)", {d.random.of({"F", "F", "torch"}), d.tensor(source),
+                                       d.tensor({shape[channel], source[channel], kernel, kernel}),
+                                       d.random.percent(40) ? d.tensor({shape[channel]}) : "None", options});
 }
 
 Text changed_in_place(Draft& d, S shape) {
@@ -141,21 +177,32 @@ Text changed_in_place(Draft& d, S shape) {
 }
 
 Text detached(Draft& d, S shape) {
-  return d.untracked([&] { return d.tensor(shape); }) + d.random.of({".detach()", ".detach()", ".data"});
+  const Text source = d.untracked([&] { return d.tensor(shape); });
+  return fill(d.random.of({"$.detach()", "$.detach()", "$.detach()", "torch.detach($)", "$.data", "$.data"}),
+              {source});
 }
 
 }  // namespace
 
+Text function_or_method(Draft& d, const Text& name, const Text& operand, const Text& more) {
+  if (d.random.percent(50)) return fill("$.$($)", {operand, name, more});
+  return fill("torch.$($$)", {name, operand, more.empty() ? "" : ", " + more});
+}
+
 Text in_place_call(Draft& d, const Text& target, const Dims& shape) {
+  const auto unary = [&](std::initializer_list<const char*> names) {
+    return function_or_method(d, Text(d.random.of(names)) + "_", target);
+  };
   switch (d.random.between(0, 9)) {
     case 0: return fill(d.random.of({"$.zero_()", "$.fill_(1)", "$.clamp_(0, 1)", "$.pow_(2)"}), {target});
     case 1:
-      return fill(d.random.of({"F.relu($, inplace=True)", "F.leaky_relu($, inplace=True)", "torch.relu_($)"}),
-                  {target});
-    case 2: return fill("$.$_()", {target, d.random.of({"log", "sin", "cos", "ceil", "neg", "reciprocal"})});
+      return fill(
+          d.random.of({"F.relu($, inplace=True)", "F.leaky_relu($, inplace=True)", "F.leaky_relu_($)"}),
+          {target});
+    case 2: return unary({"log", "sin", "cos", "ceil", "neg", "reciprocal"});
     case 3:
     case 4:
-    case 5: return fill("$.$_()", {target, d.random.of({"relu", "tanh", "sigmoid", "exp"})});
+    case 5: return unary({"relu", "tanh", "sigmoid", "exp"});
     default:
       return fill("$.$_($)", {target, d.random.of({"add", "add", "sub", "mul", "mul", "div", "copy", "pow"}),
                               d.tensor(d.broadcastable(shape))});
@@ -176,6 +223,8 @@ std::span<const ExpressionForm> op_forms() {
       {Feature::Reductions, 3, loss, "loss"},
       {Feature::Types, 6, mixed_types, "mixed_types"},
       {Feature::Types, 2, like, "like"},
+      {Feature::Types, 2, from_numbers, "from_numbers"},
+      {Feature::Arithmetic, 2, with_computed_number, "with_computed_number"},
       {Feature::Windows, 16, windowed, "windowed"},
       {Feature::InPlace, 5, changed_in_place, "changed_in_place"},
       {Feature::Detach, 6, detached, "detached"},

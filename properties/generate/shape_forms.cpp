@@ -18,28 +18,35 @@ Text reshaped(Draft& d, S shape) {
   const int dim = d.random.between(0, shape.rank());
   if (dim < shape.rank() && shape[dim] == 1) {
     const Text source = d.tensor(shape.without(dim));
-    return d.random.percent(50) ? fill("$.unsqueeze($)", {source, number(dim)})
+    return d.random.percent(50) ? function_or_method(d, "unsqueeze", source, number(dim))
                                 : fill("$[$None]", {source, skip_to(dim)});
   }
-  if (d.random.percent(30)) return fill("$.squeeze($)", {d.tensor(shape.with(dim, 1)), number(dim)});
+  if (d.random.percent(30))
+    return function_or_method(d, "squeeze", d.tensor(shape.with(dim, 1)), number(dim));
+  if (shape.rank() == 1 && d.random.percent(40))
+    return function_or_method(d, "flatten", d.tensor({shape[0], 1}));
+  if (d.random.percent(15)) return fill("$.view_as($)", {d.tensor({shape.numel()}), d.constant(shape)});
+  if (!shape.empty() && d.random.percent(15))
+    return fill("torch.reshape($, [$])", {d.tensor(shape), sizes(shape)});
   if (d.random.percent(50)) return fill("$.view($)", {d.tensor({shape.numel()}), sizes(shape)});
   return fill("$.reshape($)",
               {d.tensor(d.random.percent(50) ? shape : Dims{1, shape.numel()}), sizes(shape)});
 }
 
 Text transposed(Draft& d, S shape) {
-  if (shape.rank() < 2) return d.tensor(shape) + ".t()";
+  if (shape.rank() < 2) return function_or_method(d, "t", d.tensor(shape));
   const int dim = d.random.between(1, shape.rank() - 1);
   Dims source = shape;
   std::swap(source[0], source[dim]);
   if (shape.rank() == 2 && d.random.percent(70)) return d.tensor(source) + d.random.of({".t()", ".T"});
-  return fill("$.transpose(0, $)", {d.tensor(source), number(dim)});
+  return function_or_method(d, "transpose", d.tensor(source), "0, " + number(dim));
 }
 
 Text expanded(Draft& d, S shape) {
   if (shape.empty()) return "";
-  return fill("$.expand($)",
-              {d.tensor(d.random.percent(50) ? shape.without(0) : d.broadcastable(shape)), sizes(shape)});
+  const Text source = d.tensor(d.random.percent(50) ? shape.without(0) : d.broadcastable(shape));
+  return d.random.percent(70) ? fill("$.expand($)", {source, sizes(shape)})
+                              : fill("$.expand_as($)", {source, d.constant(shape)});
 }
 
 Text part_of_larger(Draft& d, S shape) {
@@ -48,15 +55,26 @@ Text part_of_larger(Draft& d, S shape) {
   if (d.random.percent(30)) return fill("$[$1]", {d.tensor(shape.with(dim, 2)), skip_to(dim)});
   Dims source = shape;
   source[dim] *= 2;
-  if (d.random.percent(40))
-    return fill("$.chunk(2, $)[$]", {d.tensor(source), number(dim), number(d.random.between(0, 1))});
+  if (d.random.percent(40)) {
+    return fill("$[$]", {function_or_method(d, "chunk", d.tensor(source), "2, " + number(dim)),
+                         number(d.random.between(0, 1))});
+  }
   return fill("$[$$]", {d.tensor(source), skip_to(dim),
                         d.random.of({Text("::2"), ":" + number(shape[dim]), number(shape[dim]) + ":"})});
 }
 
 Text copied(Draft& d, S shape) {
-  return d.tensor(shape) + d.random.of({".clone()", ".clone()", ".contiguous()", ".contiguous()", ".float()",
-                                        ".to(\"cpu\")", ".cuda()"});
+  if (d.random.percent(30)) return function_or_method(d, "clone", d.tensor(shape));
+  return d.tensor(shape) + d.random.of({".contiguous()", ".contiguous()", ".float()"});
+}
+
+/// Names a device or a type that the tensor has already.
+Text moved(Draft& d, S shape) {
+  if (d.random.percent(30))
+    return fill("$.to($.$)", {d.tensor(shape), d.constant({}), d.random.of({"device", "dtype"})});
+  return d.tensor(shape) +
+         d.random.of({".to(\"cpu\")", ".cpu()", ".cuda()", ".cuda()",
+                      ".to(torch.device(\"cuda\" if torch.cuda.is_available() else \"cpu\"))"});
 }
 
 Text joined(Draft& d, S shape) {
@@ -105,7 +123,8 @@ std::span<const ExpressionForm> shape_forms() {
       {Feature::Views, 2, expanded, "expanded"},
       {Feature::Views, 6, part_of_larger, "part_of_larger"},
       {Feature::Views, 3, copied, "copied"},
-      {Feature::Types, 3, copied, "copied"},
+      {Feature::Types, 2, copied, "copied"},
+      {Feature::Types, 2, moved, "moved"},
       {Feature::Joins, 8, joined, "joined"},
       {Feature::Containers, 8, from_container, "from_container"},
   });
