@@ -32,7 +32,7 @@ include(cmake/Cuda.cmake)
 
 # The engine that other projects link has every planted defect compiled out.
 foreach(flavour IN LISTS LEAKLOOP_FLAVOURS ITEMS library)
-  leakloop_library(engine ${flavour} engine)
+  leakloop_library(engine ${flavour} HOT engine/*.cpp)
   target_link_libraries(engine_${flavour} PUBLIC fmt::fmt PRIVATE BLAS::BLAS ${CMAKE_DL_LIBS})
   if(NOT flavour STREQUAL "library")
     target_compile_definitions(engine_${flavour} PUBLIC LEAKLOOP_PLANT_DEFECTS)
@@ -41,7 +41,8 @@ endforeach()
 add_library(leakloop::engine ALIAS engine_library)
 
 foreach(flavour IN LISTS LEAKLOOP_FLAVOURS)
-  leakloop_library(properties ${flavour} properties)
+  leakloop_library(properties ${flavour} HOT properties/*.cpp
+    COLD properties/plumbing/*.cpp properties/report/*.cpp properties/fixes/*.cpp properties/corpus/*.cpp)
   target_link_libraries(properties_${flavour} PUBLIC rapidcheck nlohmann_json::nlohmann_json
     $<BUILD_INTERFACE:engine_$<IF:$<BOOL:${LEAKLOOP_PROGRAMS}>,${flavour},library>>
     $<INSTALL_INTERFACE:leakloop::engine>)

@@ -2,7 +2,7 @@
 
 // Each command returns its exit code, and throws for what makes that 2.
 
-#include "fuzz/campaign.h"
+#include "fuzz/campaign/campaign.h"
 
 namespace leakloop::cli {
 

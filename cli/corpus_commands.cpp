@@ -1,7 +1,7 @@
 // replay, and corpus merge, prune and stats.
 
 #include "cli/output.h"
-#include "fuzz/upkeep.h"
+#include "fuzz/campaign/upkeep.h"
 #include "properties/corpus/files.h"
 #include "properties/corpus/replay.h"
 #include "properties/plumbing/json.h"

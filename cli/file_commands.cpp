@@ -2,7 +2,7 @@
 
 #include "cli/output.h"
 #include "engine/core/defects.h"
-#include "fuzz/issue.h"
+#include "fuzz/campaign/issue.h"
 #include "properties/corpus/files.h"
 #include "properties/loop/parser.h"
 #include "properties/plumbing/json.h"

@@ -1,9 +1,11 @@
-# The libraries are compiled twice: "release" for the command line, and "sanitized" (ASan, UBSan and
-# libFuzzer's edge counters) for the fuzzers and a second copy of the tests.
+# The libraries come in flavours. "release" is for the command line. "sanitized" has ASan, UBSan and libFuzzer's
+# edge counters, and is for the sanitized fuzzers and a second copy of the tests.
 
 set(LEAKLOOP_SANITIZER_FLAGS "-fsanitize=address,undefined -fno-sanitize=vptr,function -fno-sanitize-recover=all"
   CACHE STRING "What the sanitized flavour is compiled and linked with")
 set(LEAKLOOP_FUZZING_ENGINE -fsanitize=fuzzer CACHE STRING "What the fuzzers are linked with")
+# Edge counters alone: comparison tracing and stack depth would cost speed, and make runs depend on addresses.
+set(LEAKLOOP_EDGE_COUNTERS -fsanitize-coverage=inline-8bit-counters,pc-table)
 
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wno-missing-field-initializers>")
 
@@ -12,9 +14,7 @@ set(LEAKLOOP_FLAVOURS release)
 if(LEAKLOOP_SANITIZED AND CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
   add_library(flavour_sanitized INTERFACE)
   separate_arguments(flags UNIX_COMMAND "${LEAKLOOP_SANITIZER_FLAGS}")
-  # Edge counters alone: comparison tracing and stack depth would cost speed, and make runs depend on addresses.
-  target_compile_options(flavour_sanitized INTERFACE
-    -O1 -gline-tables-only -fno-omit-frame-pointer ${flags} -fsanitize-coverage=inline-8bit-counters,pc-table)
+  target_compile_options(flavour_sanitized INTERFACE -gline-tables-only -fno-omit-frame-pointer ${flags})
   target_link_options(flavour_sanitized INTERFACE ${flags})
   list(APPEND LEAKLOOP_FLAVOURS sanitized)
 elseif(LEAKLOOP_SANITIZED)
@@ -33,16 +33,43 @@ function(leakloop_unite target)
   set_target_properties(${target} PROPERTIES UNITY_BUILD ${LEAKLOOP_UNITY} UNITY_BUILD_MODE GROUP)
 endfunction()
 
-# Adds the library NAME_FLAVOUR, of all the C++ sources under DIRECTORY.
-function(leakloop_library name flavour directory)
-  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${directory}/*.cpp)
-  add_library(${name}_${flavour} STATIC ${sources})
-  target_compile_features(${name}_${flavour} PUBLIC cxx_std_20)
-  target_include_directories(${name}_${flavour} PUBLIC
+# Parses the standard headers once for a target. Most of a small unit's time would go into them.
+function(leakloop_precompile target)
+  target_precompile_headers(${target} PRIVATE <algorithm> <array> <bitset> <deque> <filesystem> <functional> <list> <map>
+    <memory> <optional> <set> <span> <string> <unordered_map> <unordered_set> <variant> <vector> <fmt/core.h>)
+endfunction()
+
+# Adds the library NAME_FLAVOUR, of the sources that match the patterns after HOT and COLD. The cold ones write
+# reports and drive processes, so no loop waits for them. They are not optimised, which would treble their build time.
+function(leakloop_library name flavour)
+  cmake_parse_arguments(PARSE_ARGV 2 pattern "" "" "HOT;COLD")
+  set(library ${name}_${flavour})
+  file(GLOB_RECURSE hot CONFIGURE_DEPENDS ${pattern_HOT})
+  if(pattern_COLD)
+    file(GLOB_RECURSE cold CONFIGURE_DEPENDS ${pattern_COLD})
+    list(REMOVE_ITEM hot ${cold})
+  endif()
+
+  add_library(${library} STATIC ${hot})
+  target_compile_features(${library} PUBLIC cxx_std_20)
+  target_include_directories(${library} PUBLIC
     "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR};${PROJECT_SOURCE_DIR}/include>" "$<INSTALL_INTERFACE:include/leakloop>"
     "$<INSTALL_INTERFACE:include>")
-  if(TARGET flavour_${flavour})
-    target_link_libraries(${name}_${flavour} PUBLIC flavour_${flavour})
+  if(flavour STREQUAL "sanitized")
+    target_link_libraries(${library} PUBLIC flavour_sanitized)
+    target_compile_options(${library} PRIVATE -O1 ${LEAKLOOP_EDGE_COUNTERS})
   endif()
-  leakloop_unite(${name}_${flavour})
+  leakloop_unite(${library})
+  leakloop_precompile(${library})
+
+  if(cold)
+    add_library(${library}_cold OBJECT ${cold})
+    foreach(property INCLUDE_DIRECTORIES COMPILE_DEFINITIONS)
+      set_property(TARGET ${library}_cold PROPERTY ${property} $<TARGET_PROPERTY:${library},${property}>)
+    endforeach()
+    target_link_libraries(${library}_cold PRIVATE $<TARGET_NAME_IF_EXISTS:flavour_${flavour}>)
+    target_compile_options(${library}_cold PRIVATE -O0)
+    set_target_properties(${library}_cold PROPERTIES UNITY_BUILD ${LEAKLOOP_UNITY} UNITY_BUILD_BATCH_SIZE 0)
+    target_sources(${library} PRIVATE $<TARGET_OBJECTS:${library}_cold>)
+  endif()
 endfunction()

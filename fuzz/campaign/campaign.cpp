@@ -1,4 +1,4 @@
-#include "fuzz/campaign.h"
+#include "fuzz/campaign/campaign.h"
 
 #include <poll.h>
 #include <unistd.h>
@@ -8,7 +8,7 @@
 #include <deque>
 #include <list>
 
-#include "fuzz/minimiser.h"
+#include "fuzz/campaign/minimiser.h"
 #include "properties/corpus/entry.h"
 #include "properties/corpus/files.h"
 #include "properties/generate/random.h"

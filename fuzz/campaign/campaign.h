@@ -5,8 +5,8 @@
 #include <filesystem>
 #include <functional>
 
-#include "fuzz/repro.h"
-#include "fuzz/working_corpus.h"
+#include "fuzz/campaign/repro.h"
+#include "fuzz/campaign/working_corpus.h"
 #include "properties/corpus/mutes.h"
 
 namespace leakloop::fuzz {

@@ -1,4 +1,4 @@
-#include "fuzz/issue.h"
+#include "fuzz/campaign/issue.h"
 
 #include <fmt/format.h>
 

@@ -1,4 +1,4 @@
-#include "fuzz/minimiser.h"
+#include "fuzz/campaign/minimiser.h"
 
 #include "properties/corpus/files.h"
 

@@ -1,4 +1,4 @@
-#include "fuzz/repro.h"
+#include "fuzz/campaign/repro.h"
 
 #include "properties/corpus/entry.h"
 #include "properties/loop/parser.h"

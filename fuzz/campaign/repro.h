@@ -1,6 +1,6 @@
 #pragma once
 
-#include "fuzz/minimiser.h"
+#include "fuzz/campaign/minimiser.h"
 
 namespace leakloop::fuzz {
 

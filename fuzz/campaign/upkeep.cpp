@@ -1,8 +1,8 @@
-#include "fuzz/upkeep.h"
+#include "fuzz/campaign/upkeep.h"
 
 #include <fstream>
 
-#include "fuzz/minimiser.h"
+#include "fuzz/campaign/minimiser.h"
 #include "properties/corpus/files.h"
 #include "properties/corpus/replay.h"
 

@@ -1,4 +1,4 @@
-#include "fuzz/working_corpus.h"
+#include "fuzz/campaign/working_corpus.h"
 
 #include <fstream>
 
