@@ -8,6 +8,8 @@ set(LEAKLOOP_FUZZING_ENGINE -fsanitize=fuzzer CACHE STRING "What the fuzzers are
 set(LEAKLOOP_EDGE_COUNTERS -fsanitize-coverage=inline-8bit-counters,pc-table)
 
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wno-missing-field-initializers>")
+# Each call into a shared library, and above all into malloc, saves a jump.
+add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-fno-plt>")
 
 set(LEAKLOOP_FLAVOURS release)
 
@@ -58,6 +60,9 @@ function(leakloop_library name flavour)
   if(flavour STREQUAL "sanitized")
     target_link_libraries(${library} PUBLIC flavour_sanitized)
     target_compile_options(${library} PRIVATE -O1 ${LEAKLOOP_EDGE_COUNTERS})
+  else()
+    # Loops raise often, and the unwinder then reads less: these tables describe calls, not every instruction.
+    target_compile_options(${library} PRIVATE -fno-asynchronous-unwind-tables -funwind-tables)
   endif()
   leakloop_unite(${library})
   leakloop_precompile(${library})

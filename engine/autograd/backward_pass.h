@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory_resource>
 #include <queue>
 #include <unordered_map>
 
@@ -47,7 +48,10 @@ class BackwardPass {
   Context& context_;
   bool retain_graph_;
   Scoped<BackwardPass*> current_;
-  std::unordered_map<std::uint32_t, Task> tasks_;
+  /// The tasks all go at the end of the pass, and those of a small graph fit on the stack.
+  std::array<std::byte, 2048> task_memory_;
+  std::pmr::monotonic_buffer_resource task_arena_{task_memory_.data(), task_memory_.size()};
+  std::pmr::unordered_map<std::uint32_t, Task> tasks_{&task_arena_};
   std::priority_queue<std::pair<std::uint64_t, Task*>> ready_;
   std::vector<std::function<void()>> cleanups_;
 };

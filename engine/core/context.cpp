@@ -3,6 +3,8 @@
 namespace leakloop::engine {
 namespace {
 
+constexpr std::size_t kUsualObjects = 128;
+
 class Root final : public Object {
  public:
   using Object::Object;
@@ -12,10 +14,12 @@ class Root final : public Object {
 }  // namespace
 
 Context::Context(std::shared_ptr<Device> device, Defects defects)
-    : device_(std::move(device)),
-      defects_(defects),
-      allocator_(*device_, defects),
-      root_(make<Root>(*this)) {}
+    : device_(std::move(device)), defects_(defects), allocator_(*device_, defects) {
+  // A short run would otherwise spend much of its time on growing these.
+  objects_.reserve(kUsualObjects);
+  free_slots_.reserve(kUsualObjects);
+  root_ = make<Root>(*this);
+}
 
 Context::~Context() {
   autograd_.saved_tensor_hooks.clear();
@@ -56,9 +60,12 @@ void Context::remove_object(const Object& object) {
 }
 
 void Context::destroy(Object* object) noexcept {
-  unreferenced_.push_back(object);
-  if (destroying_) return;
+  if (destroying_) {
+    unreferenced_.push_back(object);
+    return;
+  }
   const Scoped outermost(destroying_, true);
+  delete object;
   while (!unreferenced_.empty()) {
     const Object* next = unreferenced_.back();
     unreferenced_.pop_back();

@@ -58,7 +58,7 @@ void CachingAllocator::free(Handle block) {
     if (block != segment.blocks.begin()) absorb(block, std::prev(block));
     if (std::next(block) != segment.blocks.end()) absorb(block, std::next(block));
   }
-  pool(segment.small).insert(block);
+  add_free_block(block);
   notify(Event::Kind::Free, address, bytes);
 }
 
@@ -86,7 +86,8 @@ CachingAllocator::Handle CachingAllocator::take_free_block(std::int64_t size, st
   auto best = candidates.lower_bound(size);
   if (planted(Defect::CacheNeverReused) && !small && size < 10 * kMiB) best = candidates.end();
   if (best == candidates.end()) return reserve(size, requested);
-  return candidates.extract(best).value();
+  spare_entry_ = candidates.extract(best);
+  return spare_entry_.value();
 }
 
 CachingAllocator::Handle CachingAllocator::reserve(std::int64_t size, std::int64_t requested) {
@@ -120,7 +121,17 @@ void CachingAllocator::split(Handle block, std::int64_t size) {
   if (segment.small ? rest < kBlockUnit : rest <= kSmallLimit) return;
   block->size = size;
   const Block remainder{.segment = &segment, .offset = block->offset + size, .size = rest};
-  pool(segment.small).insert(segment.blocks.insert(std::next(block), remainder));
+  add_free_block(segment.blocks.insert(std::next(block), remainder));
+}
+
+void CachingAllocator::add_free_block(Handle block) {
+  Pool& free_blocks = pool(block->segment->small);
+  if (spare_entry_.empty()) {
+    free_blocks.insert(block);
+  } else {
+    spare_entry_.value() = block;
+    free_blocks.insert(std::move(spare_entry_));
+  }
 }
 
 void CachingAllocator::absorb(Handle block, Handle neighbour) {

@@ -97,6 +97,7 @@ class CachingAllocator {
   Handle take_free_block(std::int64_t size, std::int64_t requested);
   Handle reserve(std::int64_t size, std::int64_t requested);
   void split(Handle block, std::int64_t size);
+  void add_free_block(Handle block);
   void absorb(Handle block, Handle neighbour);
   bool planted(Defect defect) const { return defects_.has(defect); }
   void notify(Event::Kind kind, const std::byte* address, std::int64_t bytes) const {
@@ -107,6 +108,9 @@ class CachingAllocator {
   Defects defects_;
   std::list<Segment> segments_;
   std::array<Pool, 2> pools_;
+  /// The entry of the block that last left a pool. The next block to join one reuses it, and so allocates
+  /// nothing.
+  Pool::node_type spare_entry_;
   MemoryStats stats_;
   std::int64_t next_age_ = 0;
   std::int64_t capacity_ = std::numeric_limits<std::int64_t>::max();

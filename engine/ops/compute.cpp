@@ -30,7 +30,8 @@ void map(Op op, const Strided& out, const Strided& a, const Strided* b, const Sc
   out.device.launch({kernel});
 }
 
-void elementwise(Op op, std::span<const Tensor> inputs, const Attrs& attrs, const Strided& out) {
+void elementwise(Op op, std::span<const Tensor> inputs, const Attrs& attrs, const Tensor& out) {
+  if (!out.context().device().computes()) return;
   const auto* given = std::get_if<Scalars>(&attrs);
   const Scalars scalars = given != nullptr ? *given : Scalars{};
   if (inputs.size() == 1) {

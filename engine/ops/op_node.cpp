@@ -34,22 +34,23 @@ unsigned OpNode::keeps() const {
 void OpNode::connect(std::span<const Tensor> tensors, const Dims& result_sizes, bool overwrites_first) {
   inputs.reserve(tensors.size());
   for (const Tensor& tensor : tensors) inputs.push_back({gradient_edge(tensor), tensor.sizes()});
-  outputs.push_back({.sizes = result_sizes});
+  outputs = std::vector<Output>(1);
+  outputs[0].sizes = result_sizes;
   if (context().planted(Defect::RegistryKeepsNodes)) context().root().keep("registry", Ref<Node>(this));
   if (Observer* observer = context().autograd().observer)
     observer->recording(*this, op_, tensors, attrs_, overwrites_first);
 
-  const unsigned bits = keeps();
-  if (bits == 0) return;
+  kept_bits_ = keeps();
+  if (kept_bits_ == 0) return;
   saved.resize(tensors.size() + 1);
   for (std::size_t i = std::min<std::size_t>(tensors.size(), 3); i-- > 0;) {  // PyTorch's order
-    if ((bits & (1U << i)) != 0)
+    if ((kept_bits_ & (1U << i)) != 0)
       saved[i] = Saved::input(i == 0 && overwrites_first ? clone(tensors[0]) : tensors[i]);
   }
 }
 
 void OpNode::finish(const Tensor& result) {
-  if ((keeps() & kResult) == 0) return;
+  if ((kept_bits_ & kResult) == 0) return;
   released = true;  // so it stays, if a pack hook throws
   Ref<Saved> value = Saved::output(result, 0);
   if (result->base && context().planted(Defect::ViewInPlaceOutput))

@@ -22,6 +22,7 @@ class OpNode final : public Node {
   unsigned keeps() const;
 
   Op op_;
+  unsigned kept_bits_ = 0;  ///< what `keeps` gave when the node was connected
   Attrs attrs_;
 };
 

@@ -23,18 +23,9 @@ Dims Dims::without(int d) const {
   return result;
 }
 
-std::int64_t Dims::numel() const {
-  // Zero sizes are left out of the limit, so that the strides of an empty tensor cannot overflow either.
-  std::int64_t product = 1;
-  bool zero = false;
-  for (const std::int64_t size : *this) {
-    if (size < 0) fail("negative size in the shape {}", to_string(*this));
-    zero |= size == 0;
-    if (size > 0 && (__builtin_mul_overflow(product, size, &product) || product > kMaxElements)) {
-      throw LimitExceeded(fmt::format("a tensor of shape {} has more than 2^44 elements", to_string(*this)));
-    }
-  }
-  return zero ? 0 : product;
+void Dims::refuse_size(std::int64_t size) const {
+  if (size < 0) fail("negative size in the shape {}", to_string(*this));
+  throw LimitExceeded(fmt::format("a tensor of shape {} has more than 2^44 elements", to_string(*this)));
 }
 
 std::string to_string(const Dims& dims) {

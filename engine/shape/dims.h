@@ -40,7 +40,19 @@ class Dims {
   Dims without(int d) const;
 
   /// The product of the sizes. Throws LimitExceeded beyond kMaxElements.
-  std::int64_t numel() const;
+  std::int64_t numel() const {
+    // Zero sizes are left out of the limit, so that the strides of an empty tensor cannot overflow either.
+    std::int64_t product = 1;
+    bool zero = false;
+    for (const std::int64_t size : *this) {
+      if (size == 0) {
+        zero = true;
+      } else if (size < 0 || __builtin_mul_overflow(product, size, &product) || product > kMaxElements) {
+        refuse_size(size);
+      }
+    }
+    return zero ? 0 : product;
+  }
 
   friend bool operator==(const Dims& a, const Dims& b) {
     return a.rank_ == b.rank_ && a.values_ == b.values_;  // unused entries are always zero
@@ -48,6 +60,7 @@ class Dims {
 
  private:
   [[noreturn]] static void refuse_rank();
+  [[noreturn]] void refuse_size(std::int64_t size) const;
 
   std::array<std::int64_t, kMaxRank> values_{};
   int rank_ = 0;

@@ -47,8 +47,9 @@ Outcome elementwise(Op op, Layouts inputs, const Attrs& attrs) {
   }
   const DType dtype = result_type(op, inputs, attrs);
   if (op == Op::Cast && dtype == first.dtype) return {first, Outcome::Kind::Same};
-  const Dims sizes = inputs.size() == 1 ? first.sizes : broadcast(first.sizes, inputs[1]->sizes);
-  return fresh(dense_like(inputs, sizes, dtype));
+  if (inputs.size() == 1 || inputs[1]->sizes == first.sizes)
+    return fresh(dense_like(inputs, first.sizes, dtype));
+  return fresh(dense_like(inputs, broadcast(first.sizes, inputs[1]->sizes), dtype));
 }
 
 }  // namespace leakloop::rules

@@ -24,6 +24,7 @@ void rules::refuse_bool(Op op, Layouts inputs) {
 }
 
 DType rules::promote(Layouts inputs) {
+  if (inputs[0]->dtype == DType::Float32) return DType::Float32;  // no other operand can outrank it
   // Within a category, tensors with dimensions outrank scalars, which outrank Python numbers.
   const auto priority = [](const Layout* input) {
     const int standing = input->is_number ? 0 : 1 + static_cast<int>(input->rank() > 0);

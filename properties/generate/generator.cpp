@@ -90,15 +90,24 @@ void add_imports(loop::Loop& loop) {
   static const loop::Block kImports = loop::parse_block(
       "from torch.utils.checkpoint import checkpoint\nfrom torch import nn\nimport torch.nn.functional as F\n"
       "import torch\nfrom collections import deque\n");
-  for (const Stmt& import : kImports) {
-    const std::string name = loop::imported_name(import);
-    const auto provides = [&](const Stmt& stmt) {
-      return stmt.is_import() && loop::imported_name(stmt) == name;
-    };
-    const auto uses = [&](const Stmt& stmt) { return loop::mentions(stmt, name); };
-    if (std::ranges::none_of(loop.statements, provides) && std::ranges::any_of(loop.statements, uses)) {
-      loop.statements.insert(loop.statements.begin(), import);
-    }
+  static const std::vector<std::string> kNames = [] {
+    std::vector<std::string> names;
+    for (const Stmt& import : kImports) names.push_back(loop::imported_name(import));
+    return names;
+  }();
+  std::vector<bool> wanted(kNames.size());
+  const auto note = [&](std::string_view name, bool is_wanted) {
+    if (const auto found = std::ranges::find(kNames, name); found != kNames.end())
+      wanted[found - kNames.begin()] = is_wanted;
+  };
+  loop::for_each_expression(loop.statements, [&](const loop::Expr& expr) {
+    if (expr.kind == loop::Expr::Kind::Name) note(expr.text, true);
+  });
+  for (const Stmt& stmt : loop.statements) {
+    if (stmt.is_import()) note(loop::imported_name(stmt), false);
+  }
+  for (std::size_t i = 0; i < kImports.size(); ++i) {
+    if (wanted[i]) loop.statements.insert(loop.statements.begin(), kImports[i]);
   }
 }
 

@@ -26,7 +26,7 @@ struct Interpreter::Closure final : Callable {
   using Callable::Callable;
 
   Value call(Interpreter& interpreter, Values arguments, std::vector<Keyword> keywords) override {
-    return interpreter.call_closure(*this, std::move(arguments), std::move(keywords));
+    return interpreter.call_closure(*this, arguments, keywords);
   }
   void visit(HoldVisitor& visitor) override {
     for (std::size_t i = 0; i < defaults.size(); ++i) visitor(parameters[i].text, defaults[i].hold);

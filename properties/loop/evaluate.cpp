@@ -12,6 +12,10 @@ using Scope = Expr::Binding::Scope;
 /// Calls multiply the nesting that the parser allows; this keeps the product within a default stack.
 constexpr int kMaxEvaluationDepth = 1000;
 
+[[noreturn, gnu::noinline]] void refuse_depth() {
+  throw LimitExceeded("calls and expressions are nested too deeply");
+}
+
 }  // namespace
 
 Slot& Interpreter::slot_of(const Expr& name) {
@@ -36,10 +40,17 @@ Value Interpreter::evaluate(const Expr& expr) {
   if (expr.binding.scope == Scope::Builtin) return expr.binding.builtin->value();
   if (expr.kind == Name) return load(expr);
   if (expr.kind == Int) return Value::whole(expr.integer);
-  ++nesting_;
-  const Finally leave([this] { --nesting_; });
-  if (nesting_ > kMaxEvaluationDepth) throw LimitExceeded("calls and expressions are nested too deeply");
+  if (++nesting_ > kMaxEvaluationDepth) refuse_depth();  // see Note [Cheap unwinding]
+  Value value = expr.kind == Call
+                    ? evaluate_call(expr)
+                    : (expr.kind >= Unary && expr.kind <= Conditional ? evaluate_operator(expr)
+                                                                      : evaluate_composite(expr));
+  --nesting_;
+  return value;
+}
 
+Value Interpreter::evaluate_composite(const Expr& expr) {
+  using enum Expr::Kind;
   const std::span parts(expr.parts);
   switch (expr.kind) {
     case Absent:
@@ -51,6 +62,7 @@ Value Interpreter::evaluate(const Expr& expr) {
     case Tuple:
     case List: {
       Values values;
+      values.reserve(parts.size());
       for (const Expr& part : parts) append(part, values);
       return sequence(expr.kind == Tuple ? Type::Tuple : Type::List, std::move(values));
     }
@@ -62,10 +74,6 @@ Value Interpreter::evaluate(const Expr& expr) {
       return expr.kind == Subscript ? get_item(*this, owner, index) : get_attribute(*this, owner, expr);
     }
     case Slice: return evaluate_slice(expr);
-    case Call: return evaluate_call(expr);
-    case Unary:
-    case Binary:
-    case Conditional: return evaluate_operator(expr);
     case Lambda:
       return make_closure(expr.binding.index, parts.first(parts.size() - 1), nullptr, &parts.back());
     default: current_ = &expr; unsupported("syntax error: this is no expression");
@@ -132,17 +140,19 @@ Value Interpreter::evaluate_call(const Expr& expr) {
   for (const Expr& argument : std::span(expr.parts).subspan(1)) {
     if (argument.binding.scope == Scope::Ignored) continue;
     if (argument.kind == Expr::Kind::Keyword) {
+      keywords.reserve(2);
       keywords.push_back({argument.text, evaluate(argument.parts[0])});
     } else {
       append(argument, arguments);
     }
   }
   current_ = &expr;
+  if (callee.is(Type::Builtin)) return callee.builtin->call_with(*this, arguments, keywords);
   return call(callee, std::move(arguments), std::move(keywords));
 }
 
 Value Interpreter::call(const Value& callee, Values arguments, std::vector<Keyword> keywords) {
-  if (callee.is(Type::Builtin)) return callee.builtin->call(*this, std::move(arguments), std::move(keywords));
+  if (callee.is(Type::Builtin)) return callee.builtin->call_with(*this, arguments, keywords);
   if (!callee.is(Type::Function) && !callee.is(Type::Layer)) callee.mismatch("something to call");
   charge(1);
   ++call_depth_;
@@ -158,7 +168,10 @@ Value Interpreter::call(const Value& callee, Values arguments, std::vector<Keywo
 
 Value Interpreter::call_back(const Value& callee, Values arguments) {
   ++callback_depth_;
-  const Finally leave([this] { --callback_depth_; });
+  const Finally leave([this, nesting = nesting_] {
+    --callback_depth_;
+    nesting_ = nesting;
+  });
   finish_statement();  // enforces the budget: hooks that call backward can nest without ever ending a
                        // statement
   return call(callee, std::move(arguments));
@@ -171,6 +184,7 @@ Value Interpreter::make_closure(int function, std::span<const Expr> parameters, 
   closure->parameters = parameters;
   closure->body = body;
   closure->result = result;
+  closure->defaults.reserve(parameters.size());
   for (const Expr& parameter : parameters) {
     closure->defaults.push_back(parameter.parts.empty() ? Value() : evaluate(parameter.parts[0]));
   }
@@ -180,7 +194,7 @@ Value Interpreter::make_closure(int function, std::span<const Expr> parameters, 
   return {Type::Function, closure};
 }
 
-Value Interpreter::call_closure(const Closure& closure, Values arguments, std::vector<Keyword> keywords) {
+Value Interpreter::call_closure(const Closure& closure, Values& arguments, std::vector<Keyword>& keywords) {
   const std::span parameters = closure.parameters;
   if (arguments.size() > parameters.size()) {
     fail(ErrorKind::Type, "a function of {} parameters was given {} arguments", parameters.size(),

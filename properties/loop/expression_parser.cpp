@@ -31,7 +31,10 @@ constexpr auto kLeftOut = std::to_array<std::pair<std::string_view, std::string_
     {"@", "a decorator"},       {"**", "'**' unpacking"},
 });
 
-bool is_keyword(std::string_view word) { return std::ranges::binary_search(kKeywords, word); }
+bool is_keyword(std::string_view word) {
+  // Most names are a letter or end in a digit, and no keyword does.
+  return word.size() > 1 && word.back() > '9' && std::ranges::binary_search(kKeywords, word);
+}
 
 Expr wrap(Kind kind, Expr inner) {
   Expr outer{.kind = kind, .position = inner.position};
@@ -143,7 +146,7 @@ Expr ExpressionParser::expression() {
 }
 
 std::optional<Operator> ExpressionParser::binary_operator() const {
-  if (at(Token::Kind::Newline) || at(")") || at(",")) return std::nullopt;
+  if (at(Token::Kind::Newline) || at(")") || at(",") || at("]") || at("=") || at(":")) return std::nullopt;
   if (at("is") && peek(1).text == "not") return Operator::IsNot;
   for (int i = 0; i <= static_cast<int>(Operator::Pow); ++i) {
     const auto op = static_cast<Operator>(i);

@@ -9,8 +9,12 @@
 namespace leakloop::loop {
 namespace {
 
+[[noreturn, gnu::noinline]] void exceed(std::int64_t limit, std::string_view what) {
+  throw LimitExceeded(fmt::format("the loop needs more than {} {}", limit, what));
+}
+
 void enforce(std::int64_t used, std::int64_t limit, std::string_view what) {
-  if (used > limit) throw LimitExceeded(fmt::format("the loop needs more than {} {}", limit, what));
+  if (used > limit) exceed(limit, what);
 }
 
 }  // namespace
@@ -44,6 +48,7 @@ void Interpreter::set_up() {
 
 void Interpreter::iterate() {
   const Stmt& main = program_.loop.statements.back();
+  nesting_ = 0;
   ++heap_.now.iteration;
   heap_.now.line = main.position.line;
   assign(main.exprs[0], counter_);
@@ -93,29 +98,32 @@ Interpreter::Flow Interpreter::run(const Stmt& stmt) {
   charge(1);
   heap_.now.line = stmt.position.line;
   ++heap_.now.step;
-  ++nesting_;
-  const Finally leave([this] { --nesting_; });
+  ++nesting_;  // see Note [Cheap unwinding]
+  Flow flow = stmt.kind == Return ? Flow::Return : Flow::Next;
   switch (stmt.kind) {
-    case If: {
-      const Value condition = evaluate(stmt.exprs[0]);
-      current_ = stmt.exprs.data();
-      return run(truth(condition) ? stmt.body : stmt.orelse);
-    }
-    case For: return run_for(stmt);
-    case With: return run_with(stmt, 0);
-    case Try: return run_try(stmt);
-    default: break;
+    case If: flow = run_if(stmt); break;
+    case For: flow = run_for(stmt); break;
+    case With: flow = run_with(stmt, 0); break;
+    case Try: flow = run_try(stmt); break;
+    case Expression: evaluate(stmt.exprs[0]); break;
+    case Return: frame_->result = stmt.exprs.empty() ? Value::none() : evaluate(stmt.exprs[0]); break;
+    default: run_simple(stmt);
   }
-  run_simple(stmt);
-  finish_statement();
-  return stmt.kind == Return ? Flow::Return : Flow::Next;
+  if (stmt.kind < If || stmt.kind >= Def) finish_statement();
+  --nesting_;
+  return flow;
+}
+
+Interpreter::Flow Interpreter::run_if(const Stmt& stmt) {
+  const Value condition = evaluate(stmt.exprs[0]);
+  current_ = stmt.exprs.data();
+  return run(truth(condition) ? stmt.body : stmt.orelse);
 }
 
 void Interpreter::run_simple(const Stmt& stmt) {
   using enum Stmt::Kind;
   const std::span exprs(stmt.exprs);
   switch (stmt.kind) {
-    case Expression: evaluate(exprs[0]); break;
     case Assign: {
       const Value value = evaluate(exprs.back());
       for (const Expr& target : exprs.first(exprs.size() - 1)) assign(target, value);
@@ -125,7 +133,6 @@ void Interpreter::run_simple(const Stmt& stmt) {
     case Del:
       for (const Expr& target : exprs) remove(target);
       break;
-    case Return: frame_->result = exprs.empty() ? Value::none() : evaluate(exprs[0]); break;
     case Raise: {
       const bool has_text = exprs[0].parts.size() == 2 && exprs[0].parts[1].kind == Expr::Kind::String;
       fail("{}", has_text ? Value::string(exprs[0].parts[1].text).to_text() : "raised by the loop");
@@ -176,11 +183,13 @@ Interpreter::Flow Interpreter::run_with(const Stmt& stmt, std::size_t first) {
 }
 
 Interpreter::Flow Interpreter::run_try(const Stmt& stmt) {
+  const int nesting = nesting_;
   try {
     return run(stmt.body);
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::Runtime) throw;
   }
+  nesting_ = nesting;
   return run(stmt.orelse);
 }
 

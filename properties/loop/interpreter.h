@@ -72,6 +72,7 @@ class Interpreter {
   Flow run(const Block& block);
   Flow run(const Stmt& stmt);
   void run_simple(const Stmt& stmt);
+  Flow run_if(const Stmt& stmt);
   Flow run_for(const Stmt& stmt);
   Flow run_with(const Stmt& stmt, std::size_t first);
   Flow run_try(const Stmt& stmt);
@@ -83,6 +84,7 @@ class Interpreter {
   void finish_statement();
 
   Value evaluate(const Expr& expr);
+  Value evaluate_composite(const Expr& expr);
   Value evaluate_operator(const Expr& expr);
   Value evaluate_call(const Expr& expr);
   Value evaluate_slice(const Expr& expr);
@@ -90,7 +92,7 @@ class Interpreter {
   Slot& slot_of(const Expr& name);
   const Value& load(const Expr& name);
   Value make_closure(int function, std::span<const Expr> parameters, const Block* body, const Expr* result);
-  Value call_closure(const Closure& closure, Values arguments, std::vector<Keyword> keywords);
+  Value call_closure(const Closure& closure, Values& arguments, std::vector<Keyword>& keywords);
 
   const Program& program_;
   Heap& heap_;
@@ -106,6 +108,10 @@ class Interpreter {
   std::int64_t work_ = 0;
   int call_depth_ = 0;
   int callback_depth_ = 0;
+  /// Note [Cheap unwinding]
+  /// Loops raise often, and a checkpoint ends every recomputation with an exception. Each stack frame that
+  /// has something to clean up restarts the unwinder, which costs as much as several ops. So the frames that
+  /// count this do not restore it when an exception passes; `try` and `call_back` do.
   int nesting_ = 0;
   Value counter_;
   Value counter_step_;

@@ -170,7 +170,7 @@ class Lexer {
     const std::size_t start = at_;
     const Position position = here();
     const char c = peek();
-    const auto among = [c](std::string_view set) { return set.find(c) != std::string_view::npos; };
+    const auto among = [c](std::string_view set) { return std::ranges::find(set, c) != set.end(); };
     if (!among("()[]{},:;.+-*/%@<>=!&|^~")) {
       throw Refusal(position,
                     c > ' ' && c <= '~'

@@ -130,21 +130,23 @@ Ref<Node> Model::link(Op op, std::span<const Ref<Tensor>> inputs, const Attrs& a
   Ref<Node> node = new_node(Node::Role::Op);
   node->op = op;
   node->attrs = attrs;
-  node->outputs.push_back({sizes});
+  node->outputs = std::vector<Node::Output>(1);
+  node->outputs[0].sizes = sizes;
   node->inputs.reserve(inputs.size());
   for (const Ref<Tensor>& input : inputs) node->inputs.push_back({port_of(*input), input->shape.sizes});
-  if (!saves_anything(*node)) return node;
+  const SavedValues wanted = saved_values(*node);
+  if (wanted.bits == 0) return node;
 
   node->saved.resize(inputs.size() + 1);
   for (std::size_t i = inputs.size(); i-- > 0;) {
-    if (!saves(*node, kInputLetters[i])) continue;
+    if (!wanted.has_input(i)) continue;
     node->saved[i] = save(in_place && i == 0 ? run(Op::Clone, inputs.first(1)) : inputs[i]);
   }
   return node;
 }
 
 void Model::save_result(Node& node, const Ref<Tensor>& result) {
-  if (!saves(node, kResultLetter)) return;
+  if (node.saved.empty() || !saved_values(node).has_result()) return;
   node.freed = true;  // a node whose pack hook throws has lost what it needs
   const Ref<Saved> saved = save(result, 0);
   node.saved.back() = saved;

@@ -55,7 +55,8 @@ Tensors Pass::run(const std::vector<Port>& roots, const Tensors& seeds, const st
   }
   Tensors found(wanted.size());
   while (!ready_.empty()) {
-    State& state = *ready_.extract(ready_.begin()).mapped();
+    State& state = *ready_.top().second;
+    ready_.pop();
     Node& node = *state.node;
     Tensors grads = std::move(state.grads);
     model_.count_work(node.outputs.empty() ? 0 : node.outputs[0].sizes.numel());
@@ -71,7 +72,7 @@ Tensors Pass::run(const std::vector<Port>& roots, const Tensors& seeds, const st
 }
 
 void Pass::survey(const std::vector<Port>& roots, const std::vector<Port>& wanted) {
-  std::vector<State*> all;
+  std::pmr::vector<State*> all(&state_arena_);
   const auto meet = [&](const Port& port) {
     if (!port.node) return;
     State& state = states_[port.node->number];
@@ -108,8 +109,8 @@ void Pass::survey(const std::vector<Port>& roots, const std::vector<Port>& wante
 }
 
 void Pass::send(const Port& port, const Ref<Tensor>& grad) {
-  if (!is_reached(port)) return;
   State& state = state_of(port);
+  if (!state.is_reached()) return;
   state.grads.resize(port.node->outputs.size());
   Ref<Tensor>& total = state.grads[port.output];
   if (grad) total = total && create_graph_ ? model_.run(Op::Add, std::array{total, grad}) : grad;
@@ -143,9 +144,8 @@ void Pass::observe(Node& node, std::size_t output, Ref<Tensor>& grad) {
 }
 
 void Pass::step(Node& node, Tensors grads) {
-  std::vector<bool> needed;
-  needed.reserve(node.inputs.size());
-  for (const Node::Input& input : node.inputs) needed.push_back(is_reached(input.port));
+  std::vector<bool> needed(node.inputs.size());
+  for (std::size_t i = 0; i < needed.size(); ++i) needed[i] = is_reached(node.inputs[i].port);
   Tensors results = differentiate(node, std::move(grads), needed);
   for (std::size_t i = 0; i < needed.size(); ++i) {
     if (!needed[i] || !results[i]) continue;

@@ -1,6 +1,7 @@
 #pragma once
 
-#include <map>
+#include <memory_resource>
+#include <queue>
 #include <unordered_map>
 
 #include "properties/model/model.h"
@@ -30,10 +31,12 @@ class Pass {
     bool runs = false;
     bool wanted = false;
     Tensors grads;
+
+    bool is_reached() const { return runs || wanted; }
   };
 
   State& state_of(const Port& port) { return states_.at(port.node->number); }
-  bool is_reached(const Port& port) { return port.node && (state_of(port).runs || state_of(port).wanted); }
+  bool is_reached(const Port& port) { return port.node && state_of(port).is_reached(); }
   void survey(const std::vector<Port>& roots, const std::vector<Port>& wanted);
   void send(const Port& port, const Ref<Tensor>& grad);
   void observe(Node& node, std::size_t output, Ref<Tensor>& grad);
@@ -57,8 +60,11 @@ class Pass {
   bool retain_graph_;
   Pass* outer_;
   Ref<Tensor> token_;
-  std::unordered_map<std::int64_t, State> states_;
-  std::map<std::int64_t, State*, std::greater<>> ready_;
+  /// The states all go at the end of the pass, and those of a small graph fit on the stack.
+  std::array<std::byte, 2048> state_memory_;
+  std::pmr::monotonic_buffer_resource state_arena_{state_memory_.data(), state_memory_.size()};
+  std::pmr::unordered_map<std::int64_t, State> states_{&state_arena_};
+  std::priority_queue<std::pair<std::int64_t, State*>> ready_;
 };
 
 }  // namespace leakloop::model

@@ -49,7 +49,7 @@ using C = const Case&;
 struct Row {
   Op op;
   /// For each input, the letters of the values that its gradient reads.
-  std::array<std::string_view, 3> reads;
+  std::array<SavedValues, 3> reads;
   Term (*formula)(C);
 };
 
@@ -71,7 +71,7 @@ Term piece_of_cat(C c) {
   return c.g(Op::Slice, Range{along.dim, 0, along.stack ? 1 : c.sizes[along.dim], 1, along.stack});
 }
 
-constexpr std::string_view kAll = "abc";
+constexpr SavedValues kAll = "abc";
 
 // clang-format off
 constexpr auto kRows = std::to_array<Row>({
@@ -168,28 +168,24 @@ const Row& row_of(Op op) {
   return *row;
 }
 
-template <class Test>
-bool any_needed(const Node& node, Test test) {
-  const Row& row = row_of(node.op);
-  for (std::size_t i = 0; i < std::min(node.inputs.size(), row.reads.size()); ++i) {
-    if (node.inputs[i].port.node && test(row.reads[i])) return true;
-  }
-  // A view made under no_grad leads nowhere. With only such inputs, what every gradient reads is still saved.
-  if (std::ranges::any_of(node.inputs,
-                          [](const Node::Input& input) { return static_cast<bool>(input.port.node); }))
-    return false;
-  return std::ranges::any_of(row.reads, test) &&
-         std::ranges::all_of(row.reads, [&](std::string_view reads) { return reads.empty() || test(reads); });
-}
-
 }  // namespace
 
-bool saves(const Node& node, char letter) {
-  return any_needed(node, [letter](std::string_view reads) { return std::ranges::count(reads, letter) > 0; });
-}
-
-bool saves_anything(const Node& node) {
-  return std::ranges::any_of(std::string_view("abcy"), [&](char letter) { return saves(node, letter); });
+SavedValues saved_values(const Node& node) {
+  const Row& row = row_of(node.op);
+  SavedValues needed;
+  bool leads_somewhere = false;
+  for (std::size_t i = 0; i < node.inputs.size(); ++i) {
+    if (!node.inputs[i].port.node) continue;
+    leads_somewhere = true;
+    if (i < row.reads.size()) needed.bits |= row.reads[i].bits;
+  }
+  if (leads_somewhere) return needed;
+  // A view made under no_grad leads nowhere. With only such inputs, what every gradient reads is still saved.
+  for (const SavedValues& reads : row.reads) {
+    if (reads.bits != 0) needed.bits = needed.bits == 0 ? reads.bits : needed.bits & reads.bits;
+    if (reads.bits != 0 && needed.bits == 0) break;
+  }
+  return needed;
 }
 
 Ref<Tensor> derive(Model& model, const Node& node, const Tensors& saved, const Ref<Tensor>& grad,

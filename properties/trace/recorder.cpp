@@ -19,6 +19,7 @@ Recorder::Recorder(const loop::Program& program, loop::Heap& heap, loop::Machine
       interpreter_(program, heap, machine, plan.budget,
                    [this](const loop::Step& step, const loop::Usage& usage) { observe(step, usage); }) {
   trace_.samples.reserve(128);
+  trace_.iterations.reserve(8);
 }
 
 template <class Part>

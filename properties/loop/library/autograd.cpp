@@ -17,7 +17,9 @@ class Deferred final : public Callback {
     for (Value& argument : arguments_) visitor("argument", argument.hold);
   }
   Value call(Values passed) override {
+    if (arguments_.empty()) return in_.call_back(function_, std::move(passed));
     Values all;
+    all.reserve(arguments_.size() + passed.size());
     auto next = passed.begin();
     for (const Value& argument : arguments_)
       all.push_back(argument.is(Type::Unbound) ? Value(std::move(*next++)) : Value(argument));

@@ -43,7 +43,7 @@ std::optional<std::size_t> Builtin::position_of(std::string_view parameter) cons
   return found - parameters.begin();
 }
 
-Value Builtin::call(Interpreter& interpreter, Values arguments, std::vector<Keyword> keywords) const {
+Value Builtin::call_with(Interpreter& interpreter, Values& arguments, std::vector<Keyword>& keywords) const {
   if (!body) unsupported("calling '{}' is not in the loop language", name);
   Call bound{interpreter, std::move(arguments), {}};
   if (bound.arguments.size() > positional) {

@@ -45,7 +45,11 @@ struct Builtin {
   bool is_module() const { return !body && constant.is(Type::Unbound); }
   Value value() const { return constant.is(Type::Unbound) ? Value::of(*this) : constant; }
   std::optional<std::size_t> position_of(std::string_view parameter) const;
-  Value call(Interpreter& interpreter, Values arguments, std::vector<Keyword> keywords) const;
+  Value call(Interpreter& interpreter, Values arguments, std::vector<Keyword> keywords) const {
+    return call_with(interpreter, arguments, keywords);
+  }
+  /// The same, but it takes the values out of the caller's lists.
+  Value call_with(Interpreter& interpreter, Values& arguments, std::vector<Keyword>& keywords) const;
 };
 
 /// The methods and attributes of one name, by the type that has them.
