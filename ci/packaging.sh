@@ -46,8 +46,9 @@ exits_with 0 cmake --install "$root/build" --prefix "$scratch/first"
 mv first "moved prefix"
 try_commands "$scratch/moved prefix"
 try_example -DCMAKE_PREFIX_PATH="$scratch/moved prefix"
-# This is the role of a reference that only a planted defect takes.
-if grep -aq 'result object' "moved prefix/lib/libleakloop_engine.a"; then
+# Only a planted defect calls this.
+calls=$(nm --demangle --undefined-only "moved prefix/lib/libleakloop_engine.a")
+if [[ $calls == *Object::keep* ]]; then
   say "the installed engine has planted defects" && exit 1
 fi
 

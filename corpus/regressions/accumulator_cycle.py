@@ -1,6 +1,6 @@
 # leakloop: 1
 # verdict: steady
-# signature: liveness: tensor -> accumulator
+# signature: liveness: tensor -> stray node
 # defect: accumulator-cycle
 import torch
 

@@ -1,6 +1,6 @@
 # leakloop: 1
 # verdict: grows
-# signature: liveness: context -> pending gradient
+# signature: liveness: context -> stray tensor
 # defect: backward-error-queue
 import torch
 import torch.nn.functional as F

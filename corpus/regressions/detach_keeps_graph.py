@@ -1,6 +1,6 @@
 # leakloop: 1
 # verdict: steady
-# signature: liveness: tensor -> source
+# signature: liveness: tensor -> stray tensor
 # defect: detach-keeps-graph
 import torch
 

@@ -1,6 +1,6 @@
 # leakloop: 1
 # verdict: steady
-# signature: liveness: hooks -> removed hook
+# signature: liveness: hooks -> stray hook
 # defect: hook-remove-keeps
 import torch
 

@@ -1,6 +1,6 @@
 # leakloop: 1
 # verdict: steady
-# signature: liveness: tensor -> ancestor
+# signature: liveness: tensor -> itself
 # defect: identity-op-self
 import torch
 

@@ -1,6 +1,6 @@
 # leakloop: 1
 # verdict: steady
-# signature: liveness: context -> registry
+# signature: liveness: context -> stray node
 # defect: registry-keeps-nodes
 import torch
 

@@ -1,6 +1,6 @@
 # leakloop: 1
 # verdict: steady
-# signature: liveness: node -> retainer
+# signature: liveness: node -> stray tensor
 # defect: retain-grad-strong
 import torch
 import torch.nn.functional as F

@@ -1,6 +1,6 @@
 # leakloop: 1
 # verdict: steady
-# signature: liveness: saved -> input object
+# signature: liveness: saved input -> stray tensor
 # defect: saved-input-object
 import torch
 

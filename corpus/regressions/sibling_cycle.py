@@ -1,6 +1,6 @@
 # leakloop: 1
 # verdict: steady
-# signature: liveness: tensor -> sibling
+# signature: liveness: view -> stray tensor
 # defect: sibling-cycle
 import torch
 from torch import nn

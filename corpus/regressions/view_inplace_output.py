@@ -1,6 +1,6 @@
 # leakloop: 1
 # verdict: steady
-# signature: liveness: saved -> result object
+# signature: liveness: saved output -> stray tensor
 # defect: view-inplace-output
 import torch
 

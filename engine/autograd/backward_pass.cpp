@@ -24,7 +24,7 @@ BackwardPass::~BackwardPass() {
   if (!context_.planted(Defect::BackwardErrorQueue)) return;
   for (const auto& [slot, task] : tasks_) {
     for (const Tensor& grad : task.grads) {
-      if (grad.defined()) context_.root().keep("pending gradient", grad.impl());
+      if (grad.defined()) context_.root().keep(grad.impl());
     }
   }
 }

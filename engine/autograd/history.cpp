@@ -102,7 +102,7 @@ Edge gradient_edge(const Tensor& tensor) {
   if (!accumulator) {
     accumulator = make<Accumulator>(tensor.context(), tensor);
     tensor->accumulator = Weak<Node>(*accumulator);
-    if (tensor.context().planted(Defect::AccumulatorCycle)) tensor->keep("accumulator", accumulator);
+    if (tensor.context().planted(Defect::AccumulatorCycle)) tensor->keep(accumulator);
   }
   return {accumulator, 0};
 }

@@ -47,7 +47,7 @@ void HookHandle::remove() const {
   const Ref<Hook> hook = hook_.lock();
   if (!list || !hook) return;
   std::erase_if(list->entries, [&](const Ref<Hook>& entry) { return entry.get() == hook.get(); });
-  if (list->context().planted(Defect::HookRemoveKeeps)) list->keep("removed hook", hook);
+  if (list->context().planted(Defect::HookRemoveKeeps)) list->keep(hook);
 }
 
 HookHandle register_hook(const Tensor& tensor, const Ref<Hook>& hook) {
@@ -75,7 +75,7 @@ void retain_grad(const Tensor& tensor) {
   if (!edge.node || tensor->retains_grad) return;
   tensor->retains_grad = true;
   edge.node->outputs[edge.output].retainer = Weak<TensorImpl>(*tensor.impl());
-  if (tensor.context().planted(Defect::RetainGradStrong)) edge.node->keep("retainer", tensor.impl());
+  if (tensor.context().planted(Defect::RetainGradStrong)) edge.node->keep(tensor.impl());
 }
 
 }  // namespace leakloop::engine

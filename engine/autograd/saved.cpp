@@ -19,7 +19,7 @@ Ref<Saved> Saved::save(const Tensor& tensor, std::optional<std::uint32_t> output
   saved->is_output_ = output.has_value();
   saved->edge_ = output ? Edge{{}, *output} : gradient_edge(tensor);
   if (output && context.planted(Defect::SavedOutputCycle)) saved->edge_.node = tensor->history.node;
-  if (!output && context.planted(Defect::SavedInputObject)) saved->keep("input object", tensor.impl());
+  if (!output && context.planted(Defect::SavedInputObject)) saved->keep(tensor.impl());
 
   const auto& stack = context.autograd().saved_tensor_hooks;
   if (stack.empty() || tensor.layout().is_number) {

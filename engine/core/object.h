@@ -56,6 +56,8 @@ class Ref : public AnyRef {
   T& operator*() const { return *get(); }
 };
 
+constexpr std::string_view kUnnamedRole = "stray reference";
+
 /// Is shown each strong reference of an object, null ones too, with the role it plays.
 using RefVisitor = std::function<void(std::string_view role, AnyRef& ref)>;
 
@@ -70,8 +72,10 @@ class Object {
   /// Every strong reference: the context breaks cycles with this, and reports draw their chains from it.
   void for_each_ref(const RefVisitor& visitor);
 
-  /// Adds a strong reference that no ownership rule asks for. Planted defects are made of these.
+  /// Adds a strong reference that no ownership rule asks for. Reports name it by `role`.
   void keep(std::string_view role, AnyRef ref);
+  /// The same without a name, as a real bug has none. Planted defects are made of these.
+  void keep(AnyRef ref) { keep(kUnnamedRole, std::move(ref)); }
   void forget(const Object& kept);
 
   Context& context() const { return context_; }

@@ -50,7 +50,7 @@ Tensor apply(Op op, std::span<const Tensor> inputs, const Attrs& attrs) {
   const Outcome outcome = infer(op, LayoutList(inputs, &Tensor::layout), attrs);
   const bool recorded = is_recorded(op, inputs, outcome.layout.dtype);
   if (outcome.kind == Outcome::Kind::Same) {
-    if (recorded && context.planted(Defect::IdentityOpSelf)) inputs[0]->keep("ancestor", inputs[0].impl());
+    if (recorded && context.planted(Defect::IdentityOpSelf)) inputs[0]->keep(inputs[0].impl());
     return inputs[0];
   }
 
@@ -94,8 +94,7 @@ Tensors split(const Tensor& tensor, std::span<const Range> ranges) {
     if (tensor.context().autograd().grad_enabled) pieces.back()->origin = ViewOrigin::MultiOutput;
   }
   if (pieces.size() > 1 && tensor.context().planted(Defect::SiblingCycle)) {
-    for (std::size_t i = 0; i < pieces.size(); ++i)
-      pieces[i]->keep("sibling", pieces[(i + 1) % pieces.size()].impl());
+    for (std::size_t i = 0; i < pieces.size(); ++i) pieces[i]->keep(pieces[(i + 1) % pieces.size()].impl());
   }
   return pieces;
 }

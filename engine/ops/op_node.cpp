@@ -36,7 +36,7 @@ void OpNode::connect(std::span<const Tensor> tensors, const Dims& result_sizes, 
   for (const Tensor& tensor : tensors) inputs.push_back({gradient_edge(tensor), tensor.sizes()});
   outputs = std::vector<Output>(1);
   outputs[0].sizes = result_sizes;
-  if (context().planted(Defect::RegistryKeepsNodes)) context().root().keep("registry", Ref<Node>(this));
+  if (context().planted(Defect::RegistryKeepsNodes)) context().root().keep(Ref<Node>(this));
   if (Observer* observer = context().autograd().observer)
     observer->recording(*this, op_, tensors, attrs_, overwrites_first);
 
@@ -53,8 +53,7 @@ void OpNode::finish(const Tensor& result) {
   if ((kept_bits_ & kResult) == 0) return;
   released = true;  // so it stays, if a pack hook throws
   Ref<Saved> value = Saved::output(result, 0);
-  if (result->base && context().planted(Defect::ViewInPlaceOutput))
-    value->keep("result object", result.impl());
+  if (result->base && context().planted(Defect::ViewInPlaceOutput)) value->keep(result.impl());
   saved.back() = std::move(value);
   released = false;
 }

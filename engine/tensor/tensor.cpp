@@ -49,7 +49,7 @@ void Tensor::set_grad(const Tensor& grad) const {
 
 Tensor Tensor::detach() const {
   Tensor result(make<TensorImpl>(context(), layout(), impl_->storage, impl_->version.share()));
-  if (context().planted(Defect::DetachKeepsGraph)) result->keep("source", impl_);
+  if (context().planted(Defect::DetachKeepsGraph)) result->keep(impl_);
   return result;
 }
 

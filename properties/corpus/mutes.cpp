@@ -2,6 +2,7 @@
 
 #include "properties/corpus/entry.h"
 #include "properties/corpus/files.h"
+#include "properties/corpus/renamed_causes.h"
 
 namespace leakloop {
 
@@ -16,7 +17,8 @@ void Mutes::add_file(const std::filesystem::path& path) {
       const std::string_view signature = trimmed(line.substr(0, hash));
       const std::string_view comment = trimmed(line.substr(std::min(hash + 1, line.size())));
       if (signature.empty()) {
-        if (comment.starts_with("leakloop:")) require_known_format(trimmed(cause_of(comment)), here);
+        if (lower_case(trimmed(check_of(comment))) == "leakloop" && comment != check_of(comment))
+          require_known_format(trimmed(cause_of(comment)), here);
         continue;
       }
       if (signature.find(": ") == std::string_view::npos)
@@ -30,7 +32,8 @@ void Mutes::add_file(const std::filesystem::path& path) {
 }
 
 std::optional<std::string> Mutes::reason_for(std::string_view signature) const {
-  const auto found = reasons_.find(cause_of(signature));
+  const auto found = std::ranges::find_if(
+      reasons_, [&](const auto& muted) { return is_same_cause(muted.first, cause_of(signature)); });
   return found == reasons_.end() ? std::nullopt : std::optional(found->second);
 }
 

@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "properties/corpus/files.h"
+#include "properties/corpus/renamed_causes.h"
 
 namespace leakloop {
 
@@ -38,7 +39,11 @@ std::optional<Mismatch> Replayer::replay(const std::filesystem::path& path) {
     }
     if (!header || header->defects.empty() || !target_->profile().has_defects) return std::nullopt;
     const Report planted = check(program, target_with(header->defects, needs_arithmetic), options);
-    if (planted.signature == header->signature) return std::nullopt;
+    const bool shows = header->signature.empty()
+                           ? is_bug(planted.verdict)
+                           : check_of(header->signature) == check_of(planted.signature) &&
+                                 is_same_cause(cause_of(header->signature), cause_of(planted.signature));
+    if (shows) return std::nullopt;
     return problem(fmt::format("with {} on, expected the signature '{}', got {} '{}'", header->defects[0],
                                header->signature, name_of(planted.verdict), planted.signature));
   } catch (const loop::Refusal& refusal) {

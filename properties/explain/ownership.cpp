@@ -4,6 +4,7 @@
 #include <array>
 #include <unordered_map>
 
+#include "engine/core/object.h"
 #include "properties/loop/heap_paths.h"
 #include "properties/trace/cause.h"
 
@@ -25,6 +26,12 @@ bool is_lawful(std::string_view kind, std::string_view role) {
   if (kind == "hooks") return role == "hook";
   if (kind == "checkpoint") return among({"recomputation", "saved"});
   return kind != "context" && kind != "storage";
+}
+
+/// The kind of a vertex, with views told from other tensors, and saved outputs from saved inputs.
+std::string noun_of(const Vertex& vertex) {
+  if (vertex.kind == "saved") return vertex.is_saved_output ? "saved output" : "saved input";
+  return std::ranges::count(vertex.links, "base", &Link::role) > 0 ? "view" : std::string(vertex.kind);
 }
 
 /// Walks two heaps in step from their variables, and marks what the first has in common with the second.
@@ -130,6 +137,11 @@ class Comparison {
   std::string cause_of(const Hop& hop) const {
     const std::string_view kind = heap_[hop.holder].kind;
     const std::string held(heap_[hop.link->target].kind);
+    // A link without a name is known only by what it joins.
+    if (hop.link->role == engine::kUnnamedRole) {
+      return hop.link->target == hop.holder ? held + " -> itself"
+                                            : noun_of(heap_[hop.holder]) + " -> stray " + held;
+    }
     if (!is_lawful(kind, hop.link->role)) return std::string(kind) + " -> " + hop.link->role;
     // A graph that should not be there shows at whichever of its edges the comparison meets first.
     return held == "node" ? stored_text(Cause::SurplusGraph) : std::string(kind) + " -> " + held;

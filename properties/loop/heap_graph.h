@@ -24,6 +24,7 @@ struct Vertex {
   Stamp born;
   Visit visit = Visit::Never;
   std::vector<Link> links;
+  bool is_saved_output = false;
 
   /// Whether it shows in the figures.
   bool is_counted() const {

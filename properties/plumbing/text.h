@@ -1,5 +1,6 @@
 #pragma once
 
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -10,5 +11,8 @@ std::vector<std::string_view> lines_of(std::string_view source);
 
 /// The text without the blanks around it.
 std::string_view trimmed(std::string_view text);
+
+/// The text with its ASCII letters in lower case.
+std::string lower_case(std::string_view text);
 
 }  // namespace leakloop

@@ -15,6 +15,7 @@ loop::Vertex describe(const engine::Object& object) {
     vertex.label = to_string(tensor->layout);
   if (const auto* storage = dynamic_cast<const engine::Storage*>(&object)) vertex.bytes = storage->bytes();
   if (const auto* saved = dynamic_cast<const engine::Saved*>(&object)) {
+    vertex.is_saved_output = saved->is_output();
     vertex.label = (saved->is_output() ? "saved output " : "saved input ") + to_string(saved->layout());
   }
   return vertex;

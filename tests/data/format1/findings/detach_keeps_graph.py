@@ -1,0 +1,8 @@
+# leakloop: 1
+# verdict: steady
+# signature: liveness: tensor -> source
+# defect: detach-keeps-graph
+import torch
+
+for i in range(100):
+    a = (torch.rand(1, requires_grad=True) + 1).detach()
