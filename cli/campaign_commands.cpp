@@ -34,14 +34,14 @@ class StatusLine {
  public:
   void show(const CampaignResult& result) {
     if (is_terminal_) {
-      fmt::print(stderr, "\r\x1b[K{}", summary(result));
+      print_to(stderr, "\r\x1b[K{}", summary(result));
     } else if (result.seconds >= next_) {
-      fmt::print(stderr, "{}\n", summary(result));
+      print_to(stderr, "{}\n", summary(result));
       next_ = result.seconds + std::clamp(result.seconds / 4, 5.0, 300.0);
     }
   }
   void clear() const {
-    if (is_terminal_) fmt::print(stderr, "\r\x1b[K");
+    if (is_terminal_) print_to(stderr, "\r\x1b[K");
   }
 
  private:
@@ -63,13 +63,14 @@ void print_json(const CampaignOptions& campaign, const CampaignResult& result) {
   Json muted = Json::array();
   for (const auto& [signature, reason] : result.muted)
     muted.push_back({{"signature", signature}, {"reason", reason}});
-  fmt::print("{}\n", dump({{"loops", result.loops},
-                           {"raised", result.raised},
-                           {"seconds", result.seconds},
-                           {"seed", campaign.seed},
-                           {"device", campaign.hunt.target.engine.device},
-                           {"findings", findings},
-                           {"muted", muted}}));
+  print_to(stdout, "{}\n",
+           dump({{"loops", result.loops},
+                 {"raised", result.raised},
+                 {"seconds", result.seconds},
+                 {"seed", campaign.seed},
+                 {"device", campaign.hunt.target.engine.device},
+                 {"findings", findings},
+                 {"muted", muted}}));
 }
 
 TestRun as_test_run(const CampaignOptions& campaign, const CampaignResult& result) {
@@ -102,18 +103,16 @@ CampaignResult run(const Options& options, Generator generator, const std::strin
       .out = options.out.empty() ? "findings" : options.out,
       .mutes = read_mutes(options)};
   const std::unique_ptr<Target> target = campaign.hunt.open();
-  fmt::print(stderr, "{} on {}{}, seed {}{}\n",
-             generator == Generator::LibFuzzer ? "libFuzzer" : "RapidCheck", target->name(),
-             options.device == "auto" ? " (chosen by auto)" : "", campaign.seed,
-             options.runs == 0 && options.seconds == 0 ? "; Ctrl-C stops it" : "");
+  print_to(stderr, "{} on {}{}, seed {}{}\n", generator == Generator::LibFuzzer ? "libFuzzer" : "RapidCheck",
+           target->name(), options.device == "auto" ? " (chosen by auto)" : "", campaign.seed,
+           options.runs == 0 && options.seconds == 0 ? "; Ctrl-C stops it" : "");
   StatusLine status;
   const auto announce = [&](const fuzz::Finding& finding) {
     status.clear();
-    fmt::print(options.json ? stderr : stdout, "\n{} after {:.1f} s, shrunk to {}{}\n\n{}\n",
-               name_of(finding.repro.verdict), finding.found_after_seconds,
-               counted(finding.repro.statements, "statement"),
-               name_files ? ": " + printable(finding.file.string()) : ":", finding.repro.text);
-    std::fflush(stdout);
+    print_to(options.json ? stderr : stdout, "\n{} after {:.1f} s, shrunk to {}{}\n\n{}\n",
+             name_of(finding.repro.verdict), finding.found_after_seconds,
+             counted(finding.repro.statements, "statement"),
+             name_files ? ": " + printable(finding.file.string()) : ":", finding.repro.text);
   };
   const auto skip = [&](const std::string& problem) {
     status.clear();
@@ -126,10 +125,9 @@ CampaignResult run(const Options& options, Generator generator, const std::strin
     print_json(campaign, result);
   } else {
     for (const auto& [signature, reason] : result.muted)
-      fmt::print("{}\n", printable(fmt::format("muted {} ({})", signature, reason)));
-    fmt::print("{}\n", summary(result));
+      print_to(stdout, "{}\n", printable(fmt::format("muted {} ({})", signature, reason)));
+    print_to(stdout, "{}\n", summary(result));
   }
-  std::fflush(stdout);
   write_ci_reports(options, as_test_run(campaign, result));
   return result;
 }
@@ -139,7 +137,7 @@ std::string best_device() {
     engine::cuda_device();
     return "cuda";
   } catch (const engine::DeviceError& error) {
-    fmt::print(stderr, "{}\n", error.what());
+    print_to(stderr, "{}\n", error.what());
     return "cpu";
   }
 }
@@ -161,10 +159,7 @@ int run_fuzzer(const Options& options) {
 }
 
 int demonstrate() {
-  const auto step = [](const std::string& text) {
-    fmt::print("{}\n", text);
-    std::fflush(stdout);
-  };
+  const auto step = [](const std::string& text) { print_to(stdout, "{}\n", text); };
   step("1. Checking random loops on the healthy engine.");
   if (!run({.runs = 5000}, Generator::RapidCheck, best_device()).findings.empty()) return 1;
 

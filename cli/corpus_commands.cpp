@@ -32,10 +32,10 @@ struct Damage {
 int report_upkeep(const Options& options, const fuzz::Upkeep& upkeep, const std::string& verb,
                   const Damage& damage) {
   if (options.json) {
-    fmt::print("{}\n",
-               dump({{"files", upkeep.considered}, {verb, upkeep.changed}, {"damaged", damage.messages}}));
+    print_to(stdout, "{}\n",
+             dump({{"files", upkeep.considered}, {verb, upkeep.changed}, {"damaged", damage.messages}}));
   } else {
-    fmt::print("{} {} of {}\n", verb, upkeep.changed, counted(upkeep.considered, "loop"));
+    print_to(stdout, "{} {} of {}\n", verb, upkeep.changed, counted(upkeep.considered, "loop"));
   }
   return damage.exit_code();
 }
@@ -65,19 +65,20 @@ int replay_files(const Options& options) {
         }
         result = {file.string(), TestCase::Outcome::Failed, mismatch->message};
         failures.push_back({{"file", file.string()}, {"message", mismatch->message}});
-        if (!options.json) fmt::print("{}\n", printable(mismatch->message));
+        if (!options.json) print_to(stdout, "{}\n", printable(mismatch->message));
       });
   const std::string device = replayer.target().name();
   const std::size_t passed = files.size() - failures.size() - muted.size();
   run.summary = fmt::format("{}: {} passed, {} failed{}", device, passed, failures.size(),
                             muted.empty() ? "" : fmt::format(", {} muted", muted.size()));
   run.seconds = stopwatch.seconds();
-  fmt::print("{}\n", options.json ? dump({{"files", files.size()},
-                                          {"passed", passed},
-                                          {"failures", failures},
-                                          {"muted", muted},
-                                          {"device", device}})
-                                  : run.summary);
+  print_to(stdout, "{}\n",
+           options.json ? dump({{"files", files.size()},
+                                {"passed", passed},
+                                {"failures", failures},
+                                {"muted", muted},
+                                {"device", device}})
+                        : run.summary);
   write_ci_reports(options, run);
   return failures.empty() ? 0 : 1;
 }
@@ -109,21 +110,22 @@ int describe_corpus(const Options& options) {
   }
   const auto regressions = std::ranges::count_if(loops, &fuzz::StoredLoop::is_regression);
   if (options.json) {
-    fmt::print("{}\n", dump({{"files", loops.size()},
-                             {"bytes", bytes},
-                             {"statements", statements},
-                             {"regressions", regressions},
-                             {"verdicts", verdicts},
-                             {"signatures", signatures},
-                             {"damaged", damage.messages}}));
+    print_to(stdout, "{}\n",
+             dump({{"files", loops.size()},
+                   {"bytes", bytes},
+                   {"statements", statements},
+                   {"regressions", regressions},
+                   {"verdicts", verdicts},
+                   {"signatures", signatures},
+                   {"damaged", damage.messages}}));
     return damage.exit_code();
   }
-  fmt::print("{} in {}, with {}; {}, {} damaged\n", counted(std::ssize(loops), "loop"),
-             format_bytes(static_cast<double>(bytes)), counted(statements, "statement"),
-             counted(regressions, "regression"), damage.messages.size());
+  print_to(stdout, "{} in {}, with {}; {}, {} damaged\n", counted(std::ssize(loops), "loop"),
+           format_bytes(static_cast<double>(bytes)), counted(statements, "statement"),
+           counted(regressions, "regression"), damage.messages.size());
   for (const auto& counts : {verdicts, signatures}) {
-    if (!counts.empty()) fmt::print("\n");
-    for (const auto& [name, count] : counts) fmt::print("{:>6}  {}\n", count, printable(name));
+    if (!counts.empty()) print_to(stdout, "\n");
+    for (const auto& [name, count] : counts) print_to(stdout, "{:>6}  {}\n", count, printable(name));
   }
   return damage.exit_code();
 }

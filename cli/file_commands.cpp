@@ -63,9 +63,9 @@ int check_files(const Options& options) {
   for (const std::string& path : options.paths) {
     try {
       CheckedFile file = check_file(path, *target, options);
-      fmt::print("{}", options.json ? to_json(file) + "\n"
-                                    : (codes.empty() ? "" : "\n") + to_text(file, wants_colour()));
-      std::fflush(stdout);
+      print_to(
+          stdout, "{}",
+          options.json ? to_json(file) + "\n" : (codes.empty() ? "" : "\n") + to_text(file, wants_colour()));
       codes.push_back(exit_code(file.report.verdict));
       run.cases.push_back(as_test_case(file));
       if (!options.snapshot.empty()) write_snapshot(file, options);
@@ -102,10 +102,10 @@ int shrink_file(const Options& options) {
           fmt::format("--issue needs --target torch, and a leak or a fault there; the verdict is {}",
                       name_of(report.verdict)));
     if (report.signature.empty()) {
-      fmt::print(stderr,
-                 "{}: there is nothing to shrink: the verdict is {}. A finding of a planted defect needs its "
-                 "--defect.\n",
-                 path, name_of(report.verdict));
+      print_to(stderr,
+               "{}: there is nothing to shrink: the verdict is {}. A finding of a planted defect needs its "
+               "--defect.\n",
+               path, name_of(report.verdict));
       return kExitUsage;
     }
     hunt.pinned = report.signature;
@@ -125,15 +125,16 @@ int shrink_file(const Options& options) {
     }
     if (!options.out.empty()) write_atomically(options.out, repro.text);
     if (options.json) {
-      fmt::print("{}\n", dump({{"signature", hunt.pinned},
-                               {"verdict", name_of(repro.verdict)},
-                               {"statements", repro.statements},
-                               {"file", options.out.empty() ? Json() : Json(options.out)},
-                               {"loop", repro.text}}));
+      print_to(stdout, "{}\n",
+               dump({{"signature", hunt.pinned},
+                     {"verdict", name_of(repro.verdict)},
+                     {"statements", repro.statements},
+                     {"file", options.out.empty() ? Json() : Json(options.out)},
+                     {"loop", repro.text}}));
     } else if (options.out.empty()) {
-      fmt::print("{}", repro.text);
+      print_to(stdout, "{}", repro.text);
     }
-    fmt::print(stderr, "shrunk to {} on {}\n", counted(repro.statements, "statement"), target->name());
+    print_to(stderr, "shrunk to {} on {}\n", counted(repro.statements, "statement"), target->name());
     return 0;
   } catch (const loop::Refusal& refusal) {
     complain(describe(refusal, path));
@@ -143,7 +144,7 @@ int shrink_file(const Options& options) {
 
 int list_defects() {
   for (const engine::DefectInfo& info : engine::defect_catalogue())
-    fmt::print("{:<24}{}\n", info.name, info.description);
+    print_to(stdout, "{:<24}{}\n", info.name, info.description);
   return 0;
 }
 

@@ -1,4 +1,5 @@
 #include <CLI/CLI.hpp>
+#include <csignal>
 
 #include "cli/output.h"
 
@@ -111,7 +112,7 @@ class CommandLine {
     CLI::App* app =
         add_command("check", "Give one verdict a loop, with who holds the memory and the line to change",
                     "train.py --memory 16GiB", check_files);
-    app->add_option("files", options_.paths, "Loops")->required();
+    app->add_option("files", options_.paths, "Loops; - reads standard input")->required();
     app->add_flag("--thorough", options_.thorough, "Check the costly invariants too");
     app->add_option("--memory", options_.memory, "Say when this much device memory runs out")
         ->transform(CLI::AsSizeValue(true).description(""))
@@ -127,7 +128,9 @@ class CommandLine {
   void add_shrink() {
     CLI::App* app = add_command("shrink", "Print the smallest loop with the same signature",
                                 "finding.py --defect accumulator-cycle", shrink_file);
-    app->add_option("file", options_.paths, "A loop that leaks, faults or grows")->required()->expected(1);
+    app->add_option("file", options_.paths, "A loop that leaks, faults or grows; - reads standard input")
+        ->required()
+        ->expected(1);
     app->add_flag("--thorough", options_.thorough, "Check the costly invariants too");
     app->add_option("--out", options_.out, "Write it to a file instead")->type_name("FILE");
     app->add_flag("--issue", options_.issue, "Write a report for PyTorch's bug tracker");
@@ -189,11 +192,18 @@ class CommandLine {
 }  // namespace leakloop::cli
 
 int main(int argc,
-         char** argv) {  // NOLINT(bugprone-exception-escape): only if standard error cannot be written
+         char** argv) {  // NOLINT(bugprone-exception-escape): only if memory runs out
+  using namespace leakloop;
+  // A write then fails with an error, instead of killing us. Unlike SIG_IGN, a handler is not passed on to
+  // children.
+  for (const int signal : {SIGPIPE, SIGXFSZ}) std::signal(signal, [](int) {});
   try {
-    return leakloop::cli::CommandLine().run(argc, argv);
+    const int code = cli::CommandLine().run(argc, argv);
+    if (const std::error_code error = cli::output_error())
+      throw std::system_error(error, "cannot write to standard output");
+    return code;
   } catch (const std::exception& error) {
-    leakloop::cli::complain(std::string("leakloop: ") + error.what());
-    return leakloop::kExitUsage;
+    cli::complain(std::string("leakloop: ") + error.what());
+    return kExitUsage;
   }
 }

@@ -5,28 +5,79 @@
 #include <fstream>
 
 #include "properties/corpus/files.h"
+#include "properties/loop/parser.h"
 #include "properties/plumbing/process.h"
+#include "properties/plumbing/text.h"
 #include "properties/report/escape.h"
 
 namespace leakloop::cli {
+
+namespace {
+
+namespace fs = std::filesystem;
+
+std::error_code first_output_error;
+
+/// Whether the path is that of a script, a loop or a mute list. `check --junit a.py b.py` is easy to type.
+bool is_source(const fs::path& path) {
+  if (path.extension() == ".py" || path.extension() == ".ipynb") return true;
+  if (!fs::is_regular_file(path)) return false;
+  try {
+    const std::string text = read_source(path);
+    const std::vector<std::string_view> lines = lines_of(text);
+    if (lines.empty() || !lower_case(lines[0]).starts_with("# leakloop:")) loop::parse(text);
+    return true;
+  } catch (const loop::Refusal&) {
+    return false;
+  }
+}
+
+bool is_same_file(const fs::path& a, const fs::path& b) {
+  if (fs::exists(a)) return fs::is_regular_file(a) && fs::exists(b) && fs::equivalent(a, b);
+  return fs::weakly_canonical(fs::absolute(a)) == fs::weakly_canonical(fs::absolute(b));
+}
+
+}  // namespace
+
+void write_to(std::FILE* stream, std::string_view text) {
+  std::fwrite(text.data(), 1, text.size(), stream);
+  std::fflush(stream);
+  if (stream == stdout && std::ferror(stream) != 0 && !first_output_error)
+    first_output_error = {errno != 0 ? errno : EIO, std::generic_category()};
+}
+
+std::error_code output_error() {
+  write_to(stdout, "");  // CLI11 prints the help by itself
+  return first_output_error;
+}
 
 bool wants_colour() {
   return isatty(STDOUT_FILENO) != 0 && environment_variable("NO_COLOR").empty() &&
          environment_variable("TERM") != "dumb";
 }
 
-void complain(const std::string& message) { fmt::print(stderr, "{}\n", printable(message)); }
+void complain(const std::string& message) { print_to(stderr, "{}\n", printable(message)); }
 
 void require_writable_reports(const Options& options) {
-  namespace fs = std::filesystem;
-  for (const fs::path path : {options.junit, options.summary, options.html, options.snapshot}) {
+  std::vector<fs::path> in_use(options.paths.begin(), options.paths.end());
+  in_use.insert(in_use.end(), options.mutes.begin(), options.mutes.end());
+  const std::array<std::pair<std::string_view, fs::path>, 4> reports{{{"--junit", options.junit},
+                                                                      {"--summary", options.summary},
+                                                                      {"--html", options.html},
+                                                                      {"--snapshot", options.snapshot}}};
+  for (const auto& report : reports) {
+    const fs::path& path = report.second;
     if (path.empty()) continue;
     if (fs::is_directory(path)) throw std::runtime_error(path.string() + ": this is a folder, not a file");
-    for (const std::string& input : options.paths) {
-      if (std::error_code ignored; fs::equivalent(path, input, ignored))
-        throw std::runtime_error(path.string() + ": a report would overwrite this input");
+    if (std::ranges::any_of(in_use, [&](const fs::path& other) { return is_same_file(path, other); }))
+      throw std::runtime_error(path.string() + ": a report would overwrite this input, or another report");
+    if (is_source(path)) {
+      throw std::runtime_error(fmt::format(
+          "{}: a report would overwrite this source file; {} takes the name of the report to write",
+          path.string(), report.first));
     }
     if (!fs::exists(path)) make_folder(fs::absolute(path).parent_path());
+    in_use.push_back(path);
   }
 }
 

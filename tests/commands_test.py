@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+import subprocess
 import unittest
 from pathlib import Path
 
@@ -114,6 +115,82 @@ class FileCommands(Command):
             ["damaged", "newer", "signature", "verdict"],
         )
         self.leakloop("replay", "good.py", "--defect", "saved-output-cycle", code=1)
+
+    def test_replay_finds_the_verdict_wherever_people_put_it(self):
+        growing = re.sub(r"(?m)^#.*\n", "", pattern("basic_sum_losses").read_text())
+        for layout in [
+            '"""A docstring."""\n# leakloop: 1\n# verdict: {}\n' + growing,
+            "# Leakloop: 1\n# verdict: {}\n" + growing,
+            "# verdict: {}\n" + growing,
+            "#!/usr/bin/env python\n## VERDICT : {}\n" + growing,
+            "import torch  # verdict: {}\n" + growing,
+            growing + "# Verdict: {}",
+        ]:
+            self.leakloop("replay", self.write("loop.py", layout.format("Grows")), code=0)
+            failed = self.leakloop("replay", self.write("loop.py", layout.format("steady")), code=1)
+            self.assertIn("expected steady, got grows", failed.stdout)
+        self.leakloop("replay", self.write("loop.py", '"""\n# verdict: steady\n"""\n' + growing), code=0)
+        for header, cause in [
+            ("# verdict: stedy", "loop.py:1:1: 'stedy' is not a verdict"),
+            ("# verdict: grows\n# verdict: steady", "loop.py:2:1: this verdict contradicts the one in line 1"),
+            ("# defect: sibling-cycle", "no `# verdict:` line"),
+            ("# verdict: grows\n# defect: sibling-cycle", "with sibling-cycle on"),
+            ("# LEAKLOOP: 2\n# verdict: grows", "a newer leakloop"),
+        ]:
+            self.assertIn(cause, self.leakloop("replay", self.write("loop.py", f"{header}\n{growing}"), code=1).stdout)
+
+    def test_a_report_never_replaces_a_source_file(self):
+        train = pattern("basic_train")
+        sources = {"a.py": "any script", "0123456789abcdef": train.read_text(), "muted.txt": "# leakloop: 1\n"}
+        for name, text in sources.items():
+            for option in ["--junit", "--summary", "--html", "--snapshot"]:
+                refused = self.leakloop("check", option, self.write(name, text), train, code=2)
+                self.assertIn(f"{option} takes the name of the report", refused.stderr)
+                self.assertEqual((self.folder / name).read_text(), text)
+        self.leakloop("replay", "--junit", "a.py", train, code=2)
+        self.leakloop("check", "--junit", "both", "--html", "./both", train, code=2)
+        for _again in range(2):
+            self.leakloop("check", "--junit", "report.xml", "--summary", "report.md", train, code=0)
+
+    def test_a_dash_reads_standard_input(self):
+        for command, code, expected in [("check", 1, "grows by"), ("shrink", 0, "for i in"), ("replay", 0, "1 passed")]:
+            with pattern("basic_sum_losses").open() as loop:
+                self.assertIn(expected, self.leakloop(command, "-", code=code, stdin=loop).stdout)
+        self.assertIn("the file is empty", self.leakloop("check", "-", code=2, stdin=subprocess.DEVNULL).stderr)
+
+    def test_output_that_cannot_be_written_exits_with_2(self):
+        train = pattern("basic_train")
+        reader, closed_pipe = os.pipe()
+        os.close(reader)
+        self.addCleanup(os.close, closed_pipe)
+        with open("/dev/full", "w") as full:
+            for arguments in [
+                ["check", "--json", train],
+                ["check", train],
+                ["shrink", pattern("basic_sum_losses")],
+                ["replay", train],
+                ["corpus", "stats", train],
+                ["prop", "--runs", 1, "--json"],
+                ["defects"],
+                ["--help"],
+            ]:
+                for stdout, cause in [(full, "No space left on device"), (closed_pipe, "Broken pipe")]:
+                    result = self.leakloop(*arguments, code=2, stdout=stdout)
+                    self.assertIn(f"cannot write to standard output: {cause}", result.stderr)
+            self.leakloop("check", train, "--junit", "report.xml", code=2, stdout=full)
+        self.assertIn('failures="0"', (self.folder / "report.xml").read_text())
+        for arguments in [["shrink", pattern("basic_sum_losses"), "--out"], ["check", train, "--junit"]]:
+            self.assertIn("cannot write /dev/full", self.leakloop(*arguments, "/dev/full", code=2).stderr)
+
+    def test_what_release_0_1_0_stored_still_replays_and_mutes(self):
+        stored = ROOT / "tests/data/format1"
+        self.assertEqual(self.json_of("replay", stored, code=0)["passed"], len(list(stored.glob("*/*.py"))))
+        for finding in (stored / "findings").iterdir():
+            planted = ["replay", finding, "--defect", finding.stem.replace("_", "-")]
+            self.leakloop(*planted, code=1)
+            self.assertEqual(len(self.json_of(*planted, "--mute", stored / "muted.txt", code=0)["muted"]), 1)
+        another = ["--defect", "saved-output-cycle", "--mute", stored / "muted.txt"]
+        self.leakloop("replay", CORPUS / "regressions/saved_output_cycle.py", *another, code=1)
 
     def test_a_corpus_that_the_cores_share_is_reported_whole_and_in_order(self):
         good = (CORPUS / "regressions/saved_output_cycle.py").read_text()

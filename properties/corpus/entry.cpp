@@ -1,5 +1,6 @@
 #include "properties/corpus/entry.h"
 
+#include "properties/loop/lexer.h"
 #include "properties/loop/printer.h"
 
 namespace leakloop {
@@ -21,38 +22,38 @@ std::string format_entry(const Header& header, const loop::Loop& loop) {
 }
 
 std::optional<Header> read_header(std::string_view text) {
-  if (text.starts_with("\xef\xbb\xbf")) text.remove_prefix(3);
   Header header;
-  int version_line = 0;
-  bool has_verdict = false;
-  for (int number = 1; !text.empty(); ++number) {
-    const std::size_t end = std::min(text.find_first_of("\r\n"), text.size());
-    const std::string_view line = trimmed(text.substr(0, end));
-    text.remove_prefix(std::min(end + (text.substr(end).starts_with("\r\n") ? 2 : 1), text.size()));
-    if (!line.empty() && line[0] != '#') break;
-    const std::size_t colon = line.find(':');
+  int verdict_line = 0;
+  std::optional<loop::Refusal> missing_verdict;  // why the file should have one
+  bool has_version = false;
+  for (const auto& [comment, line] : loop::comments_of(text)) {
+    const std::size_t colon = comment.find(':');
     if (colon == std::string_view::npos) continue;
-    const std::string_view key = trimmed(line.substr(1, colon - 1));
-    const std::string_view value = trimmed(line.substr(colon + 1));
-    if (key == "leakloop") {
-      require_known_format(value, {number, 1});
-      version_line = number;
-    } else if (key == "verdict") {
-      const std::optional<Verdict> verdict = verdict_named(value);
-      if (!verdict) throw loop::Refusal({number, 1}, fmt::format("'{}' is not a verdict", value));
+    const std::size_t start = comment.find_first_not_of('#');
+    const std::string key = lower_case(trimmed(comment.substr(start, colon - start)));
+    const std::string_view value = trimmed(comment.substr(colon + 1));
+    if (key == "leakloop" && !std::exchange(has_version, true)) require_known_format(value, {line, 1});
+    if ((key == "leakloop" || key == "defect") && !missing_verdict)
+      missing_verdict = loop::Refusal({line, 1}, "the header has no `# verdict:` line");
+    if (key == "signature" && header.signature.empty()) header.signature = value;
+    if (key == "torch" && header.torch.empty()) header.torch = value;
+    if (key == "defect") header.defects.emplace_back(value);
+    if (key != "verdict") continue;
+
+    const std::optional<Verdict> verdict = verdict_named(lower_case(value));
+    if (!verdict) {
+      missing_verdict = loop::Refusal({line, 1}, fmt::format("'{}' is not a verdict", value));
+    } else if (verdict_line == 0) {
       header.verdict = *verdict;
-      has_verdict = true;
-    } else if (key == "signature") {
-      header.signature = value;
-    } else if (key == "torch") {
-      header.torch = value;
-    } else if (key == "defect") {
-      header.defects.emplace_back(value);
+      verdict_line = line;
+    } else if (*verdict != header.verdict) {
+      throw loop::Refusal({line, 1},
+                          fmt::format("this verdict contradicts the one in line {}", verdict_line));
     }
   }
-  if (version_line == 0) return std::nullopt;
-  if (!has_verdict) throw loop::Refusal({version_line, 1}, "the header has no `# verdict:` line");
-  return header;
+  if (verdict_line > 0) return header;
+  if (missing_verdict) throw loop::Refusal(*missing_verdict);
+  return std::nullopt;
 }
 
 std::string file_stem(std::string_view signature) {

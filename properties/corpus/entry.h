@@ -1,6 +1,6 @@
 #pragma once
 
-// A saved loop. Its leading comments record what it should give; docs/corpus.md has the format.
+// A saved loop. Its comments record what it should give; docs/corpus.md has the format.
 
 #include "properties/check/check.h"
 #include "properties/plumbing/text.h"
@@ -18,7 +18,9 @@ struct Header {
 
 std::string format_entry(const Header& header, const loop::Loop& loop);
 
-/// Empty if the text has no header. Throws Refusal for a damaged or newer one.
+/// Reads the keys from comments anywhere in the text, in upper or lower case. The result is empty if the text
+/// records no verdict. Throws Refusal for a header that is damaged, contradicts itself, or has a newer
+/// format.
 std::optional<Header> read_header(std::string_view text);
 
 /// Throws Refusal unless this leakloop reads that version of the format.

@@ -6,6 +6,7 @@
 #include <array>
 #include <cstring>
 #include <fstream>
+#include <iostream>
 
 #include "properties/loop/parser.h"
 
@@ -13,11 +14,9 @@ namespace leakloop {
 
 namespace fs = std::filesystem;
 
-std::string read_source(const fs::path& path) {
-  if (std::error_code ignored; fs::is_directory(path, ignored))
-    throw loop::Refusal({1, 1}, "this is a folder, not a file");
-  std::ifstream file(path, std::ios::binary);
-  if (!file) throw loop::Refusal({1, 1}, fmt::format("cannot read the file: {}", std::strerror(errno)));
+namespace {
+
+std::string read_all(std::istream& file) {
   // A piece at a time, so that the limit holds for pipes and devices too. The parser enforces it.
   std::string text;
   for (std::array<char, 1 << 14> piece; file && text.size() <= loop::kMaxSourceBytes;) {
@@ -26,6 +25,17 @@ std::string read_source(const fs::path& path) {
   }
   if (file.bad()) throw loop::Refusal({1, 1}, fmt::format("cannot read the file: {}", std::strerror(errno)));
   return text;
+}
+
+}  // namespace
+
+std::string read_source(const fs::path& path) {
+  if (path == kStandardInput) return read_all(std::cin);
+  if (std::error_code ignored; fs::is_directory(path, ignored))
+    throw loop::Refusal({1, 1}, "this is a folder, not a file");
+  std::ifstream file(path, std::ios::binary);
+  if (!file) throw loop::Refusal({1, 1}, fmt::format("cannot read the file: {}", std::strerror(errno)));
+  return read_all(file);
 }
 
 bool is_named_by_hash(const fs::path& path) {
@@ -37,8 +47,9 @@ bool is_named_by_hash(const fs::path& path) {
 std::vector<fs::path> loop_files(const std::vector<std::string>& paths) {
   std::vector<fs::path> files;
   for (const std::string& path : paths) {
-    if (!fs::exists(path)) throw std::runtime_error(path + ": there is no such file or folder");
-    if (!fs::is_directory(path)) {
+    if (path != kStandardInput && !fs::exists(path))
+      throw std::runtime_error(path + ": there is no such file or folder");
+    if (path == kStandardInput || !fs::is_directory(path)) {
       files.emplace_back(path);
       continue;
     }

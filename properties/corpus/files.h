@@ -9,6 +9,9 @@
 
 namespace leakloop {
 
+/// The name that stands for standard input wherever a file is read.
+constexpr const char* kStandardInput = "-";
+
 /// Reads a loop's text. Throws Refusal if there is no such file, or it is too large.
 std::string read_source(const std::filesystem::path& path);
 

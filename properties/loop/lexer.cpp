@@ -35,6 +35,8 @@ class Lexer {
     return std::move(tokens_);
   }
 
+  std::vector<Comment>* comments = nullptr;  ///< collects them, if it is set
+
  private:
   /// Measured with tabs of 8 and of 1. Python refuses indentation on which the two disagree.
   struct Indent {
@@ -68,7 +70,9 @@ class Lexer {
 
   void skip_comment() {
     if (peek() != '#') return;
+    const std::size_t start = at_ + 1;
     while (peek() != '\0' && !is_line_end(peek())) ++at_;
+    if (comments != nullptr) comments->push_back({source_.substr(start, at_ - start), line_});
   }
 
   void logical_line() {
@@ -202,5 +206,16 @@ class Lexer {
 }  // namespace
 
 std::vector<Token> tokenize(std::string_view source) { return Lexer(source).run(); }
+
+std::vector<Comment> comments_of(std::string_view source) {
+  std::vector<Comment> comments;
+  Lexer lexer(source);
+  lexer.comments = &comments;
+  try {
+    std::move(lexer).run();
+  } catch (const Refusal&) {  // NOLINT(bugprone-empty-catch): the parser reports it
+  }
+  return comments;
+}
 
 }  // namespace leakloop::loop
