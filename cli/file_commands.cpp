@@ -144,7 +144,7 @@ int shrink_file(const Options& options) {
 
 int list_defects() {
   for (const engine::DefectInfo& info : engine::defect_catalogue())
-    print_to(stdout, "{:<24}{}\n", info.name, info.description);
+    print_to(stdout, "{:<25}{}{}\n", info.name, info.description, info.is_deep() ? " (deep)" : "");
   return 0;
 }
 

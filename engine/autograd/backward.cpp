@@ -21,6 +21,13 @@ Tensor seed_for(const Tensor& root, const Tensor& given) {
   return ones(root.context(), root.sizes());
 }
 
+LEAKLOOP_NO_HINTS void link_to_outer_node(const BackwardPass* outer, const BackwardPass::Seed& seed,
+                                          bool create_graph) {
+  Node* node = outer != nullptr && outer->creates_graph() && create_graph ? outer->running() : nullptr;
+  if (node == nullptr || node->name() != "Function" || node->saved.empty() || !node->saved[0]) return;
+  if (node->saved[0]->is_output() && node->saved[0]->packed() != nullptr) node->keep(seed.edge.node);
+}
+
 Tensors run(std::span<const Tensor> roots, std::span<const Tensor> grads, std::span<const Tensor> inputs,
             BackwardOptions options) {
   if (roots.empty()) return Tensors(inputs.size());
@@ -44,6 +51,8 @@ Tensors run(std::span<const Tensor> roots, std::span<const Tensor> grads, std::s
     if (!input.requires_grad()) fail("grad: one of the inputs does not require grad");
     wanted.push_back(gradient_edge(input));
   }
+  if (context.planted(Defect::InnerGradLink))
+    link_to_outer_node(context.autograd().pass, seeds[0], options.create_graph);
   const GradMode mode(context, options.create_graph);
   return BackwardPass(context, options.retain_graph.value_or(options.create_graph))
       .run(std::move(seeds), wanted);

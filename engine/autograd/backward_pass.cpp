@@ -14,6 +14,16 @@ void store_retained(const Node::Output& output, const Tensor& grad) {
   tensor->grad = (tensor->grad ? tensor.grad() + fresh : fresh).impl();
 }
 
+LEAKLOOP_NO_HINTS Tensor run_and_strand(HookList& hooks, const Node& node, const Tensor& arriving) {
+  const std::vector<Ref<Hook>> before = hooks.entries;
+  Tensor grad = hooks.run(arriving);
+  if (node.inputs.empty() || !grad.defined() || !grad.requires_grad()) return grad;
+  for (std::size_t i = 0; i + 1 < before.size(); ++i) {
+    if (std::ranges::count(hooks.entries, before[i].get(), &Ref<Hook>::get) == 0) hooks.keep(grad.impl());
+  }
+  return grad;
+}
+
 }  // namespace
 
 BackwardPass::BackwardPass(Context& context, bool retain_graph)
@@ -42,7 +52,9 @@ Tensors BackwardPass::run(std::vector<Seed> seeds, std::span<const Edge> wanted)
   while (!ready_.empty()) {
     Task& task = *ready_.top().second;
     ready_.pop();
+    running_ = task.node;
     execute(task, wanted, results);
+    running_ = nullptr;
     // The figures between statements would never show this, but the peak would rise with the depth of the
     // graph.
     if (!task.grads.empty()) throw std::logic_error("a backward pass keeps a gradient that it has passed on");
@@ -95,7 +107,10 @@ void BackwardPass::execute(Task& task, std::span<const Edge> wanted, Tensors& re
   Node& node = *task.node;
   Tensors& grads = task.grads;
   for (std::size_t i = 0; i < grads.size(); ++i) {
-    if (const Ref<HookList> hooks = node.hooks(i)) grads[i] = hooks->run(grads[i]);
+    if (const Ref<HookList> hooks = node.hooks(i)) {
+      grads[i] = context_.planted(Defect::HookRemovesItself) ? run_and_strand(*hooks, node, grads[i])
+                                                             : hooks->run(grads[i]);
+    }
     store_retained(node.outputs[i], grads[i]);
   }
   for (std::size_t i = 0; task.captured && i < wanted.size(); ++i) {

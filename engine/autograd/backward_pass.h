@@ -25,6 +25,10 @@ class BackwardPass {
   /// gradients that arrive.
   Tensors run(std::vector<Seed> seeds, std::span<const Edge> wanted);
 
+  /// The node that is being executed. It is null between nodes.
+  Node* running() const { return running_; }
+  bool creates_graph() const { return creates_graph_; }
+
   /// `cleanup` runs when this pass ends, however it ends.
   void on_exit(std::function<void()> cleanup) { cleanups_.push_back(std::move(cleanup)); }
 
@@ -47,6 +51,8 @@ class BackwardPass {
 
   Context& context_;
   bool retain_graph_;
+  bool creates_graph_ = context_.autograd().grad_enabled;
+  Node* running_ = nullptr;
   Scoped<BackwardPass*> current_;
   /// The tasks all go at the end of the pass, and those of a small graph fit on the stack.
   std::array<std::byte, 2048> task_memory_;

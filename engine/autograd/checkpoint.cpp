@@ -5,11 +5,6 @@
 namespace leakloop::engine {
 namespace {
 
-/// Ends a recomputation once it has given all that the first run saved.
-struct Recomputed {
-  const void* collector;
-};
-
 class Unchanged final : public Packed {
  public:
   Unchanged(Context& context, Tensor tensor) : Packed(context), tensor_(std::move(tensor)) {}
@@ -29,7 +24,7 @@ class Collector final : public SavedTensorHooks {
 
   Ref<Packed> pack(const Tensor& tensor) override {
     tensors.push_back(tensor.data());
-    if (tensors.size() == expected_) throw Recomputed{this};
+    if (tensors.size() == expected_) throw EarlyStop{this};
     return make<Unchanged>(context(), tensors.back());
   }
 
@@ -59,6 +54,7 @@ class Checkpoint final : public SavedTensorHooks {
       recomputed_for_ = pass;
       pass->on_exit([self = Ref<Checkpoint>(this)] {
         self->recomputed_for_ = nullptr;
+        if (self->context().planted(Defect::NestedCheckpointTwice) && self->is_nested_and_rerun()) return;
         if (!self->context().planted(Defect::CheckpointUnused)) self->recomputed_.clear();
       });
     }
@@ -74,7 +70,10 @@ class Checkpoint final : public SavedTensorHooks {
   }
 
  private:
+  bool is_nested_and_rerun() const;
+
   Tensors recompute() {
+    ++recomputations_;
     Tensors inputs;
     for (const Ref<Saved>& input : inputs_) inputs.push_back(input->unpack(nullptr));
     const Ref<Collector> collector = make<Collector>(context(), saved_count_);
@@ -83,7 +82,7 @@ class Checkpoint final : public SavedTensorHooks {
     const Scoped same_random_numbers(context().autograd().random_stream, random_stream_);
     try {
       recomputation_->run(std::move(inputs));
-    } catch (const Recomputed& signal) {
+    } catch (const EarlyStop& signal) {
       if (signal.collector != collector.get()) throw;
       return std::move(collector->tensors);
     }
@@ -95,6 +94,7 @@ class Checkpoint final : public SavedTensorHooks {
   std::vector<Ref<Saved>> inputs_;
   std::uint64_t random_stream_;
   std::size_t saved_count_ = 0;
+  int recomputations_ = 0;
   Tensors recomputed_;
   const BackwardPass* recomputed_for_ = nullptr;
 };
@@ -112,6 +112,11 @@ class Placeholder final : public Packed {
   Ref<Checkpoint> checkpoint_;
   std::size_t index_;
 };
+
+LEAKLOOP_NO_HINTS bool Checkpoint::is_nested_and_rerun() const {
+  return recomputations_ > 1 && !inputs_.empty() &&
+         dynamic_cast<const Placeholder*>(inputs_[0]->packed()) != nullptr;
+}
 
 Ref<Packed> Checkpoint::pack(const Tensor& /*tensor*/) {
   return make<Placeholder>(context(), Ref<Checkpoint>(this), saved_count_++);

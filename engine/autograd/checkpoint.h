@@ -12,6 +12,11 @@ class Recomputation : public Object {
   virtual void run(Tensors inputs) = 0;
 };
 
+/// The exception that ends a recomputation once it has given all that the first run saved.
+struct EarlyStop {
+  const void* collector;
+};
+
 /// Non-reentrant checkpointing. Ops that run under the returned hooks save nothing but their place in line;
 /// the first to need its tensor in a backward pass runs `recomputation` on `inputs` for all of them.
 Ref<SavedTensorHooks> checkpoint_hooks(Context& context, Ref<Recomputation> recomputation,

@@ -1,6 +1,7 @@
 #include "engine/autograd/function.h"
 
 #include "engine/autograd/accumulator.h"
+#include "engine/autograd/checkpoint.h"
 #include "engine/autograd/history.h"
 #include "engine/ops/ops.h"
 
@@ -89,6 +90,33 @@ void reuse_earlier_context(const FunctionNode& node) {
   }
 }
 
+LEAKLOOP_NO_HINTS void own_dirty_view(const FunctionNode& node, const FunctionCall& call) {
+  for (std::size_t i = 0; node.saved.size() > 1 && i < node.saved.size(); ++i) {
+    const Tensor& tensor = call.to_save[i];
+    if (tensor.defined() && tensor->base && position(call.dirty, tensor)) node.saved[i]->keep(tensor.impl());
+  }
+}
+
+/// The output that was saved first still waits in the node, which owns it, when the early stop unwinds past
+/// it.
+LEAKLOOP_NO_HINTS void skip_cleanup(FunctionNode& node, const FunctionCall& call) {
+  const bool has_saved_output = !node.saved.empty() && node.saved[0] && node.saved[0]->is_output();
+  if (node.outputs.size() > 1 && has_saved_output) node.keep(call.to_save[0].impl());
+}
+
+void save_tensors(FunctionNode& node, const Tensors& to_save, const Tensors& results) {
+  node.released = true;  // so it stays, if a pack hook throws
+  for (const Tensor& tensor : to_save) {
+    Ref<Saved> saved;
+    if (tensor.defined()) {
+      const std::optional<std::uint32_t> index = position(results, tensor);
+      saved = index && is_floating(tensor.dtype()) ? Saved::output(tensor, *index) : Saved::input(tensor);
+    }
+    node.saved.push_back(std::move(saved));
+  }
+  node.released = false;
+}
+
 }  // namespace
 
 std::vector<Edge> function_edges(std::span<const Tensor> inputs) {
@@ -129,16 +157,13 @@ Tensors record_function(Context& context, FunctionCall call) {
   if (!node) return results;
 
   if (context.planted(Defect::FunctionReuse)) reuse_earlier_context(*node);
-  node->released = true;  // so it stays, if a pack hook throws
-  for (const Tensor& tensor : call.to_save) {
-    Ref<Saved> saved;
-    if (tensor.defined()) {
-      const std::optional<std::uint32_t> index = position(results, tensor);
-      saved = index && is_floating(tensor.dtype()) ? Saved::output(tensor, *index) : Saved::input(tensor);
-    }
-    node->saved.push_back(std::move(saved));
+  try {
+    save_tensors(*node, call.to_save, results);
+  } catch (const EarlyStop&) {
+    if (context.planted(Defect::CheckpointStopCleanup)) skip_cleanup(*node, call);
+    throw;
   }
-  node->released = false;
+  if (context.planted(Defect::DirtyViewSaved)) own_dirty_view(*node, call);
   return results;
 }
 

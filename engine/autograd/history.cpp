@@ -79,6 +79,13 @@ void move_history(const Tensor& tensor, Edge edge) {
   set_history(tensor, std::move(edge));
 }
 
+LEAKLOOP_NO_HINTS void keep_old_history(const Tensor& view) {
+  const Ref<Node>& old = view->history.node;
+  if (!view->retains_grad || !old) return;
+  const bool was_rebuilt = old->name() == name_of(Op::Extract);
+  if (was_rebuilt || view->version.value() - view->history_version > 1) view->keep(old);
+}
+
 }  // namespace
 
 const Edge& grad_fn(const Tensor& tensor) {
@@ -91,6 +98,7 @@ const Edge& grad_fn(const Tensor& tensor) {
       make<OpNode>(tensor.context(), Op::Extract, region_of(tensor.layout(), base.layout()));
   node->inputs.push_back({gradient_edge(base), base.sizes()});
   node->outputs.push_back({.sizes = tensor.sizes()});
+  if (tensor.context().planted(Defect::RetainedViewHistory)) keep_old_history(tensor);
   move_history(tensor, {node, 0});
   return tensor->history;
 }

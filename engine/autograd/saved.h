@@ -37,6 +37,8 @@ class Saved final : public Object {
   std::string_view kind() const override { return "saved"; }
   const Layout& layout() const { return layout_; }
   bool is_output() const { return is_output_; }
+  /// What a pack hook made of the tensor. It is null if no hooks were in force.
+  const Packed* packed() const { return packed_.get(); }
 
   /// Throws if the tensor has been modified since.
   Tensor unpack(Node* owner);

@@ -34,6 +34,22 @@ std::span<const DefectInfo> defect_catalogue() {
       {CacheNeverReused, "cache-never-reused", "freed blocks are never found again for 1 to 10 MiB"},
       {NoCoalesce, "no-coalesce", "free neighbours are not merged"},
       {SavedFreedEarly, "saved-freed-early", "a retained graph releases a tensor it still needs"},
+      {DirtyViewSaved, "dirty-view-saved",
+       "a Function that saves a dirty view beside another tensor owns that view"},
+      {CheckpointStopCleanup, "checkpoint-stop-cleanup",
+       "a checkpoint's early stop in a Function with two outputs skips its clean-up"},
+      {PackErrorSecond, "pack-error-second",
+       "a pack hook that raises on a node's second tensor loses the first, a view"},
+      {InnerGradLink, "inner-grad-link",
+       "create_graph inside a Function's backward links to its node, if its output is packed"},
+      {RetainedViewHistory, "retained-view-history",
+       "a view with retain_grad keeps its old history once its base has changed twice"},
+      {NestedCheckpointTwice, "nested-checkpoint-twice",
+       "a second backward through a nested checkpoint keeps what it did not use"},
+      {HookRemovesItself, "hook-removes-itself",
+       "a hook that removes itself strands an intermediate's gradient graph for the next"},
+      {RetryRemainder, "retry-remainder",
+       "the remainder of a second large segment, split after a retry, is never merged"},
   });
   return kCatalogue;
 }

@@ -7,6 +7,16 @@
 #include <span>
 #include <string_view>
 
+// Note [Defects give no hints]
+// A deep defect tests several conditions in a row. With edge counters in that code, libFuzzer would be
+// rewarded for each one that it met, and would be led to the bug by the bug itself. So those functions have
+// no counters.
+#ifdef __clang__
+#define LEAKLOOP_NO_HINTS __attribute__((noinline, no_sanitize("coverage")))
+#else
+#define LEAKLOOP_NO_HINTS
+#endif
+
 namespace leakloop::engine {
 
 enum class Defect : std::uint8_t {
@@ -32,6 +42,15 @@ enum class Defect : std::uint8_t {
   CacheNeverReused,
   NoCoalesce,
   SavedFreedEarly,
+  // From here on, the deep defects.
+  DirtyViewSaved,
+  CheckpointStopCleanup,
+  PackErrorSecond,
+  InnerGradLink,
+  RetainedViewHistory,
+  NestedCheckpointTwice,
+  HookRemovesItself,
+  RetryRemainder,
 };
 
 class Defects {
@@ -55,6 +74,9 @@ struct DefectInfo {
   Defect defect;
   std::string_view name;
   std::string_view description;
+
+  /// Whether three or more things must meet on one tensor or node, so that random loops rarely show it.
+  bool is_deep() const { return defect >= Defect::DirtyViewSaved; }
 };
 
 std::span<const DefectInfo> defect_catalogue();

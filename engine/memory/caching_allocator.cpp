@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <utility>
 
 namespace leakloop::engine {
@@ -100,6 +101,7 @@ CachingAllocator::Handle CachingAllocator::reserve(std::int64_t size, std::int64
   if (memory == nullptr) {
     empty_cache();
     memory = ask();
+    if (planted(Defect::RetryRemainder)) remember_remainder(size);
   }
   if (memory == nullptr) {
     notify(Event::Kind::OutOfMemory, nullptr, requested);
@@ -136,10 +138,20 @@ void CachingAllocator::add_free_block(Handle block) {
 
 void CachingAllocator::absorb(Handle block, Handle neighbour) {
   if (neighbour->requested != 0) return;
+  if (planted(Defect::RetryRemainder) && meet_at_remainder(block, neighbour)) return;
   pool(block->segment->small).erase(neighbour);
   block->offset = std::min(block->offset, neighbour->offset);
   block->size += neighbour->size;
   block->segment->blocks.erase(neighbour);
+}
+
+LEAKLOOP_NO_HINTS void CachingAllocator::remember_remainder(std::int64_t size) {
+  if (size > kSmallLimit && std::ranges::count(segments_, false, &Segment::small) > 0)
+    remainder_ = {next_age_, size};
+}
+
+LEAKLOOP_NO_HINTS bool CachingAllocator::meet_at_remainder(Handle a, Handle b) const {
+  return remainder_ == std::pair(a->segment->age, std::max(a->offset, b->offset));
 }
 
 }  // namespace leakloop::engine

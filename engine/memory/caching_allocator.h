@@ -99,6 +99,8 @@ class CachingAllocator {
   void split(Handle block, std::int64_t size);
   void add_free_block(Handle block);
   void absorb(Handle block, Handle neighbour);
+  void remember_remainder(std::int64_t size);
+  bool meet_at_remainder(Handle a, Handle b) const;
   bool planted(Defect defect) const { return defects_.has(defect); }
   void notify(Event::Kind kind, const std::byte* address, std::int64_t bytes) const {
     if (observer_) observer_({kind, address, bytes});
@@ -115,6 +117,8 @@ class CachingAllocator {
   std::int64_t next_age_ = 0;
   std::int64_t capacity_ = std::numeric_limits<std::int64_t>::max();
   std::pair<std::int64_t, std::int64_t> failing_;
+  std::pair<std::int64_t, std::int64_t>
+      remainder_;  ///< for a planted defect: a segment's age, and an offset in it
   std::function<void(const Event&)> observer_;
 };
 

@@ -6,6 +6,16 @@
 
 namespace leakloop::engine {
 
+namespace {
+
+LEAKLOOP_NO_HINTS void lose_saved_views(Node& node, std::span<const Tensor> inputs) {
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    if (inputs[i]->base) node.saved[i].lose();
+  }
+}
+
+}  // namespace
+
 const Definition& definition_of(Op op) {
   static const Definitions table = [] {
     Definitions all;
@@ -43,9 +53,14 @@ void OpNode::connect(std::span<const Tensor> tensors, const Dims& result_sizes, 
   kept_bits_ = keeps();
   if (kept_bits_ == 0) return;
   saved.resize(tensors.size() + 1);
-  for (std::size_t i = std::min<std::size_t>(tensors.size(), 3); i-- > 0;) {  // PyTorch's order
-    if ((kept_bits_ & (1U << i)) != 0)
-      saved[i] = Saved::input(i == 0 && overwrites_first ? clone(tensors[0]) : tensors[i]);
+  try {
+    for (std::size_t i = std::min<std::size_t>(tensors.size(), 3); i-- > 0;) {  // PyTorch's order
+      if ((kept_bits_ & (1U << i)) != 0)
+        saved[i] = Saved::input(i == 0 && overwrites_first ? clone(tensors[0]) : tensors[i]);
+    }
+  } catch (const Error&) {
+    if (context().planted(Defect::PackErrorSecond)) lose_saved_views(*this, tensors);
+    throw;
   }
 }
 
