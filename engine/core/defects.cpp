@@ -49,7 +49,7 @@ std::span<const DefectInfo> defect_catalogue() {
       {HookRemovesItself, "hook-removes-itself",
        "a hook that removes itself strands an intermediate's gradient graph for the next"},
       {RetryRemainder, "retry-remainder",
-       "the remainder of a second large segment, split after a retry, is never merged"},
+       "the remainder of a block over 1.5 MiB, split after an out-of-memory retry, is never merged"},
   });
   return kCatalogue;
 }

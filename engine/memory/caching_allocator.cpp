@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <utility>
 
 namespace leakloop::engine {
@@ -146,8 +145,7 @@ void CachingAllocator::absorb(Handle block, Handle neighbour) {
 }
 
 LEAKLOOP_NO_HINTS void CachingAllocator::remember_remainder(std::int64_t size) {
-  if (size > kSmallLimit && std::ranges::count(segments_, false, &Segment::small) > 0)
-    remainder_ = {next_age_, size};
+  if (size > kMiB + kMiB / 2) remainder_ = {next_age_, size};
 }
 
 LEAKLOOP_NO_HINTS bool CachingAllocator::meet_at_remainder(Handle a, Handle b) const {
