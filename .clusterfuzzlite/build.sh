@@ -17,5 +17,5 @@ ldd "$WORK/build/bin/leakloop-fuzzer" | awk '/fmt|blas|gfortran|quadmath/ { prin
 for fuzzer in leakloop-fuzzer leakloop-parser-fuzzer; do
   cp "$WORK/build/bin/$fuzzer" "$OUT"
   zip -q -j "$OUT/${fuzzer}_seed_corpus.zip" corpus/regressions/*.py corpus/patterns/*.py
-  printf '[libfuzzer]\nmax_len = 1500\nmutate_depth = 2\n' >"$OUT/$fuzzer.options"
+  printf '[libfuzzer]\nmax_len = 1500\nmutate_depth = 1\nuse_counters = 0\n' >"$OUT/$fuzzer.options"
 done

@@ -17,7 +17,7 @@ cmake -G Ninja -B build-coverage -DCMAKE_CXX_COMPILER="clang++-$version" -DLEAKL
 ninja -C build-coverage leakloop-fuzzer >/dev/null
 cd build-coverage
 LLVM_PROFILE_FILE=fuzzing.profraw OPENBLAS_NUM_THREADS=1 bin/leakloop-fuzzer -seed=1 -max_total_time="${1:-120}" \
-  -max_len=1500 -entropic=0 -mutate_depth=2 -verbosity=0 -print_funcs=0
+  -max_len=1500 -entropic=0 -use_counters=0 -mutate_depth=1 -verbosity=0 -print_funcs=0
 "llvm-profdata-$version" merge fuzzing.profraw -o fuzzing.profdata
 profile=(bin/leakloop-fuzzer -instr-profile=fuzzing.profdata)
 "llvm-cov-$version" show "${profile[@]}" "$root/engine" >lines.txt

@@ -1,5 +1,5 @@
-add_executable(leakloop main.cpp campaign_commands.cpp corpus_commands.cpp file_commands.cpp output.cpp
-  watch_command.cpp)
+add_executable(leakloop main.cpp campaign_commands.cpp campaign_report.cpp corpus_commands.cpp file_commands.cpp
+  output.cpp watch_command.cpp)
 target_link_libraries(leakloop PRIVATE fuzz_release CLI11::CLI11 $<TARGET_NAME_IF_EXISTS:mimalloc>)
 leakloop_unite(leakloop)
 # CLI11 takes long to optimise, and nothing here is hot.

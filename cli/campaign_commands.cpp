@@ -4,10 +4,10 @@
 
 #include <random>
 
+#include "cli/campaign_report.h"
 #include "cli/output.h"
 #include "engine/core/defects.h"
 #include "engine/devices/device.h"
-#include "properties/plumbing/json.h"
 #include "properties/plumbing/process.h"
 #include "properties/report/escape.h"
 
@@ -19,15 +19,6 @@ using fuzz::CampaignResult;
 using Generator = CampaignOptions::Generator;
 
 constexpr std::int64_t kDefaultPropertyRuns = 20'000;
-
-std::string summary(const CampaignResult& result) {
-  const auto loops = static_cast<double>(result.loops);
-  return fmt::format("{} in {:.1f} s ({:.0f} a second, {:.1f}% raise), {}{}", counted(result.loops, "loop"),
-                     result.seconds, loops / std::max(result.seconds, 1e-3),
-                     100 * static_cast<double>(result.raised) / std::max(loops, 1.0),
-                     counted(std::ssize(result.findings), "finding"),
-                     result.muted.empty() ? "" : fmt::format(", {} muted", result.muted.size()));
-}
 
 /// Rewritten in place on a terminal; elsewhere, a new line now and then.
 class StatusLine {
@@ -49,63 +40,34 @@ class StatusLine {
   double next_ = 5;
 };
 
-void print_json(const CampaignOptions& campaign, const CampaignResult& result) {
-  Json findings = Json::array();
-  for (const fuzz::Finding& finding : result.findings) {
-    findings.push_back({{"signature", finding.signature},
-                        {"verdict", name_of(finding.repro.verdict)},
-                        {"file", finding.file.string()},
-                        {"statements", finding.repro.statements},
-                        {"found_after_seconds", finding.found_after_seconds},
-                        {"found_after_loops", finding.found_after_loops},
-                        {"shrink_seconds", finding.shrink_seconds}});
-  }
-  Json muted = Json::array();
-  for (const auto& [signature, reason] : result.muted)
-    muted.push_back({{"signature", signature}, {"reason", reason}});
-  print_to(stdout, "{}\n",
-           dump({{"loops", result.loops},
-                 {"raised", result.raised},
-                 {"seconds", result.seconds},
-                 {"seed", campaign.seed},
-                 {"device", campaign.hunt.target.engine.device},
-                 {"findings", findings},
-                 {"muted", muted}}));
+CampaignOptions campaign_for(const Options& options, Generator generator,
+                             const std::string& automatic_device) {
+  using enum CampaignOptions::Sanitize;
+  // The sanitizers can see only into code that is built with them.
+  const auto by_default = options.profile().has_engine_devices ? NewCoverage : None;
+  return {.generator = generator,
+          .sanitize = options.sanitize ? All : by_default,
+          .hunt = {.target = options.under_test(automatic_device),
+                   .growth = options.hunt == "growth",
+                   .seed = options.seed.value_or(std::random_device()()),
+                   .runs = options.runs,
+                   .seconds = options.seconds,
+                   .corpus = options.corpus,
+                   .feedback = !options.no_feedback},
+          .max_findings = options.max_findings,
+          .jobs = options.jobs,
+          .out = options.out.empty() ? "findings" : options.out,
+          .mutes = read_mutes(options)};
 }
 
-TestRun as_test_run(const CampaignOptions& campaign, const CampaignResult& result) {
-  using enum TestCase::Outcome;
-  TestRun run{campaign.generator == Generator::LibFuzzer ? "leakloop fuzz" : "leakloop prop",
-              fmt::format("{}; seed {}", summary(result), campaign.seed), result.seconds};
-  for (const fuzz::Finding& finding : result.findings) {
-    run.cases.push_back(
-        {finding.signature, Failed,
-         fmt::format("{}, saved as {}", name_of(finding.repro.verdict), finding.file.string()),
-         finding.repro.text});
-  }
-  for (const auto& [signature, reason] : result.muted)
-    run.cases.push_back({signature, Skipped, "muted: " + reason});
-  if (result.findings.empty()) run.cases.push_back({"no findings"});
-  return run;
-}
-
-CampaignResult run(const Options& options, Generator generator, const std::string& automatic_device,
-                   bool name_files = true) {
-  const CampaignOptions campaign{
-      .generator = generator,
-      .hunt = {.target = options.under_test(automatic_device), .growth = options.hunt == "growth"},
-      .seed = options.seed.value_or(std::random_device()()),
-      .runs = options.runs,
-      .seconds = options.seconds,
-      .max_findings = options.max_findings,
-      .jobs = options.jobs,
-      .corpus = options.corpus,
-      .out = options.out.empty() ? "findings" : options.out,
-      .mutes = read_mutes(options)};
+/// Returns the exit code.
+int run(const Options& options, const CampaignOptions& campaign, bool name_files = true) {
+  const bool has_limit = options.runs > 0 || options.seconds > 0;
   const std::unique_ptr<Target> target = campaign.hunt.open();
-  print_to(stderr, "{} on {}{}, seed {}{}\n", generator == Generator::LibFuzzer ? "libFuzzer" : "RapidCheck",
-           target->name(), options.device == "auto" ? " (chosen by auto)" : "", campaign.seed,
-           options.runs == 0 && options.seconds == 0 ? "; Ctrl-C stops it" : "");
+  print_to(stderr, "{} on {}{}, seed {}{}\n",
+           campaign.generator == Generator::LibFuzzer ? "libFuzzer" : "RapidCheck", target->name(),
+           options.device == "auto" ? " (chosen by auto)" : "", campaign.hunt.seed,
+           has_limit ? "" : "; Ctrl-C stops it");
   StatusLine status;
   const auto announce = [&](const fuzz::Finding& finding) {
     status.clear();
@@ -114,22 +76,21 @@ CampaignResult run(const Options& options, Generator generator, const std::strin
              counted(finding.repro.statements, "statement"),
              name_files ? ": " + printable(finding.file.string()) : ":", finding.repro.text);
   };
-  const auto skip = [&](const std::string& problem) {
+  const auto warn = [&](const std::string& warning) {
     status.clear();
-    complain("skipped " + problem);
+    complain(warning);
   };
-  CampaignResult result = fuzz::run_campaign(
-      campaign, *target, {[&](const CampaignResult& so_far) { status.show(so_far); }, announce, skip});
+  // Once nobody reads the output, a campaign without a limit would have nobody to stop it either.
+  const auto show = [&](const CampaignResult& so_far) {
+    status.show(so_far);
+    return has_limit || !output_error();
+  };
+  const CampaignResult result = fuzz::run_campaign(campaign, *target, {show, announce, warn});
   status.clear();
-  if (options.json) {
-    print_json(campaign, result);
-  } else {
-    for (const auto& [signature, reason] : result.muted)
-      print_to(stdout, "{}\n", printable(fmt::format("muted {} ({})", signature, reason)));
-    print_to(stdout, "{}\n", summary(result));
-  }
+  write_to(stdout, (options.json ? to_json : to_text)(campaign, result, options.stats));
   write_ci_reports(options, as_test_run(campaign, result));
-  return result;
+  if (!result.errors.empty()) return kExitUsage;
+  return result.findings.empty() ? 0 : 1;
 }
 
 std::string best_device() {
@@ -147,21 +108,18 @@ std::string best_device() {
 int run_properties(const Options& options) {
   Options bounded = options;
   if (options.runs == 0 && options.seconds == 0) bounded.runs = kDefaultPropertyRuns;
-  return run(bounded, Generator::RapidCheck,
-             options.device == "auto" && options.profile().has_engine_devices ? best_device() : "")
-                 .findings.empty()
-             ? 0
-             : 1;
+  const bool chooses_device = options.device == "auto" && options.profile().has_engine_devices;
+  return run(bounded, campaign_for(bounded, Generator::RapidCheck, chooses_device ? best_device() : ""));
 }
 
 int run_fuzzer(const Options& options) {
-  return run(options, Generator::LibFuzzer, "cpu").findings.empty() ? 0 : 1;
+  return run(options, campaign_for(options, Generator::LibFuzzer, "cpu"));
 }
 
 int demonstrate() {
   const auto step = [](const std::string& text) { print_to(stdout, "{}\n", text); };
   step("1. Checking random loops on the healthy engine.");
-  if (!run({.runs = 5000}, Generator::RapidCheck, best_device()).findings.empty()) return 1;
+  if (const int code = run_properties({.runs = 5000}); code != 0) return code;
 
   const engine::DefectInfo& defect = engine::defect_catalogue().front();
   step(fmt::format("\n2. Planting the defect {} ({}), and hunting it.", defect.name, defect.description));
@@ -171,9 +129,10 @@ int demonstrate() {
                      .seed = 1,
                      .seconds = 60,
                      .max_findings = 1};
-  const Generator generator =
-      has_sibling_program("leakloop-fuzzer") ? Generator::LibFuzzer : Generator::RapidCheck;
-  if (run(hunt, generator, "cpu", false).findings.empty()) return 1;
+  CampaignOptions campaign = campaign_for(
+      hunt, has_sibling_program(fuzz::kFastFuzzer) ? Generator::LibFuzzer : Generator::RapidCheck, "cpu");
+  campaign.sanitize = CampaignOptions::Sanitize::None;  // so that the first run need not wait for that build
+  if (const int code = run(hunt, campaign, false); code != 1) return std::max(code, 1);
   step(
       "\nNext: `leakloop check FILE` explains a loop of your own, and `leakloop --help` lists the commands.");
   return 0;

@@ -3,6 +3,8 @@
 // Each command returns its exit code, and throws for what makes that 2.
 
 #include "fuzz/campaign/campaign.h"
+#include "properties/corpus/stored_loop.h"
+#include "properties/plumbing/stopwatch.h"
 
 namespace leakloop::cli {
 
@@ -29,6 +31,9 @@ struct Options {
   int jobs = 1;
   int max_findings = 0;
   std::string corpus;
+  bool stats = false;
+  bool sanitize = false;
+  bool no_feedback = false;
 
   const TargetProfile& profile() const {
     return **std::ranges::find(kTargetProfiles, target, &TargetProfile::name);

@@ -22,7 +22,7 @@ std::string default_corpus() {
 /// Names each damaged file, and makes the command fail in the end.
 struct Damage {
   std::vector<std::string> messages;
-  fuzz::Complaint note = [this](const std::string& message) {
+  Complaint note = [this](const std::string& message) {
     complain("skipped " + messages.emplace_back(message));
   };
 
@@ -96,19 +96,19 @@ int prune_corpus(const Options& options) {
 
 int describe_corpus(const Options& options) {
   Damage damage;
-  const std::vector<fuzz::StoredLoop> loops =
+  const std::vector<StoredLoop> loops =
       fuzz::read_corpus(options.paths.empty() ? std::vector{default_corpus()} : options.paths, damage.note);
   std::size_t bytes = 0;
   std::int64_t statements = 0;
   std::map<std::string, int> verdicts;
   std::map<std::string, int> signatures;
-  for (const fuzz::StoredLoop& stored : loops) {
+  for (const StoredLoop& stored : loops) {
     bytes += stored.text.size();
     statements += stored.statements;
     ++verdicts[stored.header ? std::string(name_of(stored.header->verdict)) : "not recorded"];
     if (stored.is_regression()) ++signatures[stored.header->signature];
   }
-  const auto regressions = std::ranges::count_if(loops, &fuzz::StoredLoop::is_regression);
+  const auto regressions = std::ranges::count_if(loops, &StoredLoop::is_regression);
   if (options.json) {
     print_to(stdout, "{}\n",
              dump({{"files", loops.size()},

@@ -113,7 +113,7 @@ int shrink_file(const Options& options) {
     if (options.no_passes) {
       shrinking.minimiser = fuzz::Effort::alone();
     } else if (!options.no_minimiser && !target->profile().is_slow_to_start &&
-               has_sibling_program("leakloop-fuzzer") &&
+               has_sibling_program(fuzz::kFastFuzzer) &&
                report.trace.last.operations < kMaxOperationsToMinimise) {
       shrinking.minimiser = fuzz::Effort::before_passes();
     }

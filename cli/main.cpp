@@ -2,6 +2,7 @@
 #include <csignal>
 
 #include "cli/output.h"
+#include "fuzz/search/hunter.h"
 
 namespace leakloop::cli {
 namespace {
@@ -15,11 +16,7 @@ class CommandLine {
     add_check();
     add_campaign("prop", "Check the invariants on loops from RapidCheck", "--runs 100000 --seed 1",
                  run_properties);
-    add_campaign("fuzz", "Run a libFuzzer campaign; findings are shrunk and saved",
-                 "--defect saved-output-cycle --time 30", run_fuzzer)
-        ->add_option("--corpus", options_.corpus,
-                     "Working corpus, which is read and added to (default: none)")
-        ->type_name("DIR");
+    add_fuzz();
     add_shrink();
     add_replay();
     add_corpus();
@@ -161,22 +158,32 @@ class CommandLine {
     app->add_option("--jobs", options_.jobs, "Worker processes (default: 1)")->check(CLI::Range(1, 1024));
     app->add_option("--max-findings", options_.max_findings, "Stop after this many findings")
         ->check(positive);
+    app->add_flag("--stats", options_.stats,
+                  "Print how often each form was emitted, dropped, raised and kept");
     app->add_option("--out", options_.out, "Where findings go (default: findings)")->type_name("DIR");
     add_mutes(*app);
     add_ci_reports(*app);
     return app;
   }
 
+  void add_fuzz() {
+    CLI::App* app = add_campaign("fuzz", "Run a libFuzzer campaign; findings are shrunk and saved",
+                                 "--defect saved-output-cycle --time 30", run_fuzzer);
+    app->add_option("--corpus", options_.corpus, "Working corpus, which is read and added to (default: none)")
+        ->type_name("DIR");
+    app->add_flag("--sanitize", options_.sanitize,
+                  "Run every loop under ASan and UBSan (default: those that add coverage)");
+    app->add_flag("--no-feedback", options_.no_feedback,
+                  "Keep loops by chance, to measure what guidance is worth");
+  }
+
   /// The hidden command with which `prop` starts its workers.
   void add_worker() {
     CLI::App* app = app_.add_subcommand("prop-worker")->group("");
-    app->add_option("seed", worker_seed_)->required();
-    app->add_option("runs", options_.runs)->required();
-    app->add_option("seconds", options_.seconds)->required();
     app->callback([this] {
-      command_ = [this](const Options& options) {
+      command_ = [](const Options&) {
         fuzz::Hunter hunter(fuzz::Hunt::from_environment());
-        fuzz::hunt_with_rapidcheck(hunter, worker_seed_, options.runs, options.seconds);
+        fuzz::hunt_with_rapidcheck(hunter);
         return 0;
       };
     });
@@ -184,7 +191,6 @@ class CommandLine {
 
   CLI::App app_{"Finds, explains and shrinks memory leaks in autograd training loops.", "leakloop"};
   Options options_;
-  std::uint64_t worker_seed_ = 0;
   Command command_ = [](const Options&) { return demonstrate(); };
 };
 
@@ -196,7 +202,9 @@ int main(int argc,
   using namespace leakloop;
   // A write then fails with an error, instead of killing us. Unlike SIG_IGN, a handler is not passed on to
   // children.
-  for (const int signal : {SIGPIPE, SIGXFSZ}) std::signal(signal, [](int) {});
+  for (const int signal : {SIGPIPE, SIGXFSZ}) {
+    if (std::signal(signal, [](int) {}) == SIG_IGN) std::signal(signal, SIG_IGN);
+  }
   try {
     const int code = cli::CommandLine().run(argc, argv);
     if (const std::error_code error = cli::output_error())

@@ -13,7 +13,7 @@ set_target_properties(properties_release PROPERTIES EXPORT_NAME checks OUTPUT_NA
 
 install(TARGETS leakloop RUNTIME DESTINATION bin)
 if(TARGET leakloop-fuzzer)
-  install(TARGETS leakloop-fuzzer RUNTIME DESTINATION bin)
+  install(TARGETS leakloop-fuzzer leakloop-fast-fuzzer RUNTIME DESTINATION bin)
 endif()
 if(TARGET cuda_module)
   set_target_properties(cuda_module PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)

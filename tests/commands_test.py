@@ -210,7 +210,7 @@ class PropCommand(Command):
     def test_the_healthy_engine_passes(self):
         result = self.json_of("prop", "--runs", 2000, "--jobs", 2, "--seed", 1, "--device", "cpu", code=0)
         self.assertEqual(result["findings"], [])
-        self.assertGreater(result["loops"], 1990)
+        self.assertEqual(result["loops"], 2000)
 
     def test_two_defects_give_two_findings_and_a_seed_the_same_ones(self):
         arguments = [
@@ -243,6 +243,12 @@ class FuzzCommand(Command):
             self.assertEqual(self.json_of("check", finding["file"], "--defect", defect, code=1)["verdict"], "leak")
         self.leakloop("replay", "findings", code=0)
 
+    def test_guidance_finds_a_deep_defect_that_the_same_loops_without_it_miss(self):
+        search = ["fuzz", "--defect", "retained-view-history", "--seed", 1, "--max-findings", 1]
+        (finding,) = self.json_of(*search, "--runs", 40_000, code=1)["findings"]
+        self.assertIn("view -> stray node", finding["signature"])
+        self.leakloop(*search, "--no-feedback", "--runs", finding["found_after_loops"], code=0)
+
     def test_hunting_growth_finds_the_running_loss_and_the_retained_state(self):
         result = self.json_of("fuzz", "--hunt", "growth", "--runs", 1200, "--seed", 1, code=1)
         repros = dict(zip((f["signature"] for f in result["findings"]), self.repros(result), strict=True))
@@ -251,7 +257,7 @@ class FuzzCommand(Command):
 
     def test_the_same_seed_gives_the_same_loops(self):
         for corpus in ["first", "second"]:
-            self.leakloop("fuzz", "--runs", 300, "--seed", 5, "--corpus", corpus, code=0)
+            self.leakloop("fuzz", "--runs", 1000, "--seed", 5, "--corpus", corpus, code=0)
         first, second = (sorted(os.listdir(self.folder / corpus)) for corpus in ["first", "second"])
         self.assertGreater(len(first), 20)
         self.assertEqual(first, second)

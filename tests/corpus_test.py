@@ -21,20 +21,36 @@ class Upkeep(Command):
         return {path.name for path in (self.folder / folder).iterdir()}
 
     def test_campaigns_share_a_folder_and_resume_from_it(self):
-        together = [self.start("fuzz", "--runs", 150, "--seed", seed, "--corpus", "work") for seed in (1, 2)]
+        together = [self.start("fuzz", "--runs", 500, "--seed", seed, "--corpus", "work") for seed in (1, 2)]
         self.assertEqual([(each.communicate(), each.returncode)[1] for each in together], [0, 0])
         before = self.names("work")
         self.assertGreater(len(before), 50)
         self.assertEqual(self.json_of("replay", "work", code=0)["passed"], len(before))
 
         # Only the corpus can show this in so few loops.
-        shutil.copy(CORPUS / "regressions/checkpoint_unused.py", self.folder / "work")
-        resumed = self.json_of("fuzz", "--runs", 1, "--corpus", "work", "--defect", "checkpoint-unused", code=1)
-        self.assertGreater(resumed["loops"], len(before))
+        shutil.copy(CORPUS / "regressions/inner_grad_link.py", self.folder / "work")
+        resumed = self.json_of("fuzz", "--runs", 3, "--corpus", "work", "--defect", "inner-grad-link", code=1)
+        self.assertEqual([resumed[key] for key in ["loops", "new", "replayed", "stored"]], [3, 2, 1, len(before) + 1])
+        whole = self.json_of("fuzz", "--runs", 8 * len(before), "--seed", 1, "--corpus", "work", code=0)
+        self.assertGreaterEqual(whole["replayed"], whole["stored"])
         self.assertLessEqual(before, self.names("work"))
 
+    def test_the_limits_hold_and_most_loops_are_new_however_large_the_corpus(self):
+        (self.folder / "work").mkdir()
+        for number in range(10_000):
+            self.write(
+                f"work/{number:016x}.py",
+                f"import torch\nfor i in range(9):\n    torch.rand({number % 99}) + {number}\n",
+            )
+        counted = self.leakloop("fuzz", "--runs", 300, "--corpus", "work", code=0).stdout
+        self.assertRegex(counted, r"2\d\d new, \d+ replayed from a corpus of 10000;.*\n300 loops in")
+        # Without its limit this would never end, and without new loops it would find nothing.
+        timed = self.json_of("fuzz", "--time", 2, "--corpus", "work", "--defect", "accumulator-cycle", code=1)
+        self.assertGreaterEqual(timed["new"], 2 * timed["replayed"])
+        self.assertGreater(timed["replayed"], 0)
+
     def test_merge_and_prune_drop_what_is_redundant_but_no_regression(self):
-        self.leakloop("fuzz", "--runs", 200, "--seed", 1, "--corpus", "shard", code=0)
+        self.leakloop("fuzz", "--runs", 500, "--seed", 1, "--corpus", "shard", code=0)
         for name in ["0123456789abcdef.py", "fedcba9876543210.py"]:
             (self.folder / "shard" / name).write_text(f"{REGRESSION.read_text()}# {name}\n")
         plain = REGRESSION.read_text().partition("import")[1:]

@@ -1,6 +1,5 @@
 #include "properties/generate/generator.h"
 
-#include "fuzz/mutator.h"
 #include "properties/loop/library/library.h"
 #include "properties/loop/printer.h"
 #include "properties/model/predict.h"
@@ -90,21 +89,6 @@ TEST(Generator, CountsTheFormsThatWereDroppedOrRaised) {
     raises.insert(raised);
   }
   EXPECT_EQ(raises.size(), 2);
-}
-
-TEST(Mutator, KeepsLoopsInTheLanguageAndWithinTheirSize) {
-  constexpr std::size_t kMaxSize = 1500;
-  std::string text = "no loop at all";
-  std::set<std::string> seen;
-  for (std::uint64_t seed = 0; seed < 400; ++seed) {
-    const std::string mutant = seed % 5 == 4 ? fuzz::cross_over(text, *seen.begin(), kMaxSize, seed)
-                                             : fuzz::mutate(text, kMaxSize, seed);
-    if (mutant.empty()) continue;
-    ASSERT_LE(mutant.size(), kMaxSize);
-    ASSERT_NO_THROW(program_of(mutant)) << mutant;
-    seen.insert(text = mutant);
-  }
-  EXPECT_GT(seen.size(), 300);
 }
 
 }  // namespace

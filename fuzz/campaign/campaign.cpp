@@ -1,249 +1,266 @@
 #include "fuzz/campaign/campaign.h"
 
 #include <poll.h>
-#include <unistd.h>
 
-#include <cmath>
 #include <csignal>
-#include <deque>
+#include <cstring>
 #include <list>
 
-#include "fuzz/campaign/minimiser.h"
-#include "properties/corpus/entry.h"
+#include "fuzz/campaign/recheck.h"
+#include "fuzz/campaign/working_corpus.h"
+#include "fuzz/search/replay_queue.h"
 #include "properties/corpus/files.h"
-#include "properties/generate/random.h"
-#include "properties/loop/parser.h"
-#include "properties/loop/printer.h"
-#include "properties/loop/walk.h"
 
 namespace leakloop::fuzz {
 namespace {
 
-namespace fs = std::filesystem;
-
-constexpr int kExchangeSeconds = 5;
+/// The sanitizers get this share of the workers' time, and enough of a start for a short campaign.
+constexpr double kRecheckShare = 0.05;
+constexpr double kRecheckStartSeconds = 0.25;
+constexpr double kSecondsBetweenSaves = 2;
+/// How long a worker may take to stop after the time is up.
+constexpr double kGraceSeconds = 1;
+/// A worker that sends nothing for this long has hung. It is well over libFuzzer's own limit, which saves the
+/// loop.
+constexpr double kMaxSilentSeconds = 120;
+/// A worker that is killed this often in a row before it has checked a loop is not replaced again.
+constexpr int kMaxFruitlessStarts = 5;
 
 volatile std::sig_atomic_t interrupted = 0;
 
-/// The sanitizer's or libFuzzer's summary, without places and addresses.
-std::string crash_signature(const std::string& log) {
-  const std::size_t start = log.rfind("SUMMARY: ");
-  if (start == std::string::npos) return "crash: no summary";
-  const std::string summary = log.substr(start + 9, log.find('\n', start) - start - 9);
-  const std::string kind = summary.substr(0, summary.find_first_of("/(0123456789"));
-  const std::size_t function = summary.find(" in ");
-  const std::string place = function == std::string::npos
-                                ? ""
-                                : summary.substr(function, summary.find_first_of("(<", function) - function);
-  return "crash: " + kind.substr(0, kind.find_last_not_of(" .") + 1) + place;
-}
-
 struct Worker {
   TemporaryFolder folder;
-  std::unique_ptr<Process> process;
-  std::string unread;
-  std::int64_t runs = 0;  ///< its share; zero for no limit
+  std::optional<Process> process;
+  LineReader lines;
+  std::int64_t runs = 0;  ///< what is left of its share; zero for no limit
   double started = 0;
-  Event latest;
-};
-
-/// A finding that is saved as it came, and waits to be shrunk.
-struct UnshrunkFinding {
-  Event event;
-  fs::path file;
+  double last_heard = 0;
+  int fruitless_starts = 0;
+  Progress progress;
+  bool is_done = false;
 };
 
 class Campaign {
  public:
+  using Sanitize = CampaignOptions::Sanitize;
+
   Campaign(const CampaignOptions& options, Target& target, const CampaignListener& listener)
-      : options_(options), target_(target), listener_(listener), seeds_(options.seed) {}
+      : options_(options),
+        listener_(listener),
+        seeds_(options.hunt.seed),
+        findings_(
+            {options.hunt, options.out, options.mutes, options.max_findings,
+             // The minimiser starts a process for every step.
+             uses_libfuzzer() && !target.profile().is_slow_to_start ? Effort::before_passes() : Effort()},
+            target,
+            [this](const Finding& finding) { listener_.finding(result_.findings.emplace_back(finding)); }) {
+    if (uses_libfuzzer()) corpus_.emplace(options.hunt.corpus);
+    if (uses_libfuzzer() && options.sanitize == Sanitize::NewCoverage) recheck_.emplace(options.hunt);
+    for (int job = 0; job < options.jobs; ++job) {
+      const std::int64_t share = (options.hunt.runs + job) / options.jobs;
+      if (options.hunt.runs == 0 || share > 0) start(workers_.emplace_back(), share);
+    }
+  }
 
   CampaignResult run() && {
-    require_writable(options_.out);
-    if (!options_.corpus.empty()) corpus_.emplace(options_.corpus, scratch_corpus_.path(), listener_.damaged);
-    for (int job = 0; job < options_.jobs; ++job) {
-      const std::int64_t share = (options_.runs + job) / options_.jobs;
-      if (options_.runs == 0 || share > 0) start(workers_.emplace_back(), share);
-    }
-    while (!workers_.empty() && interrupted == 0 && !has_enough()) {
-      listen(250);
-      exchange_corpus();
-      listener_.progress(result_);
-    }
-    listen(0);  // what the workers have sent by now
+    attempt([&] { search(); });
+    tally();
     workers_.clear();
-    if (corpus_) corpus_->publish();
+    if (corpus_) attempt([&] { corpus_->save(); });
+    if (recheck_) attempt([&] { take_crash(recheck_->finish()); });
+    while (findings_.is_shrinking()) attempt([&] { findings_.finish(interrupted != 0); });
+    if (result_.progress.loops == 0 && result_.findings.empty() && result_.errors.empty())
+      fail("the campaign ended before it had checked a single loop");
+    result_.seconds = stopwatch_.seconds();
     return std::move(result_);
   }
 
  private:
-  /// The folder itself is made only for a finding.
-  static void require_writable(fs::path folder) {
-    for (folder = fs::absolute(folder); !fs::exists(folder);) folder = folder.parent_path();
-    make_folder(folder);
+  bool uses_libfuzzer() const { return options_.generator == CampaignOptions::Generator::LibFuzzer; }
+  bool is_past(double grace) const {
+    return options_.hunt.seconds > 0 && stopwatch_.seconds() >= options_.hunt.seconds + grace;
   }
 
-  void listen(int milliseconds) {
-    std::vector<pollfd> pipes;
-    for (const Worker& worker : workers_) pipes.push_back({worker.process->events(), POLLIN, 0});
-    poll(pipes.data(), pipes.size(), milliseconds);
-    auto pipe = pipes.begin();
-    workers_.remove_if([&](Worker& worker) { return (pipe++)->revents != 0 && !hear(worker); });
-    for (; !unshrunk_.empty(); unshrunk_.pop_front()) shrink_and_save(unshrunk_.front());
+  void fail(const std::string& error) { listener_.warning(result_.errors.emplace_back(error)); }
+  void attempt(const std::function<void()>& step) {
+    try {
+      step();
+    } catch (const std::exception& error) {
+      fail(error.what());
+    }
+  }
+
+  void search() {
+    for (double next_save = 0; interrupted == 0 && !findings_.are_enough() && !is_past(kGraceSeconds);) {
+      advance_recheck();
+      if (workers_.empty() && !(recheck_ && recheck_->is_busy())) return;
+      listen(findings_.is_shrinking() ? 20 : 250);
+      findings_.advance();
+      if (corpus_ && stopwatch_.seconds() >= next_save) {
+        corpus_->save_in_background();
+        next_save = stopwatch_.seconds() + kSecondsBetweenSaves;
+      }
+      tally();
+      if (!listener_.progress(result_)) break;
+      require_signs_of_life(kMaxSilentSeconds);
+    }
+    listen(0);  // what the workers have sent by now
+    // A worker that was stuck for most of the time has not searched.
+    if (is_past(kGraceSeconds)) require_signs_of_life(kGraceSeconds + options_.hunt.seconds / 2);
+  }
+
+  void advance_recheck() {
+    // Until the start is over, the search has the machine to itself.
+    if (!recheck_ || is_past(0) || (!workers_.empty() && stopwatch_.seconds() < kRecheckStartSeconds)) return;
+    if (!workers_.empty()) searched_until_ = stopwatch_.seconds();
+    recheck_->advance(std::max(kRecheckStartSeconds, kRecheckShare * options_.jobs * searched_until_));
+  }
+
+  void require_signs_of_life(double limit) const {
+    for (const Worker& worker : workers_) {
+      const double silent = stopwatch_.seconds() - worker.last_heard;
+      if (silent > limit && !worker.is_done)
+        throw std::runtime_error(fmt::format("a worker has not answered for {:.0f} s; the seed was {}",
+                                             silent, options_.hunt.seed));
+    }
+  }
+
+  void tally() {
+    result_.progress = retired_;
+    for (const Worker& worker : workers_) result_.progress.add(worker.progress);
+    if (recheck_) result_.sanitized = recheck_->loops_checked();
+    if (uses_libfuzzer() && options_.sanitize == Sanitize::All) result_.sanitized = result_.progress.loops;
+    result_.muted = findings_.muted();
     result_.seconds = stopwatch_.seconds();
   }
 
-  void exchange_corpus() {
-    if (!corpus_ || stopwatch_.seconds() < next_exchange_) return;
-    const Stopwatch cost;
-    corpus_->publish();
-    corpus_->fetch();
-    // Listing a large corpus takes a while, so that is done less often.
-    next_exchange_ = stopwatch_.seconds() + std::max<double>(kExchangeSeconds, 20 * cost.seconds());
-  }
-
-  bool has_enough() const {
-    return options_.max_findings > 0 &&
-           std::ssize(result_.findings) + std::ssize(unshrunk_) >= options_.max_findings;
-  }
-  bool uses_libfuzzer() const { return options_.generator == CampaignOptions::Generator::LibFuzzer; }
-
   void start(Worker& worker, std::int64_t runs) {
-    Hunt hunt = options_.hunt;
-    hunt.supervised = true;
     worker.runs = runs;
-    worker.started = stopwatch_.seconds();
-    worker.latest = {};
-    worker.unread.clear();
-    const double seconds = options_.seconds > 0 ? std::max(options_.seconds - worker.started, 1e-3) : 0;
-    const std::uint64_t seed = seeds_.next() % ((1U << 31U) - 1) + 1;  // to libFuzzer, zero means any
-    Process::Command command;
-    if (uses_libfuzzer()) {
-      command = fuzzer_command(hunt, worker.folder.path());
-      // libFuzzer stops once the whole seconds that have passed exceed its limit.
-      const int limit = seconds > 0 ? std::max(static_cast<int>(std::ceil(seconds)) - 1, 1) : 0;
-      command.arguments.insert(
-          command.arguments.end(),
-          {fmt::format("-seed={}", seed), fmt::format("-max_total_time={}", limit),
-           fmt::format("-runs={}", runs > 0 ? std::min<std::int64_t>(runs + 2, INT32_MAX) : -1),
-           fmt::format("-reload={}", options_.jobs > 1 || corpus_ ? 10 : 0),
-           fmt::format("-max_len={}", kMaxInputBytes), "-exact_artifact_path=crash",
-           scratch_corpus_.path().string()});
-    } else {
-      command = {
-          {sibling_program("leakloop"), "prop-worker", std::to_string(seed), std::to_string(runs),
-           std::to_string(seconds)},
-          {{kHuntVariable, hunt.encode()}, {"OPENBLAS_NUM_THREADS", "1"}, {"TMPDIR", worker.folder.path()}},
-          worker.folder.path()};
+    worker.started = worker.last_heard = stopwatch_.seconds();
+    worker.progress = {};
+    worker.lines = {};
+    Hunt hunt = options_.hunt;
+    hunt.role = Hunt::Role::Search;
+    hunt.runs = runs;
+    if (hunt.seconds > 0) hunt.seconds = std::max(hunt.seconds - worker.started, 1e-3);
+    hunt.seed = seeds_.next() % ((1U << 31U) - 1) + 1;  // to libFuzzer, zero means any
+    if (!uses_libfuzzer()) {
+      worker.process.emplace(rapidcheck_command(hunt, worker.folder.path()));
+      return;
     }
-    worker.process = std::make_unique<Process>(command);
+    // The folder's own name may be any bytes, and JSON carries only text.
+    hunt.corpus = kCorpusLink;
+    if (!std::filesystem::is_symlink(worker.folder.path() / kCorpusLink))
+      std::filesystem::create_symlink(std::filesystem::absolute(corpus_->folder()),
+                                      worker.folder.path() / kCorpusLink);
+    Process::Command command = fuzzer_command(
+        options_.sanitize == Sanitize::All ? kSanitizedFuzzer : kFastFuzzer, hunt, worker.folder.path());
+    command.arguments.insert(command.arguments.end(),
+                             {fmt::format("-seed={}", hunt.seed), fmt::format("-max_len={}", kMaxInputBytes),
+                              "-exact_artifact_path=crash"});
+    worker.process.emplace(command);
+  }
+
+  void listen(int milliseconds) {
+    std::vector<pollfd> sockets;
+    for (const Worker& worker : workers_) sockets.push_back({worker.process->events(), POLLIN, 0});
+    sockets.push_back({recheck_ && recheck_->is_busy() ? recheck_->events() : -1, POLLIN, 0});
+    if (poll(sockets.data(), sockets.size(), milliseconds) <= 0) return;
+    auto socket = sockets.begin();
+    for (auto worker = workers_.begin(); worker != workers_.end(); ++socket)
+      worker = socket->revents == 0 || receive(*worker) ? std::next(worker) : workers_.erase(worker);
+    if (sockets.back().revents != 0) take_crash(recheck_->receive());
   }
 
   /// Returns whether the worker goes on.
-  bool hear(Worker& worker) {
-    std::array<char, 1 << 16> piece;
-    const ssize_t count = read(worker.process->events(), piece.data(), piece.size());
-    if (count < 0) return true;
-    if (count == 0) return !worker.process->wait() && recover(worker);
-    worker.unread.append(piece.data(), count);
-    for (std::size_t end = worker.unread.find('\n'); end != std::string::npos;
-         end = worker.unread.find('\n')) {
-      Event event = Event::decode(std::string_view(worker.unread).substr(0, end));
-      worker.unread.erase(0, end + 1);
-      result_.loops += event.loops - worker.latest.loops;
-      result_.raised += event.raised - worker.latest.raised;
-      worker.latest = event;
-      if (event.signature.empty() || !admit(event.signature)) continue;
-      event.seconds += worker.started;
-      fs::path file =
-          write(event.signature, unshrunk_repro(event.loop, hunt_for(event.signature), target_).text);
-      unshrunk_.push_back({std::move(event), std::move(file)});
+  bool receive(Worker& worker) {
+    if (!worker.lines.read_from(worker.process->events())) return replace(worker);
+    worker.last_heard = stopwatch_.seconds();
+    while (const std::optional<std::string> line = worker.lines.take_line()) {
+      Message message = Message::decode(*line);
+      worker.progress = std::move(message.progress);
+      worker.is_done = message.is_last;
+      if (!std::exchange(has_counted_corpus_, true)) result_.stored = message.stored;
+      for (const std::string& problem : message.skipped) {
+        const std::string named = (corpus_->folder() / problem.substr(std::strlen(kCorpusLink) + 1)).string();
+        if (skipped_.insert(named).second) listener_.warning("skipped " + named);
+      }
+      for (const KeptLoop& kept : message.kept) {
+        if (!kept_.insert(std::hash<std::string>()(kept.loop)).second) continue;
+        ++result_.kept;
+        corpus_->add(kept);
+        if (recheck_) recheck_->add(kept);
+      }
+      for (FoundLoop& found : message.found) {
+        found.after_seconds += worker.started;
+        findings_.add(found);
+      }
     }
     return true;
   }
 
-  /// Whether this is to be a finding: the first of its cause, and not muted.
-  bool admit(const std::string& signature) {
-    if (has_enough() || !causes_.emplace(cause_of(signature)).second) return false;
-    const std::optional<std::string> reason = options_.mutes.reason_for(signature);
-    if (reason) result_.muted.emplace(signature, *reason);
-    return !reason;
-  }
-
-  Hunt hunt_for(const std::string& signature) const {
-    Hunt hunt = options_.hunt;
-    hunt.pinned = signature;
-    return hunt;
-  }
-
-  void shrink_and_save(const UnshrunkFinding& unshrunk) {
-    const Event& event = unshrunk.event;
-    const Stopwatch shrinking;
-    // The minimiser starts a process for every step, and importing PyTorch takes seconds.
-    const bool minimises = uses_libfuzzer() && interrupted == 0 && !target_.profile().is_slow_to_start;
-    const Repro repro = make_repro(event.loop, hunt_for(event.signature), target_,
-                                   {minimises ? Effort::before_passes() : Effort()});
-    const fs::path file = write(event.signature, repro.text);
-    if (file != unshrunk.file) fs::remove(unshrunk.file);
-    announce({event.signature, repro, file, event.seconds, event.loops, shrinking.seconds()});
-  }
-
-  /// A worker has died. If libFuzzer saved the loop that did it, that is a finding, and the campaign goes on.
-  bool recover(Worker& worker) {
-    const fs::path artifact = worker.folder.path() / "crash";
-    const std::string log = worker.process->log();
-    const std::string text = fs::exists(artifact) ? read_source(artifact) : "";
-    fs::remove(artifact);
-    if (text.empty())
-      throw std::runtime_error(fmt::format("a worker died; --seed {} should do it again. Its output was:\n{}",
-                                           options_.seed, log));
-
-    if (const std::string signature = crash_signature(log); admit(signature)) {
-      // It is not shrunk: running it here would take this process down too.
-      const loop::Loop loop = loop::parse(text.substr(0, text.find('\0')));
-      const Repro repro{
-          Verdict::Fault, loop::count_statements(loop),
-          fmt::format("# A crash of the fuzzer; `leakloop-fuzzer FILE` shows it again.\n# {}\n{}", signature,
-                      loop::print(loop))};
-      const fs::path file = write(signature, repro.text);
-      write_atomically(fs::path(file).replace_extension(".log"), log);
-      announce({signature, repro, file, stopwatch_.seconds(), worker.latest.loops});
+  /// A worker has ended. Unless it was done, another takes over what is left; this returns whether one has.
+  bool replace(Worker& worker) {
+    const bool ended_well = worker.process->wait();
+    const Progress last = std::exchange(worker.progress, {});
+    retired_.add(last);
+    if (worker.is_done && (ended_well || worker.process->was_killed())) return false;
+    if (worker.process->was_killed()) {
+      worker.fruitless_starts = last.loops > 1 ? 0 : worker.fruitless_starts + 1;
+      if (worker.fruitless_starts >= kMaxFruitlessStarts)
+        throw std::runtime_error("a worker is killed whenever it starts");
+      ++result_.killed_workers;
+      listener_.warning(
+          fmt::format("a worker was killed by signal {}, perhaps for lack of memory; another takes over",
+                      worker.process->ending_signal()));
+    } else {
+      take_crash(crash_of(worker));
     }
-    const std::int64_t runs_left = worker.runs - std::max<std::int64_t>(worker.latest.loops, 1);
-    if ((worker.runs > 0 && runs_left <= 0) ||
-        (options_.seconds > 0 && stopwatch_.seconds() >= options_.seconds))
-      return false;
+    // The loop that crashed a worker counts, so that a campaign of crashes comes to an end.
+    const std::int64_t runs_left = worker.runs - last.loops - (worker.process->was_killed() ? 0 : 1);
+    if ((worker.runs > 0 && runs_left <= 0) || is_past(0)) return false;
     start(worker, std::max<std::int64_t>(runs_left, 0));
     return true;
   }
 
-  fs::path write(const std::string& signature, const std::string& text) const {
-    // The name follows from the contents, so no campaign overwrites another's finding.
-    fs::path file =
-        options_.out / fmt::format("{}_{}.py", file_stem(signature), hash_name(text).substr(0, 8));
-    try {
-      make_folder(options_.out);
-      write_atomically(file, text);
-    } catch (const std::system_error& error) {
-      throw std::runtime_error(fmt::format("{}; the finding was:\n{}", error.what(), text));
-    }
-    return file;
+  /// libFuzzer saves the loop that it was running. The sanitizers say better than a signal what is wrong with
+  /// it.
+  Recheck::Crash crash_of(const Worker& worker) const {
+    const std::filesystem::path artifact = worker.folder.path() / "crash";
+    std::string text = std::filesystem::exists(artifact) ? read_source(artifact) : "";
+    std::filesystem::remove(artifact);
+    const Recheck::Crash crash{text.substr(0, text.find('\0')), worker.process->log()};
+    const bool has_crashed = crash.log.find("libFuzzer: deadly signal") != std::string::npos;
+    return recheck_ && has_crashed && !crash.loop.empty()
+               ? Recheck::run_alone(options_.hunt, crash.loop).value_or(crash)
+               : crash;
   }
 
-  void announce(Finding finding) { listener_.finding(result_.findings.emplace_back(std::move(finding))); }
+  void take_crash(const std::optional<Recheck::Crash>& crash) {
+    if (!crash) return;
+    if (crash->loop.empty() || crash->log.find("SUMMARY: ") == std::string::npos) {
+      throw std::runtime_error(fmt::format("a worker died; --seed {} should do it again. Its output was:\n{}",
+                                           options_.hunt.seed, crash->log));
+    }
+    findings_.add_crash({"", crash->loop, stopwatch_.seconds(), result_.progress.loops}, crash->log);
+  }
+
+  static constexpr const char* kCorpusLink = "corpus";
 
   const CampaignOptions& options_;
-  Target& target_;
   const CampaignListener& listener_;
   generate::Random seeds_;
   Stopwatch stopwatch_;
-  TemporaryFolder scratch_corpus_;
-  std::optional<WorkingCorpus> corpus_;
-  double next_exchange_ = kExchangeSeconds;
-  std::deque<UnshrunkFinding> unshrunk_;
-  std::set<std::string, std::less<>> causes_;
-  std::list<Worker> workers_;
   CampaignResult result_;
+  Findings findings_;
+  std::optional<WorkingCorpus> corpus_;
+  std::optional<Recheck> recheck_;
+  std::list<Worker> workers_;
+  Progress retired_;  ///< of the workers that have ended
+  double searched_until_ = 0;
+  bool has_counted_corpus_ = false;
+  std::set<std::string> skipped_;
+  std::set<std::size_t> kept_;  ///< hashes, because several workers may keep one loop
 };
 
 }  // namespace
@@ -251,12 +268,13 @@ class Campaign {
 CampaignResult run_campaign(const CampaignOptions& options, Target& target,
                             const CampaignListener& listener) {
   interrupted = 0;
-  const auto note = [](int) { interrupted = 1; };
-  const auto on_interrupt = std::signal(SIGINT, note);
-  const auto on_terminate = std::signal(SIGTERM, note);
+  std::map<int, void (*)(int)> handlers;
+  for (const int signal : {SIGINT, SIGTERM, SIGHUP}) {
+    handlers[signal] = std::signal(signal, [](int) { interrupted = 1; });
+    if (signal == SIGHUP && handlers[signal] == SIG_IGN) std::signal(signal, SIG_IGN);  // as under nohup
+  }
   const Finally restore([&] {
-    std::signal(SIGINT, on_interrupt);
-    std::signal(SIGTERM, on_terminate);
+    for (const auto& [signal, handler] : handlers) std::signal(signal, handler);
   });
   return Campaign(options, target, listener).run();
 }

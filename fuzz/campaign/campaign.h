@@ -1,58 +1,55 @@
 #pragma once
 
-// Runs workers, and shrinks and saves what they find, once for each signature.
+// The driver of `prop` and `fuzz`. It runs workers, and passes what they send on to the corpus, the
+// sanitizers and the findings.
 
 #include <filesystem>
 #include <functional>
 
-#include "fuzz/campaign/repro.h"
-#include "fuzz/campaign/working_corpus.h"
-#include "properties/corpus/mutes.h"
+#include "fuzz/campaign/findings.h"
 
 namespace leakloop::fuzz {
 
 struct CampaignOptions {
   enum class Generator : std::uint8_t { RapidCheck, LibFuzzer };
 
+  /// Which of libFuzzer's inputs run under ASan and UBSan.
+  enum class Sanitize : std::uint8_t { None, NewCoverage, All };
+
   Generator generator = Generator::LibFuzzer;
-  Hunt hunt;
-  std::uint64_t seed = 0;
-  // A limit of zero is none.
-  std::int64_t runs = 0;
-  double seconds = 0;
-  int max_findings = 0;
+  Sanitize sanitize = Sanitize::NewCoverage;
+  Hunt hunt;             ///< with the seed, the limits and the corpus of the campaign as a whole
+  int max_findings = 0;  ///< zero for no limit
   int jobs = 1;
-  std::filesystem::path corpus;  ///< empty to start from nothing
   std::filesystem::path out;
   Mutes mutes;
 };
 
-struct Finding {
-  std::string signature;
-  Repro repro;
-  std::filesystem::path file;
-  double found_after_seconds = 0;
-  std::int64_t found_after_loops = 0;
-  double shrink_seconds = 0;
-};
-
 struct CampaignResult {
-  std::int64_t loops = 0;
-  std::int64_t raised = 0;
+  Progress progress;
+  std::int64_t stored = 0;     ///< loops that were in the corpus at the start
+  std::int64_t kept = 0;       ///< loops that added coverage, new or replayed
+  std::int64_t sanitized = 0;  ///< loops that ran under the sanitizers
+  int killed_workers = 0;      ///< each was replaced
   double seconds = 0;
   std::vector<Finding> findings;
   std::map<std::string, std::string> muted;  ///< the signatures that were met, and their reasons
+  /// Why the campaign has not done its job. With any of these, it must not pass.
+  std::vector<std::string> errors;
 };
 
 struct CampaignListener {
-  std::function<void(const CampaignResult&)> progress = [](const CampaignResult&) {};
+  /// Returns whether the campaign is to go on.
+  std::function<bool(const CampaignResult&)> progress;
   /// Called once the file is safely written.
-  std::function<void(const Finding&)> finding = [](const Finding&) {};
-  Complaint damaged = [](const std::string&) {};
+  std::function<void(const Finding&)> finding;
+  /// Hears of damaged files, killed workers and errors as they occur.
+  std::function<void(const std::string&)> warning;
 };
 
-/// Ends at the first limit, or on SIGINT or SIGTERM. `target` is the hunt's, and serves for shrinking.
-CampaignResult run_campaign(const CampaignOptions& options, Target& target,
-                            const CampaignListener& listener = {});
+/// Ends at the first limit, or on SIGINT, SIGTERM or SIGHUP. `target` is the hunt's, and serves for
+/// shrinking. It throws only if the campaign cannot begin. Whatever goes wrong later is in the result, so
+/// that the reports are still written.
+CampaignResult run_campaign(const CampaignOptions& options, Target& target, const CampaignListener& listener);
 
 }  // namespace leakloop::fuzz

@@ -1,12 +1,8 @@
 #pragma once
 
-#include "fuzz/hunt.h"
-#include "properties/plumbing/process.h"
+#include "fuzz/campaign/programs.h"
 
 namespace leakloop::fuzz {
-
-/// The command that runs `leakloop-fuzzer` on this hunt, in `folder`.
-Process::Command fuzzer_command(const Hunt& hunt, const std::filesystem::path& folder);
 
 struct Effort {
   int rounds = 0;  ///< each is a process that ends at the first smaller loop

@@ -1,6 +1,7 @@
 #include "fuzz/campaign/repro.h"
 
 #include "properties/corpus/entry.h"
+#include "properties/generate/generator.h"
 #include "properties/loop/parser.h"
 #include "properties/loop/printer.h"
 #include "properties/loop/walk.h"
@@ -25,7 +26,7 @@ Repro unshrunk_repro(const std::string& text, const Hunt& hunt, const Target& ta
 }
 
 Repro make_repro(const std::string& text, Hunt hunt, Target& target, const ShrinkOptions& options) {
-  hunt.supervised = false;
+  hunt.role = Hunt::Role::Bare;
   CheckOptions checking = options_for(hunt.pinned, {.budget = hunt.budget()});
   checking.budget.seconds = loop::Budget::for_campaigns().seconds;
   const auto shows_it = [&](loop::Loop loop, Target& on) {

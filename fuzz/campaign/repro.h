@@ -1,6 +1,7 @@
 #pragma once
 
 #include "fuzz/campaign/minimiser.h"
+#include "properties/trace/verdict.h"
 
 namespace leakloop::fuzz {
 

@@ -2,7 +2,7 @@
 
 #include <fstream>
 
-#include "fuzz/campaign/minimiser.h"
+#include "fuzz/campaign/programs.h"
 #include "properties/corpus/files.h"
 #include "properties/corpus/replay.h"
 
@@ -29,7 +29,7 @@ Inputs select(const Inputs& base, const Inputs& candidates) {
   write_inputs(folder.path() / "base", base);
   write_inputs(folder.path() / "candidates", candidates);
   fs::create_directory(folder.path() / "crashes");
-  Process::Command command = fuzzer_command({.supervised = true}, folder.path());
+  Process::Command command = fuzzer_command(kFastFuzzer, {.role = Hunt::Role::Coverage}, folder.path());
   command.arguments.insert(command.arguments.end(),
                            {"-merge=1", "-artifact_prefix=crashes/", "base", "candidates"});
   Process merging(command);

@@ -2,7 +2,7 @@
 
 // Keeping a corpus small. libFuzzer's merge decides which loops cover something that the others do not.
 
-#include "fuzz/campaign/working_corpus.h"
+#include "properties/corpus/stored_loop.h"
 
 namespace leakloop::fuzz {
 

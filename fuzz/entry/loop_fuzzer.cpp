@@ -1,41 +1,24 @@
-// The libFuzzer target whose inputs are loops. Run bare, it aborts on a finding, as the minimiser and
-// ClusterFuzzLite need. Under `leakloop fuzz` it tells the driver and goes on.
+// libFuzzer's entry points for the fuzzer whose inputs are loops. Both the fast and the sanitized build have
+// them.
 
-#include <cstdio>
-#include <cstring>
+#include "fuzz/search/guided_search.h"
+#include "properties/plumbing/process.h"
 
-#include "fuzz/hunt.h"
-#include "fuzz/mutator.h"
+// The linker defines these around the compiler's edge counters.
+// NOLINTBEGIN(bugprone-reserved-identifier)
+extern "C" __attribute__((weak)) std::uint8_t __start___sancov_cntrs[], __stop___sancov_cntrs[];
+// NOLINTEND(bugprone-reserved-identifier)
 
 namespace leakloop::fuzz {
 namespace {
 
-constexpr std::int64_t kMaxOperationsToKeep = 200;
-constexpr std::int64_t kElementsPerOperation = 10'000;
-
 /// libFuzzer treats these like edge counters.
-__attribute__((used, section("__libfuzzer_extra_counters"))) std::array<std::uint8_t, 1 << 13>
+__attribute__((used, section("__libfuzzer_extra_counters"))) std::array<std::uint8_t, 1 << 16>
     ownership_counters;
 
-/// Rewards each new way in which one kind of object holds another, within an iteration or across them.
-void reward_ownership(const loop::HeapGraph& heap) {
-  const std::hash<std::string_view> hash;
-  for (const loop::Vertex& holder : heap.vertices) {
-    const bool has_own_roles = holder.kind == "tensor" || holder.kind == "node" || holder.kind == "saved";
-    for (const loop::Link& link : holder.links) {
-      const loop::Vertex& held = heap[link.target];
-      const int age =
-          held.born.iteration < 0 ? 3 : std::clamp(holder.born.iteration - held.born.iteration, -1, 2);
-      std::uint64_t feature = mix(hash(holder.kind), hash(held.kind));
-      feature = mix(feature, has_own_roles ? hash(link.role) : 0);
-      feature = mix(mix(feature, age), static_cast<std::uint64_t>(held.visit));
-      ownership_counters[feature % ownership_counters.size()] = 1;
-    }
-  }
-}
-
-Hunter& hunter() {
-  static Hunter instance(Hunt::from_environment());
+GuidedSearch& search() {
+  static GuidedSearch instance(Hunt::from_environment(),
+                               {{__start___sancov_cntrs, __stop___sancov_cntrs}, ownership_counters});
   return instance;
 }
 
@@ -52,61 +35,46 @@ std::size_t deliver(const std::string& mutant, std::uint8_t* out, std::size_t ol
   return mutant.size();
 }
 
-Report examine(const loop::Program& program) {
-  if (const std::string& pinned = hunter().hunt().pinned; !pinned.empty())
-    return hunter().re_examine(program, pinned);
-  return hunter().examine(program, model::predict(program, loop::Budget::for_campaigns(), Plan::kEnd));
-}
-
-int test_one(std::string_view text) {
-  constexpr int kRejected = -1;
-  try {
-    const Report report = examine(loop::compile_text(text));
-    if (report.prediction.trace.heap) reward_ownership(*report.prediction.trace.heap);
-    if (hunter().is_new_finding(report)) {
-      if (!hunter().hunt().supervised) {
-        fmt::print(stderr, "leakloop: {}: {}\nDEDUP_TOKEN: {}\n", name_of(report.verdict), report.message,
-                   report.signature);
-        std::abort();
-      }
-      hunter().announce(report.signature, std::string(text));
-    }
-    // A slow loop is checked like any other, but in the corpus it would breed more like it.
-    const loop::Usage& cost = report.prediction.trace.last;
-    return report.expected == Verdict::Undecided ||
-                   cost.operations + cost.elements / kElementsPerOperation > kMaxOperationsToKeep
-               ? kRejected
-               : 0;
-  } catch (const loop::Refusal&) {
-    return kRejected;
+/// Takes the place of libFuzzer's own loop, until the driver has no more to check.
+[[noreturn]] void recheck_loops() {
+  LineReader requests;
+  while (const std::optional<std::string> line = requests.wait_for_line(kEventDescriptor)) {
+    search().test(decode_loop(*line));
+    write_all(kEventDescriptor, "\n");
   }
+  std::exit(0);
 }
 
 }  // namespace
 }  // namespace leakloop::fuzz
 
+extern "C" int LLVMFuzzerInitialize(int* /*argc*/, char*** /*argv*/) {
+  using namespace leakloop::fuzz;
+  if (Hunt::from_environment().role == Hunt::Role::Recheck) recheck_loops();
+  search();  // opens the target here, where libFuzzer neither times it nor measures its coverage
+  return 0;
+}
+
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
-  return leakloop::fuzz::test_one(leakloop::fuzz::text_of(data, size));
+  using namespace leakloop::fuzz;
+  return search().test(text_of(data, size)) ? 0 : -1;
 }
 
 extern "C" std::size_t LLVMFuzzerCustomMutator(std::uint8_t* data, std::size_t size, std::size_t max_size,
                                                unsigned seed) {
   using namespace leakloop::fuzz;
-  hunter().report();
   const std::string_view text = text_of(data, size);
-  const bool minimising = size > max_size;
-  return deliver(
-      mutate(text, minimising && !text.empty() ? std::min(max_size, text.size() - 1) : max_size, seed), data,
-      size);
+  const bool is_minimising = size > max_size && !text.empty();
+  return deliver(is_minimising ? reduce(text, std::min(max_size, text.size() - 1), seed)
+                               : search().next_input(text, max_size, seed),
+                 data, size);
 }
 
 extern "C" std::size_t LLVMFuzzerCustomCrossOver(const std::uint8_t* first, std::size_t first_size,
                                                  const std::uint8_t* second, std::size_t second_size,
                                                  std::uint8_t* out, std::size_t max_size, unsigned seed) {
   using namespace leakloop::fuzz;
-  hunter().report();
-  // libFuzzer would cross over half the time, which mostly makes loops long. Zero sends it to the mutator.
-  if (seed % 5 != 0) return 0;
-  return deliver(cross_over(text_of(first, first_size), text_of(second, second_size), max_size, seed), out,
-                 0);
+  if (first_size > max_size) return 0;  // libFuzzer is minimising
+  return deliver(
+      search().cross_over(text_of(first, first_size), text_of(second, second_size), max_size, seed), out, 0);
 }

@@ -14,7 +14,8 @@ Plan plan_for(const Report& report, const CheckOptions& options) {
   Plan plan{.iterations = static_cast<int>(model.iterations.size()),
             .budget = options.budget,
             .audit_allocator = options.invariants.has(Invariant::Allocator),
-            .fresh = options.fresh};
+            .fresh = options.fresh,
+            .ownership_features = options.ownership_features};
   if (model.error) plan.iterations = model.error->iteration + 1;
   if (report.expected == Verdict::Undecided)
     plan.iterations = std::min(plan.iterations, kIterationsWhenUndecided);

@@ -15,6 +15,8 @@ struct CheckOptions {
   bool explain_growth = true;
   /// Where one loop can affect the next, this runs the loop in a new process, and for more iterations.
   bool fresh = true;
+  /// As in a Plan. The fuzzer is guided by these.
+  std::vector<OwnershipFeature>* ownership_features = nullptr;
 };
 
 /// The verdict of a correct target.

@@ -2,6 +2,7 @@
 
 #include "properties/loop/lexer.h"
 #include "properties/loop/printer.h"
+#include "properties/plumbing/files.h"
 
 namespace leakloop {
 
@@ -14,11 +15,15 @@ void require_known_format(std::string_view version, loop::Position where) {
 }
 
 std::string format_entry(const Header& header, const loop::Loop& loop) {
+  return format_header(header) + loop::print(loop);
+}
+
+std::string format_header(const Header& header) {
   std::string text = fmt::format("# leakloop: {}\n# verdict: {}\n", kFormatVersion, name_of(header.verdict));
   if (!header.signature.empty()) text += fmt::format("# signature: {}\n", header.signature);
   for (const std::string& defect : header.defects) text += fmt::format("# defect: {}\n", defect);
   if (!header.torch.empty()) text += fmt::format("# torch: {}\n", header.torch);
-  return text + loop::print(loop);
+  return text;
 }
 
 std::optional<Header> read_header(std::string_view text) {
@@ -55,6 +60,8 @@ std::optional<Header> read_header(std::string_view text) {
   if (missing_verdict) throw loop::Refusal(*missing_verdict);
   return std::nullopt;
 }
+
+std::string corpus_file_name(std::string_view loop_text) { return hash_name(loop_text) + ".py"; }
 
 std::string file_stem(std::string_view signature) {
   std::string stem;

@@ -18,6 +18,9 @@ struct Header {
 
 std::string format_entry(const Header& header, const loop::Loop& loop);
 
+/// The comments that go before a loop's text.
+std::string format_header(const Header& header);
+
 /// Reads the keys from comments anywhere in the text, in upper or lower case. The result is empty if the text
 /// records no verdict. Throws Refusal for a header that is damaged, contradicts itself, or has a newer
 /// format.
@@ -25,6 +28,9 @@ std::optional<Header> read_header(std::string_view text);
 
 /// Throws Refusal unless this leakloop reads that version of the format.
 void require_known_format(std::string_view version, loop::Position where);
+
+/// The name under which a campaign stores a loop for its coverage.
+std::string corpus_file_name(std::string_view loop_text);
 
 /// A file name that tells the signature.
 std::string file_stem(std::string_view signature);

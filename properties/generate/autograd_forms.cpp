@@ -212,9 +212,9 @@ std::span<const StatementForm> autograd_forms() {
       {Feature::Hooks, 9, register_hook, "register_hook"},
       {Feature::Hooks, 1, retain_grad, "retain_grad"},
       {Feature::Hooks, 2, change_watched, "change_watched"},
-      {Feature::SavedHooks, 5, saved_tensors_hooks, "saved_tensors_hooks"},
+      {Feature::SavedHooks, 5, saved_tensors_hooks, "saved_tensors_hooks", true},
       {Feature::Hooks, 1, register_hook_once, "register_hook_once"},
-      {Feature::SavedHooks, 1, refusing_pack_hook, "refusing_pack_hook"},
+      {Feature::SavedHooks, 1, refusing_pack_hook, "refusing_pack_hook", true},
       {Feature::Optimizers, 5, optimize, "optimize"},
   });
   return kForms;

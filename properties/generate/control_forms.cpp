@@ -62,10 +62,10 @@ void attempt(Draft& d) {
 
 std::span<const StatementForm> control_forms() {
   static constexpr auto kForms = std::to_array<StatementForm>({
-      {Feature::Branches, 7, branch, "branch"},
+      {Feature::Branches, 7, branch, "branch", true},
       {Feature::Branches, 1, count_steps, "count_steps"},
       {Feature::Branches, 2, inner_loop, "inner_loop"},
-      {Feature::NoGrad, 8, grad_mode, "grad_mode"},
+      {Feature::NoGrad, 8, grad_mode, "grad_mode", true},
       {Feature::Exceptions, 2, attempt, "attempt"},
   });
   return kForms;

@@ -14,7 +14,7 @@ constexpr int kStress = 5;
 constexpr char kMark = '\1';
 
 /// See Note [Form marks].
-Text mark_of(std::string_view form) { return {kMark, static_cast<char>(form_number(form))}; }
+Text mark_of(int form) { return {kMark, static_cast<char>(form)}; }
 
 /// Returns the text without its marks, and adds the line and the form of each to `marks`.
 Text unmarked(std::string_view text, std::vector<std::pair<int, int>>& marks) {
@@ -30,19 +30,44 @@ Text unmarked(std::string_view text, std::vector<std::pair<int, int>>& marks) {
   return plain.append(text);
 }
 
+/// A row of a table of forms, with the form's number.
+template <class Form>
+struct Numbered : Form {
+  int number;
+};
+
+template <class Form>
+std::vector<Numbered<Form>> numbered(std::initializer_list<std::span<const Form>> tables) {
+  std::vector<Numbered<Form>> rows;
+  for (const auto& table : tables) {
+    for (const Form& form : table) rows.push_back({form, form_number(form.name)});
+  }
+  return rows;
+}
+
+/// The other features choose among ops that all own alike.
+bool is_about_ownership(Feature feature) {
+  using enum Feature;
+  return std::ranges::count(std::array{Always, Arithmetic, Activations, Functions, Products, Reductions,
+                                       Joins, Types, Windows, Layers},
+                            feature) == 0;
+}
+
 /// Draws by weight from the forms whose feature is on.
 template <class Form>
-const Form& draw(Draft& draft, std::initializer_list<std::span<const Form>> tables) {
+const Numbered<Form>& draw(Draft& draft, const std::vector<Numbered<Form>>& forms) {
+  const auto weight_of = [&](const Numbered<Form>& form) {
+    if (draft.form_weights.empty()) return draft.emphasis(form.feature) * form.weight;
+    // The tables' weights are those of a likely loop, and a guided search is after the unlikely ones.
+    return (draft.has(form.feature) ? 1 : 0) * (is_about_ownership(form.feature) ? 4 : 1) *
+           draft.form_weights[form.number];
+  };
   int total = 0;
-  for (const auto& table : tables) {
-    for (const Form& form : table) total += draft.emphasis(form.feature) * form.weight;
-  }
+  for (const Numbered<Form>& form : forms) total += weight_of(form);
   int left = draft.random.between(1, total);
-  for (const auto& table : tables) {
-    for (const Form& form : table) {
-      left -= draft.emphasis(form.feature) * form.weight;
-      if (left <= 0) return form;
-    }
+  for (const Numbered<Form>& form : forms) {
+    left -= weight_of(form);
+    if (left <= 0) return form;
   }
   throw std::logic_error("there is no form to draw");
 }
@@ -88,6 +113,12 @@ Text sizes(const Dims& shape) {
 
 Draft::Draft(Random& source, std::vector<Variable> scope, loop::Names taken, Text loop_counter)
     : random(source), counter(std::move(loop_counter)), scope_(std::move(scope)), taken_(std::move(taken)) {
+  choose_features();
+  for (std::int64_t& size : sizes_) size = random.percent(1) ? random.of({0, 33, 130}) : random.between(1, 4);
+}
+
+void Draft::choose_features() {
+  features_ = 1;
   const int density = random.of({15, 30, 30, 50, 80});
   for (unsigned feature = 1; feature < static_cast<unsigned>(Feature::Count); ++feature) {
     const bool central = feature == static_cast<unsigned>(Feature::Backward) ||
@@ -98,7 +129,6 @@ Draft::Draft(Random& source, std::vector<Variable> scope, loop::Names taken, Tex
     feature = static_cast<Feature>(random.below(static_cast<std::size_t>(Feature::Count)));
     features_ |= std::uint64_t{1} << static_cast<unsigned>(feature);
   }
-  for (std::int64_t& size : sizes_) size = random.percent(1) ? random.of({0, 33, 130}) : random.between(1, 4);
 }
 
 int Draft::emphasis(Feature feature) const {
@@ -129,11 +159,16 @@ Dims Draft::broadcastable(const Dims& shape) {
 Text Draft::tensor(const Dims& shape) {
   if (depth >= kMaxDepth || shape.rank() > 4 || shape.numel() > 20'000 || random.percent(depth * 30 + 10))
     return leaf(shape);
+  return composed_tensor(shape);
+}
+
+Text Draft::composed_tensor(const Dims& shape) {
+  static const auto kForms = numbered({op_forms(), shape_forms(), call_forms()});
   ++depth;
-  const ExpressionForm& form = draw(*this, {op_forms(), shape_forms(), call_forms()});
+  const auto& form = draw(*this, kForms);
   const Text text = form.write(*this, shape);
   --depth;
-  return text.empty() ? leaf(shape) : mark_of(form.name) + text;
+  return text.empty() ? leaf(shape) : mark_of(form.number) + text;
 }
 
 Text Draft::leaf(const Dims& shape) {
@@ -222,31 +257,47 @@ Text Draft::use(const Variable& variable) {
 }
 
 void Draft::statement() {
+  static const auto kSimpleForms = numbered({data_forms()});
+  static const auto kForms = numbered({data_forms(), autograd_forms(), control_forms()});
+  const auto& form = draw(*this, indent >= kMaxIndent ? kSimpleForms : kForms);
+  write(form, form.number);
+}
+
+void Draft::enclose(const Text& contents) {
+  static const auto kForms = [] {
+    auto forms = numbered({autograd_forms(), control_forms()});
+    std::erase_if(forms, std::not_fn(&StatementForm::opens_block));
+    for (StatementForm& form : forms) form.feature = Feature::Always;
+    return forms;
+  }();
+  next_block_ = contents;
+  const auto& form = draw(*this, kForms);
+  write(form, form.number);
+}
+
+void Draft::write(const StatementForm& form, int number) {
   tracked = false;
-  const StatementForm& form = indent >= kMaxIndent
-                                  ? draw(*this, {data_forms()})
-                                  : draw(*this, {data_forms(), autograd_forms(), control_forms()});
-  const std::size_t start = output_->size();
+  const std::size_t start = output().size();
   const std::size_t set_up_start = addition_.set_up.size();
   form.write(*this);
-  if (output_->size() > start) {
-    output_->insert(start, mark_of(form.name));
+  if (output().size() > start) {
+    output().insert(start, mark_of(number));
   } else if (addition_.set_up.size() > set_up_start) {
-    addition_.set_up.insert(set_up_start, mark_of(form.name));
+    addition_.set_up.insert(set_up_start, mark_of(number));
   }
 }
 
-void Draft::line(const Text& text) { output_->append(indent, ' ').append(text).push_back('\n'); }
+void Draft::line(const Text& text) { output().append(indent, ' ').append(text).push_back('\n'); }
 
 void Draft::block(const Text& header, const std::function<void()>& contents, bool always_runs) {
   line(header + ":");
-  const std::size_t written = output_->size();
+  const std::size_t written = output().size();
   const int first_inside = next_name_;
   std::vector<Text> outside;
   for (const Variable& variable : scope_) outside.push_back(variable.name);
   ++indent;
   contents();
-  if (output_->size() == written) line("pass");
+  if (output().size() == written) line("pass");
   --indent;
   if (always_runs || first_inside == next_name_) return;
   std::erase_if(scope_,
@@ -257,6 +308,7 @@ void Draft::random_block(const Text& header, bool always_runs) {
   block(
       header,
       [&] {
+        if (!next_block_.empty()) return line(std::exchange(next_block_, {}));
         for (int count = random.of({1, 1, 2, 3}); count > 0; --count) statement();
       },
       always_runs);
@@ -268,10 +320,10 @@ void Draft::in_set_up(const std::function<void()>& contents) {
   std::vector<Variable> hidden;
   std::ranges::copy_if(scope_, std::back_inserter(hidden), std::not_fn(&Variable::lasting));
   std::erase_if(scope_, std::not_fn(&Variable::lasting));
-  const auto before = std::tuple(std::exchange(output_, &collected), std::exchange(indent, 0),
+  const auto before = std::tuple(std::exchange(diverted_, &collected), std::exchange(indent, 0),
                                  std::exchange(recording, true));
   contents();
-  std::tie(output_, indent, recording) = before;
+  std::tie(diverted_, indent, recording) = before;
   std::erase_if(scope_, std::not_fn(&Variable::lasting));
   scope_.insert(scope_.end(), hidden.begin(), hidden.end());
   addition_.set_up += collected;
@@ -313,6 +365,10 @@ void Draft::forget(const Text& name) {
 }
 
 Variable* Draft::find(const std::function<bool(const Variable&)>& wanted) {
+  if (!focus.empty() && random.percent(85)) {
+    const auto found = std::ranges::find(scope_, focus, &Variable::name);
+    if (found != scope_.end() && wanted(*found)) return &*found;
+  }
   // Newer variables weigh more, which makes graphs deep rather than wide.
   Variable* chosen = nullptr;
   std::size_t weight = 0;

@@ -54,6 +54,8 @@ class Draft {
   Draft(Random& source, std::vector<Variable> scope, loop::Names taken, Text loop_counter);
 
   Addition take() { return std::exchange(addition_, {}); }
+  /// Draws another subset of the features. The constructor has drawn the first.
+  void choose_features();
   bool has(Feature feature) const { return ((features_ >> static_cast<unsigned>(feature)) & 1U) != 0; }
   /// By how much its forms' weights are multiplied. Each loop stresses two features, so that every pair
   /// meets.
@@ -63,6 +65,8 @@ class Draft {
 
   /// A float32 tensor of that shape.
   Text tensor(const Dims& shape);
+  /// The same, but never a mere variable or constant if a form applies.
+  Text composed_tensor(const Dims& shape);
   /// One that is expected to require grad.
   Text tracked_tensor(const Dims& shape);
   /// A new one that does not.
@@ -83,6 +87,8 @@ class Draft {
   // Statements.
 
   void statement();
+  /// Writes a form that opens a block, with the one line `contents` in that block.
+  void enclose(const Text& contents);
   void line(const Text& text);
   /// A header and its block. What a block that may not run defines is forgotten after it.
   void block(const Text& header, const std::function<void()>& contents, bool always_runs = false);
@@ -121,8 +127,14 @@ class Draft {
   int depth = 0;   ///< of the expression being written
   int indent = 0;  ///< of the block being written
   bool in_function = false;
+  /// The name of a variable that forms take wherever it fits, nearly always. It may be empty.
+  Text focus;
+  /// Weights that take the place of the tables', by the forms' numbers. It may be empty.
+  std::span<const int> form_weights;
 
  private:
+  Text& output() { return diverted_ != nullptr ? *diverted_ : addition_.body; }
+  void write(const StatementForm& form, int number);
   Text leaf(const Dims& shape);
   Text adapt(const Variable& variable, const Dims& shape);
 
@@ -132,7 +144,8 @@ class Draft {
   std::vector<Variable> scope_;
   loop::Names taken_;
   Addition addition_;
-  Text* output_ = &addition_.body;
+  Text* diverted_ = nullptr;  ///< if set, where lines go instead of the body
+  Text next_block_;           ///< if set, what the next random block holds instead
   int next_name_ = 0;
 };
 

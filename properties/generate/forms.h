@@ -37,6 +37,7 @@ struct StatementForm {
   int weight;
   void (*write)(Draft&);
   std::string_view name;
+  bool opens_block = false;  ///< whether it can enclose any other statements
 };
 
 std::span<const ExpressionForm> op_forms();

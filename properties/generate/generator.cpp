@@ -2,7 +2,6 @@
 
 #include "properties/loop/edit.h"
 #include "properties/loop/parser.h"
-#include "properties/model/model.h"
 
 namespace leakloop::generate {
 namespace {
@@ -59,29 +58,6 @@ std::vector<int> forms_of(const loop::Loop& loop) {
   });
   std::ranges::sort(forms);
   return forms;
-}
-
-std::optional<Variable> describe(const std::string& name, const loop::Value& value, loop::Machine& machine) {
-  using Kind = Variable::Kind;
-  const auto is_usable = [](const loop::Value& tensor) {
-    return tensor.is_tensor() && tensor.layout().dtype == DType::Float32 && tensor.rank() <= 4 &&
-           tensor.layout().numel() <= 20'000;
-  };
-  if (is_usable(value)) {
-    const bool tracked = machine.requires_grad(value);
-    return Variable{name, Kind::Tensor, value.sizes(), tracked,
-                    tracked && !value.as<model::Tensor>().source.node};
-  }
-  if (value.is(loop::Type::List) || value.is(loop::Type::Deque)) {
-    const auto& entries = value.as<loop::Sequence>();
-    if (entries.size() == 0 || !is_usable(entries[0])) return std::nullopt;
-    return Variable{name, value.is(loop::Type::List) ? Kind::List : Kind::Deque, entries[0].sizes(),
-                    machine.requires_grad(entries[0])};
-  }
-  if (value.is(loop::Type::Int)) return Variable{name, Kind::Counter};
-  if (value.is(loop::Type::Layer)) return Variable{name, Kind::Layer};
-  if (value.is(loop::Type::Optimizer)) return Variable{name, Kind::Optimizer};
-  return std::nullopt;
 }
 
 }  // namespace
@@ -143,15 +119,20 @@ Specimen repair(loop::Loop loop, Random& random) {
   }
 }
 
-Specimen generate(std::uint64_t seed, int size) {
-  Random random(seed);
+loop::Loop draft_loop(Random& random, int size, std::span<const int> form_weights) {
   Draft draft(random, {}, {}, "i");
+  draft.form_weights = form_weights;
   for (int count = random.between(1, std::max(size, 1)); count > 0; --count) draft.statement();
   const Addition addition = draft.take();
   loop::Loop loop{parse_drafted(addition.set_up + "for i in range(100): pass")};
   if (!addition.body.empty()) loop.body() = parse_drafted(addition.body);
   add_imports(loop);
-  return repair(std::move(loop), random);
+  return loop;
+}
+
+Specimen generate(std::uint64_t seed, int size) {
+  Random random(seed);
+  return repair(draft_loop(random, size), random);
 }
 
 FormUses form_uses(const Specimen& specimen) {
@@ -163,34 +144,6 @@ FormUses form_uses(const Specimen& specimen) {
     if (error && stmt.position.line == error->line) uses.raised = stmt.forms;
   });
   return uses;
-}
-
-std::vector<Variable> scope_at(const loop::Loop& loop, const loop::Place& place) {
-  loop::Names lasting;
-  loop::Names earlier;
-  for (const Stmt& stmt : loop.statements)
-    loop::add_bound_names(stmt, &stmt == &loop.statements.back() ? earlier : lasting);
-  for (std::size_t i = 0; i < place.index; ++i) loop::add_bound_names((*place.block)[i], earlier);
-
-  const loop::Program program = loop::compile(loop::Loop(loop));
-  loop::Heap heap;
-  model::Model model(heap);
-  loop::Interpreter interpreter(program, heap, model, loop::Budget::for_campaigns(),
-                                [](const auto&, const auto&) {});
-  try {
-    interpreter.set_up();
-    interpreter.iterate();
-  } catch (const std::runtime_error&) {  // NOLINT(bugprone-empty-catch): what was bound until then will do
-  }
-  std::vector<Variable> scope;
-  for (std::size_t i = 0; i < program.globals.size(); ++i) {
-    const std::string& name = program.globals[i];
-    std::optional<Variable> variable = describe(name, interpreter.variables().fields[i].second.value, model);
-    if (!variable || (!lasting.contains(name) && !earlier.contains(name))) continue;
-    variable->lasting = lasting.contains(name);
-    scope.push_back(std::move(*variable));
-  }
-  return scope;
 }
 
 }  // namespace leakloop::generate

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "properties/generate/draft.h"
+#include "properties/generate/survey.h"
 #include "properties/model/predict.h"
 
 namespace leakloop::generate {
@@ -20,6 +21,8 @@ Specimen predict(loop::Loop loop);
 /// A random loop of up to `size` statement forms, each of a line or a few. It depends on the seed and the
 /// size alone.
 Specimen generate(std::uint64_t seed, int size = 6);
+/// The same before `repair`, and with the forms' weights as in a Draft.
+loop::Loop draft_loop(Random& random, int size, std::span<const int> form_weights = {});
 
 /// Most random statements are fine, but not in every company. This takes out, or catches, those that raise;
 /// it leaves a few in on purpose, to check the error paths. The result is in the loop language.
@@ -27,9 +30,6 @@ Specimen repair(loop::Loop loop, Random& random);
 
 /// What became of the forms that wrote a generated loop or a mutant.
 FormUses form_uses(const Specimen& specimen);
-
-/// The variables that code at `place` can use, as the model sees them. `place` is in `loop`.
-std::vector<Variable> scope_at(const loop::Loop& loop, const loop::Place& place);
 
 /// Adds the imports that generated code uses.
 void add_imports(loop::Loop& loop);

@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <initializer_list>
 #include <iterator>
+#include <numeric>
+#include <span>
 
 namespace leakloop::generate {
 
@@ -21,6 +23,15 @@ class Random {
   /// Both ends included.
   int between(int low, int high) { return low + static_cast<int>(below(high - low + 1)); }
   bool percent(int chance) { return between(0, 99) < chance; }
+
+  /// An index, drawn in proportion to the weights. At least one must be positive.
+  std::size_t weighted(std::span<const int> weights) {
+    auto left =
+        static_cast<std::int64_t>(below(std::accumulate(weights.begin(), weights.end(), std::size_t{0})));
+    std::size_t index = 0;
+    while ((left -= weights[index]) >= 0) ++index;
+    return index;
+  }
 
   template <class Range>
   auto& pick(Range& range) {

@@ -38,7 +38,10 @@ const Value& Interpreter::load(const Expr& name) {
 Value Interpreter::evaluate(const Expr& expr) {
   using enum Expr::Kind;
   if (expr.binding.scope == Scope::Builtin) return expr.binding.builtin->value();
-  if (expr.kind == Name) return load(expr);
+  if (expr.kind == Name) {
+    if (on_value) on_value(expr, load(expr));
+    return load(expr);
+  }
   if (expr.kind == Int) return Value::whole(expr.integer);
   if (++nesting_ > kMaxEvaluationDepth) refuse_depth();  // see Note [Cheap unwinding]
   Value value = expr.kind == Call
@@ -46,6 +49,7 @@ Value Interpreter::evaluate(const Expr& expr) {
                     : (expr.kind >= Unary && expr.kind <= Conditional ? evaluate_operator(expr)
                                                                       : evaluate_composite(expr));
   --nesting_;
+  if (on_value) on_value(expr, value);
   return value;
 }
 

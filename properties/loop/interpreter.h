@@ -43,6 +43,12 @@ class Interpreter {
   /// Of the expression being evaluated.
   Position position() const { return current_ != nullptr ? current_->position : Position{1, 1}; }
 
+  /// The number that `compile` gave to that expression.
+  int site() const { return current_ != nullptr ? current_->site : 0; }
+
+  /// If set, this is shown the value of every expression but the literals and the library's names.
+  std::function<void(const Expr&, const Value&)> on_value;
+
   // The rest is for the library.
 
   Heap& heap() const { return heap_; }

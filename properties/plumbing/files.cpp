@@ -4,6 +4,8 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include <list>
+
 #include "properties/plumbing/finally.h"
 #include "properties/plumbing/hash.h"
 
@@ -27,14 +29,8 @@ class Descriptor {
   }
 
   bool is_open() const { return number_ >= 0; }
-  bool write_all(std::string_view rest) const {
-    while (is_open() && !rest.empty()) {
-      const ssize_t count = write(number_, rest.data(), rest.size());
-      if (count < 0 && errno != EINTR) return false;
-      rest.remove_prefix(std::max<ssize_t>(count, 0));
-    }
-    return is_open();
-  }
+  bool write_all(std::string_view text) const { return is_open() && leakloop::write_all(number_, text); }
+  bool sync_file_system() const { return syncfs(number_) == 0; }
   bool sync() const { return fsync(number_) == 0; }
   bool link_as(const fs::path& name) const {
     return linkat(AT_FDCWD, fmt::format("/proc/self/fd/{}", number_).c_str(), AT_FDCWD, name.c_str(),
@@ -46,6 +42,15 @@ class Descriptor {
 };
 
 }  // namespace
+
+bool write_all(int descriptor, std::string_view text) {
+  while (!text.empty()) {
+    const ssize_t count = write(descriptor, text.data(), text.size());
+    if (count < 0 && errno != EINTR) return false;
+    text.remove_prefix(std::max<ssize_t>(count, 0));
+  }
+  return true;
+}
 
 void write_atomically(const fs::path& path, std::string_view contents) {
   const auto require = [&](bool done) {
@@ -70,6 +75,25 @@ void write_atomically(const fs::path& path, std::string_view contents) {
   }
   const Descriptor named(staged, O_CREAT | O_TRUNC);
   require(named.write_all(contents) && named.sync() && rename(staged.c_str(), target.c_str()) == 0);
+}
+
+void add_files(const fs::path& folder, const std::map<std::string, std::string>& contents_by_name,
+               bool must_reach_disk) {
+  constexpr std::size_t kMaxOpenFiles = 200;
+  for (auto next = contents_by_name.begin(); next != contents_by_name.end();) {
+    const auto first = next;
+    std::list<Descriptor> nameless;
+    bool written = true;
+    for (; next != contents_by_name.end() && nameless.size() < kMaxOpenFiles; ++next)
+      written &= nameless.emplace_back(folder, O_TMPFILE).write_all(next->second);
+    written = written && (!must_reach_disk || nameless.front().sync_file_system());
+    for (auto file = first; file != next; ++file, nameless.pop_front()) {
+      const fs::path path = folder / file->first;
+      // One at a time works on any file system, and its error names the file.
+      if (!(written && nameless.front().link_as(path)) && !fs::exists(path))
+        write_atomically(path, file->second);
+    }
+  }
 }
 
 void make_folder(const fs::path& path) {

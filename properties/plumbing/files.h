@@ -1,13 +1,22 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
 #include <string>
 #include <string_view>
 
 namespace leakloop {
 
+/// Writes all of the text to a file descriptor, and returns whether it could.
+bool write_all(int descriptor, std::string_view text);
+
 /// Nobody ever sees a half-written file: it appears whole, or the old one stays. Throws on failure.
 void write_atomically(const std::filesystem::path& path, std::string_view contents);
+
+/// Writes each of the files as `write_atomically` does, but waits for the disk at most once. A name that is
+/// taken is left as it is.
+void add_files(const std::filesystem::path& folder,
+               const std::map<std::string, std::string>& contents_by_name, bool must_reach_disk);
 
 /// Makes a folder and its parents. Throws unless files can then be written in it.
 void make_folder(const std::filesystem::path& path);

@@ -7,10 +7,12 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <csignal>
 #include <fstream>
 #include <sstream>
+#include <utility>
 
 namespace leakloop {
 namespace {
@@ -80,12 +82,19 @@ bool Process::wait() {
     const ssize_t count = read(events_, piece.data(), piece.size());
     if (count == 0 || (count < 0 && errno != EINTR)) break;
   }
-  int status = -1;
-  while (pid_ > 0 && waitpid(pid_, &status, 0) < 0 && errno == EINTR) {
+  while (pid_ > 0 && waitpid(pid_, &status_, 0) < 0 && errno == EINTR) {
   }
   pid_ = 0;
-  return status == 0;
+  return status_ == 0;
 }
+
+int Process::ending_signal() const { return WIFSIGNALED(status_) ? WTERMSIG(status_) : 0; }
+
+bool Process::was_killed() const {
+  return std::ranges::count(std::array{SIGKILL, SIGTERM, SIGINT, SIGHUP}, ending_signal()) > 0;
+}
+
+void Process::close_input() const { shutdown(events_, SHUT_WR); }
 
 void Process::send(std::string_view text) const {
   while (!text.empty()) {
@@ -99,6 +108,27 @@ std::string Process::log() const {
   std::ostringstream text;
   text << std::ifstream(log_).rdbuf();
   return text.str();
+}
+
+bool LineReader::read_from(int descriptor) {
+  std::array<char, 1 << 16> piece;
+  const ssize_t count = read(descriptor, piece.data(), piece.size());
+  if (count <= 0) return count < 0 && errno == EINTR;
+  buffer_.erase(0, std::exchange(taken_, 0)).append(piece.data(), count);
+  return true;
+}
+
+std::optional<std::string> LineReader::take_line() {
+  const std::size_t end = buffer_.find('\n', taken_);
+  if (end == std::string::npos) return std::nullopt;
+  const std::size_t start = std::exchange(taken_, end + 1);
+  return buffer_.substr(start, end - start);
+}
+
+std::optional<std::string> LineReader::wait_for_line(int descriptor) {
+  std::optional<std::string> line = take_line();
+  while (!line && read_from(descriptor)) line = take_line();
+  return line;
 }
 
 void become(std::vector<std::string> arguments) {
@@ -118,8 +148,8 @@ bool has_sibling_program(const std::string& name) { return fs::exists(beside_us(
 fs::path sibling_program(const std::string& name) {
   fs::path program = beside_us(name);
   if (!fs::exists(program)) {
-    throw std::runtime_error(program.string() +
-                             " is missing: the fuzzer is built only with Clang and its sanitizer libraries");
+    throw std::runtime_error(
+        program.string() + " is missing: the fuzzers are built only with Clang and its sanitizer libraries");
   }
   return program;
 }

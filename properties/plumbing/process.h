@@ -4,6 +4,7 @@
 
 #include <filesystem>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -32,12 +33,34 @@ class Process {
   int events() const { return events_; }
   /// Waits for it to end, and says whether it ended well.
   bool wait();
+  /// The signal that ended it, once `wait` has returned; zero if it exited.
+  int ending_signal() const;
+  /// Whether that signal came from outside, as the out-of-memory killer's does, rather than from a crash.
+  bool was_killed() const;
+  /// Ends its input, so that it reads the end of the file.
+  void close_input() const;
   std::string log() const;
 
  private:
   std::filesystem::path log_;
   pid_t pid_ = 0;
   int events_ = -1;
+  int status_ = 0;
+};
+
+/// Splits what arrives on a file descriptor into lines.
+class LineReader {
+ public:
+  /// Reads once, and waits if there is nothing yet. It returns false at the end of the file.
+  bool read_from(int descriptor);
+  /// The next whole line that has been read, without its ending.
+  std::optional<std::string> take_line();
+  /// Waits for the next line. There is none at the end of the file.
+  std::optional<std::string> wait_for_line(int descriptor);
+
+ private:
+  std::string buffer_;
+  std::size_t taken_ = 0;
 };
 
 /// Runs a program in place of this one.

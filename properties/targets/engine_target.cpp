@@ -33,8 +33,12 @@ class EngineTarget final : public Target {
     if (plan.failing_allocations)
       allocator.fail_allocations(plan.failing_allocations->first, plan.failing_allocations->second);
 
-    const std::unique_ptr<loop::Machine> machine = make_engine_machine(context, heap);
+    std::optional<OwnershipProbe> probe;
+    if (plan.ownership_features != nullptr) probe.emplace(context, *plan.ownership_features);
+    const std::unique_ptr<loop::Machine> machine =
+        probe ? make_probed_machine(context, heap, *probe) : make_engine_machine(context, heap);
     Recorder recorder(program, heap, *machine, plan);
+    if (probe) probe->follow(recorder.interpreter());
     Trace& trace = recorder.trace();
     AllocatorAudit audit(context, *device, heap.now, plan, trace);
     std::optional<GradientAudit> gradients;
@@ -67,6 +71,10 @@ class EngineTarget final : public Target {
       survive(iterate);
     }
     audit.finish();
+    if (probe) {
+      for (const AllocatorState& state : trace.allocator)
+        probe->note_allocator(state, plan.memory.has_value());
+    }
     return recorder.finish();
   }
 

@@ -21,12 +21,8 @@ int line_of_loop(const std::string& text) {
 class TorchTarget final : public Target {
  public:
   TorchTarget(const std::string& python, std::string device)
-      : device_(std::move(device)),
-        worker_({{find_python(python), python_entry(), "worker", device_},
-                 {{"OMP_NUM_THREADS", "1"}, {"TMPDIR", folder_.path()}},
-                 folder_.path()}) {
-    const Json greeting = receive();
-    if (greeting.contains("refusal")) throw std::runtime_error(greeting["refusal"].get<std::string>());
+      : python_(find_python(python)), device_(std::move(device)) {
+    const Json greeting = start();
     release_ = {greeting["version"], greeting["python"], greeting["system"]};
   }
 
@@ -76,25 +72,40 @@ class TorchTarget final : public Target {
     return trace;
   }
 
+  /// Returns the worker's greeting.
+  Json start() {
+    replies_ = {};
+    worker_.emplace(Process::Command{{python_, python_entry(), "worker", device_},
+                                     {{"OMP_NUM_THREADS", "1"}, {"TMPDIR", folder_.path()}},
+                                     folder_.path()});
+    const std::optional<std::string> line = replies_.wait_for_line(worker_->events());
+    if (!line) throw ended();
+    Json greeting = Json::parse(*line);
+    if (greeting.contains("refusal")) throw std::runtime_error(greeting["refusal"].get<std::string>());
+    return greeting;
+  }
+
+  /// A worker that is killed from outside is no fault of the loop's, so a new one is asked once more.
   Json ask(const Json& request) {
-    worker_.send(dump(request) + "\n");
-    return receive();
-  }
-
-  Json receive() {
-    std::string line;
-    for (std::array<char, 1 << 14> piece; !line.ends_with('\n');) {
-      const ssize_t count = read(worker_.events(), piece.data(), piece.size());
-      if (count == 0 || (count < 0 && errno != EINTR))
-        throw std::runtime_error("the PyTorch worker has ended. Its output was:\n" + worker_.log());
-      line.append(piece.data(), std::max<ssize_t>(count, 0));
+    for (bool is_retry = false;; is_retry = true) {
+      worker_->send(dump(request) + "\n");
+      if (const std::optional<std::string> line = replies_.wait_for_line(worker_->events()))
+        return Json::parse(*line);
+      worker_->wait();
+      if (is_retry || !worker_->was_killed()) throw ended();
+      start();
     }
-    return Json::parse(line);
   }
 
+  std::runtime_error ended() const {
+    return std::runtime_error("the PyTorch worker has ended. Its output was:\n" + worker_->log());
+  }
+
+  std::string python_;
   std::string device_;
   TemporaryFolder folder_;
-  Process worker_;
+  std::optional<Process> worker_;
+  LineReader replies_;
   Release release_;
   bool used_ = false;
 };

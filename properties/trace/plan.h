@@ -2,10 +2,18 @@
 
 #include <optional>
 #include <utility>
+#include <vector>
 
 #include "properties/loop/budget.h"
 
 namespace leakloop {
+
+/// One situation of ownership that a run has met. The fuzzer keeps a loop that meets a new one.
+struct OwnershipFeature {
+  std::uint64_t hash = 0;
+  int site =
+      0;  ///< of the expression that brought it about, or that made the node it concerns; zero for none
+};
 
 /// How to run a loop.
 struct Plan {
@@ -28,6 +36,8 @@ struct Plan {
   std::optional<std::int64_t> memory;
   /// Allocations [first, second) fail. The iteration that meets one is given up; the next runs unhindered.
   std::optional<std::pair<std::int64_t, std::int64_t>> failing_allocations;
+  /// If set, a target that can look into its own heap adds the features of the run.
+  std::vector<OwnershipFeature>* ownership_features = nullptr;
 };
 
 }  // namespace leakloop

@@ -1,4 +1,4 @@
-#include "fuzz/hunt.h"
+#include "fuzz/search/hunter.h"
 
 #include <unistd.h>
 
@@ -6,7 +6,6 @@
 #include "properties/generate/property.h"
 #include "properties/generate/random.h"
 #include "properties/loop/printer.h"
-#include "properties/plumbing/json.h"
 #include "properties/plumbing/process.h"
 
 namespace leakloop::fuzz {
@@ -15,10 +14,12 @@ namespace {
 /// Gradients are checked on one loop in this many.
 constexpr int kGradientShare = 8;
 /// Failing allocations gets about one part in this many of a campaign's work; and the first few loops of each
-/// situation, whatever they cost.
+/// situation, even without credit.
 constexpr int kFailureShare = 8;
 constexpr int kRareBelow = 2;
 constexpr std::int64_t kMaxAllocationsToFail = 64;
+/// A few tenths of a second. One loop of huge tensors could otherwise hold a campaign up for a minute.
+constexpr std::int64_t kMaxWorkToFail = 200'000;
 constexpr double kProgressSeconds = 0.25;
 /// RapidCheck goes through its sizes once in a batch.
 constexpr int kBatch = 101;
@@ -28,47 +29,27 @@ constexpr int kFullSizeShare = 16;
 
 }  // namespace
 
-std::string Hunt::encode() const {
-  return dump({{"device", target.engine.device},
-               {"defects", target.engine.defects},
-               {"growth", growth},
-               {"pinned", pinned},
-               {"supervised", supervised},
-               {"full_budget", full_budget},
-               {"python", target.python.value_or("")}});
+Hunter::Hunter(Hunt hunt) : hunt_(std::move(hunt)), target_(hunt_.open()) {
+  if (!target_->is_transparent()) stand_in_ = engine_target({});
+  message_.progress.forms.resize(generate::form_names().size());
 }
 
-Hunt Hunt::from_environment() {
-  const std::string text = environment_variable(kHuntVariable);
-  const Json json = text.empty() ? Json::object() : Json::parse(text);
-  const std::string python = json.value("python", "");
-  return {{{json.value("device", "cpu"), json.value("defects", std::vector<std::string>())},
-           python.empty() ? std::nullopt : std::optional(python)},
-          json.value("growth", false),
-          json.value("pinned", ""),
-          json.value("supervised", false),
-          json.value("full_budget", false)};
-}
-
-std::string Event::encode() const { return dump({loops, raised, seconds, signature, loop}); }
-
-Event Event::decode(std::string_view line) {
-  const Json json = Json::parse(line);
-  return {json.at(0), json.at(1), json.at(2), json.at(3), json.at(4)};
-}
-
-Hunter::Hunter(Hunt hunt) : hunt_(std::move(hunt)), target_(hunt_.open()) {}
-
-Report Hunter::examine(const loop::Program& program, model::Prediction prediction) {
-  ++loops_;
-  raised_ += static_cast<int>(prediction.trace.error.has_value());
+Report Hunter::examine(const loop::Program& program, model::Prediction prediction,
+                       std::vector<OwnershipFeature>* features) {
+  Progress& progress = message_.progress;
+  ++progress.loops;
+  progress.raised += static_cast<int>(prediction.trace.error.has_value());
+  CheckOptions options{.budget = loop::Budget::for_campaigns(),
+                       .explain_growth = hunt_.growth,
+                       .ownership_features = features};
+  if (stand_in_ && features != nullptr) check(program, prediction, *stand_in_, options);
   if (target_->profile().loops_interfere) return examine_and_confirm(program, std::move(prediction));
-  const CheckOptions options{.budget = loop::Budget::for_campaigns(), .explain_growth = hunt_.growth};
   Report report = check(program, std::move(prediction), *target_, options);
   if (hunt_.growth) return report;
   if (samples_failures(report))
     check_further(program, *target_, Invariant::AllocationFailure, options, report);
-  if (loops_ % kGradientShare == 0 && std::ranges::any_of(report.trace.samples, &Sample::ran_backward))
+  if (progress.loops % kGradientShare == 0 &&
+      std::ranges::any_of(report.trace.samples, &Sample::ran_backward))
     check_further(program, *target_, Invariant::Gradients, options, report);
   return report;
 }
@@ -88,16 +69,18 @@ bool Hunter::samples_failures(const Report& report) {
   const loop::Usage& usage = report.trace.last;
   const std::int64_t iterations = report.trace.stopped_in + 2;
   const std::int64_t to_fail = 2 * usage.allocations / iterations;
+  const std::int64_t one_run =
+      3 * (usage.operations + report.prediction.trace.last.elements / 100) / iterations;
   credit_ += usage.operations;
-  if (to_fail > kMaxAllocationsToFail || report.verdict != report.expected) return false;
+  if (to_fail > kMaxAllocationsToFail || to_fail * one_run > kMaxWorkToFail ||
+      report.verdict != report.expected)
+    return false;
   const std::bitset<32> situations(report.trace.allocation_situations);
   bool is_rare = false;
   for (std::size_t i = 0; i < situations.size(); ++i) is_rare |= situations[i] && failed_in_[i] < kRareBelow;
   if (credit_ <= 0 && !is_rare) return false;
   for (std::size_t i = 0; i < situations.size(); ++i)
     failed_in_[i] += static_cast<int>(situations[i] && failed_in_[i] < kRareBelow);
-  const std::int64_t one_run =
-      3 * (usage.operations + report.prediction.trace.last.elements / 100) / iterations;
   credit_ -= kFailureShare * to_fail * one_run;
   return true;
 }
@@ -117,44 +100,69 @@ bool Hunter::is_new_finding(const Report& report) const {
 
 void Hunter::announce(const std::string& signature, const std::string& loop) {
   announced_.emplace(cause_of(signature));
-  unsent_.push_back({loops_, raised_, seconds(), signature, loop});
+  message_.found.push_back({signature, loop, seconds(), message_.progress.loops});
 }
 
-void Hunter::report(bool now) {
-  if (!hunt_.supervised || (!now && unsent_.empty() && seconds() < last_sent_ + kProgressSeconds)) return;
-  last_sent_ = seconds();
-  unsent_.push_back({loops_, raised_, last_sent_});
-  std::string lines;
-  for (const Event& event : std::exchange(unsent_, {})) lines += event.encode() + "\n";
-  for (std::string_view rest = lines; !rest.empty();) {
-    const ssize_t count = write(kEventDescriptor, rest.data(), rest.size());
-    if (count < 0 && errno != EINTR) _exit(1);  // the driver has gone
-    rest.remove_prefix(std::max<ssize_t>(count, 0));
+void Hunter::count_forms(const generate::FormUses& uses, bool was_kept) {
+  std::vector<generate::FormCounts>& counts = message_.progress.forms;
+  for (const int form : uses.emitted) {
+    ++counts[form].emitted;
+    counts[form].kept += was_kept ? 1 : 0;
   }
+  for (const int form : uses.dropped) {
+    ++counts[form].dropped;
+    counts[form].kept -= was_kept ? 1 : 0;
+  }
+  for (const int form : uses.raised) ++counts[form].raised;
 }
 
-void hunt_with_rapidcheck(Hunter& hunter, std::uint64_t seed, std::int64_t runs, double seconds) {
-  std::int64_t done = 0;
-  std::int64_t batches = 0;
+bool Hunter::is_done() const {
+  return (hunt_.runs > 0 && message_.progress.loops >= hunt_.runs) ||
+         (hunt_.seconds > 0 && seconds() >= hunt_.seconds);
+}
+
+void Hunter::report() {
+  if (!message_.found.empty() || seconds() >= next_report_) send();
+}
+
+void Hunter::finish() {
+  message_.is_last = true;
+  send();
+}
+
+void Hunter::send() {
+  if (hunt_.role == Hunt::Role::Search && !write_all(kEventDescriptor, message_.encode()))
+    _exit(1);  // the driver has gone
+  message_ = {.progress = std::move(message_.progress), .stored = message_.stored};
+  next_report_ = seconds() + kProgressSeconds;
+}
+
+void hunt_with_rapidcheck(Hunter& hunter) {
+  const Hunt& hunt = hunter.hunt();
   std::string found;
   const Property property = [&](const generate::Specimen& specimen) -> std::optional<std::string> {
     hunter.report();
-    done += static_cast<int>(found.empty());
-    // RapidCheck's shrinking does not confirm, and so is left out for PyTorch.
-    if (!found.empty() && hunter.hunt().target.profile().loops_interfere) return std::nullopt;
-    const Report report = found.empty() ? hunter.examine(specimen.program, specimen.prediction)
-                                        : hunter.re_examine(specimen.program, found);
+    const bool is_shrinking = !found.empty();
+    // RapidCheck's shrinking does not confirm a finding in a fresh process, and so is left out where that is
+    // needed.
+    if (is_shrinking ? hunt.target.profile().loops_interfere : hunter.is_done()) return std::nullopt;
+    if (!is_shrinking) hunter.count_forms(generate::form_uses(specimen));
+    const Report report = is_shrinking ? hunter.re_examine(specimen.program, found)
+                                       : hunter.examine(specimen.program, specimen.prediction);
     if (!hunter.is_new_finding(report)) return std::nullopt;
-    if (found.empty()) found = report.signature;
+    if (!is_shrinking) found = report.signature;
     return report.signature;
   };
-  for (generate::Random seeds(seed);
-       (runs <= 0 || done < runs) && (seconds <= 0 || hunter.seconds() < seconds); found.clear()) {
-    const int batch = static_cast<int>(runs <= 0 ? kBatch : std::min<std::int64_t>(kBatch, runs - done));
-    const bool is_short = hunter.hunt().target.profile().is_slow_to_run && ++batches % kFullSizeShare != 0;
-    if (const auto failure = falsify(property, seeds.next(), batch, is_short ? kShortSize : kFullSize))
+  generate::Random seeds(hunt.seed);
+  for (std::int64_t batches = 1; !hunter.is_done(); ++batches, found.clear()) {
+    const std::int64_t left = hunt.runs > 0 ? hunt.runs - hunter.message().progress.loops : kBatch;
+    const bool is_short = hunt.target.profile().is_slow_to_run && batches % kFullSizeShare != 0;
+    if (const auto failure =
+            falsify(property, seeds.next(), static_cast<int>(std::min<std::int64_t>(kBatch, left)),
+                    is_short ? kShortSize : kFullSize))
       hunter.announce(failure->signature, loop::print(failure->loop));
   }
+  hunter.finish();
 }
 
 }  // namespace leakloop::fuzz

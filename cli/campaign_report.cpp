@@ -1,0 +1,132 @@
+#include "cli/campaign_report.h"
+
+#include "cli/commands.h"
+#include "fuzz/mutations/mutator.h"
+#include "properties/plumbing/json.h"
+#include "properties/report/escape.h"
+
+namespace leakloop::cli {
+namespace {
+
+using Names = std::vector<std::string_view>;
+using Counts = std::vector<generate::FormCounts>;
+
+bool is_guided(const fuzz::CampaignOptions& campaign) {
+  return campaign.generator == fuzz::CampaignOptions::Generator::LibFuzzer;
+}
+
+/// What became of the corpus, in a sentence.
+std::string corpus_summary(const fuzz::CampaignResult& result) {
+  const fuzz::Progress& progress = result.progress;
+  return fmt::format(
+      "{} new, {} replayed from a corpus of {}; {} added coverage, {} ran under the sanitizers",
+      progress.loops - progress.replayed, progress.replayed, result.stored, result.kept, result.sanitized);
+}
+
+std::string counts_table(std::string_view heading, const Names& names, const Counts& counts, bool with_kept) {
+  if (counts.empty()) return "";
+  const auto row = [&](std::string_view name, auto emitted, auto dropped, auto raised, auto kept) {
+    return fmt::format("{:<26}{:>10}{:>10}{:>10}", name, emitted, dropped, raised) +
+           (with_kept ? fmt::format("{:>10}\n", kept) : "\n");
+  };
+  std::string table = row(heading, "emitted", "dropped", "raised", "kept");
+  for (std::size_t i = 0; i < counts.size(); ++i)
+    table += row(names[i], counts[i].emitted, counts[i].dropped, counts[i].raised, counts[i].kept);
+  return table + "\n";
+}
+
+Json counts_json(const Names& names, const Counts& counts) {
+  Json json = Json::object();
+  for (std::size_t i = 0; i < counts.size(); ++i) {
+    json[std::string(names[i])] = {{"emitted", counts[i].emitted},
+                                   {"dropped", counts[i].dropped},
+                                   {"raised", counts[i].raised},
+                                   {"kept", counts[i].kept}};
+  }
+  return json;
+}
+
+}  // namespace
+
+std::string summary(const fuzz::CampaignResult& result) {
+  const auto loops = static_cast<double>(result.progress.loops);
+  std::string text = fmt::format("{} in {:.1f} s ({:.0f} a second, {:.1f}% raise), {}",
+                                 counted(result.progress.loops, "loop"), result.seconds,
+                                 loops / std::max(result.seconds, 1e-3),
+                                 100 * static_cast<double>(result.progress.raised) / std::max(loops, 1.0),
+                                 counted(std::ssize(result.findings), "finding"));
+  if (!result.muted.empty()) text += fmt::format(", {} muted", result.muted.size());
+  if (result.killed_workers > 0) text += fmt::format(", {} killed", counted(result.killed_workers, "worker"));
+  if (!result.errors.empty()) text += ", " + counted(std::ssize(result.errors), "error");
+  return text;
+}
+
+std::string to_text(const fuzz::CampaignOptions& campaign, const fuzz::CampaignResult& result, bool stats) {
+  std::string text;
+  if (stats) {
+    text += counts_table("form", generate::form_names(), result.progress.forms, is_guided(campaign));
+    text += counts_table("mutator", fuzz::mutator_names(), result.progress.mutators, true);
+  }
+  for (const auto& [signature, reason] : result.muted)
+    text += printable(fmt::format("muted {} ({})\n", signature, reason));
+  if (is_guided(campaign)) text += corpus_summary(result) + "\n";
+  return text + summary(result) + "\n";
+}
+
+std::string to_json(const fuzz::CampaignOptions& campaign, const fuzz::CampaignResult& result, bool stats) {
+  Json findings = Json::array();
+  for (const fuzz::Finding& finding : result.findings) {
+    findings.push_back({{"signature", finding.signature},
+                        {"verdict", name_of(finding.repro.verdict)},
+                        {"file", finding.file.string()},
+                        {"statements", finding.repro.statements},
+                        {"found_after_seconds", finding.found_after_seconds},
+                        {"found_after_loops", finding.found_after_loops},
+                        {"shrink_seconds", finding.shrink_seconds}});
+  }
+  Json muted = Json::array();
+  for (const auto& [signature, reason] : result.muted)
+    muted.push_back({{"signature", signature}, {"reason", reason}});
+  const fuzz::Progress& progress = result.progress;
+  Json json{{"loops", progress.loops},
+            {"raised", progress.raised},
+            {"seconds", result.seconds},
+            {"seed", campaign.hunt.seed},
+            {"device", campaign.hunt.target.engine.device},
+            {"findings", findings},
+            {"muted", muted},
+            {"new", progress.loops - progress.replayed},
+            {"replayed", progress.replayed},
+            {"stored", result.stored},
+            {"kept", result.kept},
+            {"sanitized", result.sanitized},
+            {"killed_workers", result.killed_workers},
+            {"errors", result.errors}};
+  if (stats) {
+    json["forms"] = counts_json(generate::form_names(), progress.forms);
+    json["mutators"] = counts_json(fuzz::mutator_names(), progress.mutators);
+  }
+  return dump(json) + "\n";
+}
+
+TestRun as_test_run(const fuzz::CampaignOptions& campaign, const fuzz::CampaignResult& result) {
+  using enum TestCase::Outcome;
+  TestRun run{is_guided(campaign) ? "leakloop fuzz" : "leakloop prop",
+              fmt::format("{}; {}seed {}", summary(result),
+                          is_guided(campaign) ? corpus_summary(result) + "; " : "", campaign.hunt.seed),
+              result.seconds};
+  for (const fuzz::Finding& finding : result.findings) {
+    run.cases.push_back(
+        {finding.signature, Failed,
+         fmt::format("{}, saved as {}", name_of(finding.repro.verdict), finding.file.string()),
+         finding.repro.text});
+  }
+  for (const auto& [signature, reason] : result.muted)
+    run.cases.push_back({signature, Skipped, "muted: " + reason});
+  for (const std::string& error : result.errors)
+    run.cases.push_back({"the campaign", Error, error.substr(0, error.find('\n')), error});
+  if (result.findings.empty() && result.errors.empty()) run.cases.push_back({"no findings"});
+  return run;
+}
+
+}  // namespace leakloop::cli

@@ -1,0 +1,53 @@
+#pragma once
+
+// What a worker tells the driver. Each message is one line of JSON on the worker's socket.
+
+#include "properties/generate/forms.h"
+#include "properties/trace/verdict.h"
+
+namespace leakloop::fuzz {
+
+/// The counts of a worker, or the sums of a campaign's.
+struct Progress {
+  std::int64_t loops = 0;
+  std::int64_t raised = 0;                     ///< of those loops
+  std::int64_t replayed = 0;                   ///< of those loops; the others are new
+  std::vector<generate::FormCounts> forms;     ///< by their numbers
+  std::vector<generate::FormCounts> mutators;  ///< by their numbers
+
+  void add(const Progress& other);
+};
+
+struct FoundLoop {
+  std::string signature;
+  std::string loop;
+  double after_seconds = 0;
+  std::int64_t after_loops = 0;
+};
+
+/// A loop that has joined the fuzzer's corpus.
+struct KeptLoop {
+  std::string loop;
+  Verdict expected = Verdict::Steady;
+  bool is_stored = false;   ///< whether it came from the corpus folder
+  bool adds_edges = false;  ///< whether it ran new code, rather than only a new ownership situation
+};
+
+/// All that has happened since the last message.
+struct Message {
+  Progress progress;  ///< since the worker began
+  std::vector<FoundLoop> found;
+  std::vector<KeptLoop> kept;
+  std::vector<std::string> skipped;  ///< "file:line:column: cause" for each damaged file of the corpus
+  std::int64_t stored = 0;           ///< how many loops the corpus folder had when the worker began
+  bool is_last = false;              ///< whether the worker has reached its limit
+
+  std::string encode() const;
+  static Message decode(std::string_view line);
+};
+
+/// The line in which the driver sends a loop to be checked again.
+std::string encode_loop(const std::string& loop);
+std::string decode_loop(std::string_view line);
+
+}  // namespace leakloop::fuzz

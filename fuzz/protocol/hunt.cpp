@@ -1,0 +1,44 @@
+#include "fuzz/protocol/hunt.h"
+
+#include "properties/plumbing/json.h"
+#include "properties/plumbing/process.h"
+
+namespace leakloop::fuzz {
+
+std::string Hunt::encode() const {
+  return dump({{"device", target.engine.device},
+               {"defects", target.engine.defects},
+               {"python", target.python.value_or("")},
+               {"role", role},
+               {"growth", growth},
+               {"pinned", pinned},
+               {"full_budget", full_budget},
+               {"seed", seed},
+               {"runs", runs},
+               {"seconds", seconds},
+               {"corpus", corpus},
+               {"feedback", feedback}});
+}
+
+Hunt Hunt::from_environment() {
+  Hunt hunt;
+  const std::string text = environment_variable(kHuntVariable);
+  if (text.empty()) return hunt;
+  const Json json = Json::parse(text);
+  const auto read = [&](const char* key, auto& field) { field = json.value(key, field); };
+  read("device", hunt.target.engine.device);
+  read("defects", hunt.target.engine.defects);
+  if (const std::string python = json.value("python", ""); !python.empty()) hunt.target.python = python;
+  read("role", hunt.role);
+  read("growth", hunt.growth);
+  read("pinned", hunt.pinned);
+  read("full_budget", hunt.full_budget);
+  read("seed", hunt.seed);
+  read("runs", hunt.runs);
+  read("seconds", hunt.seconds);
+  read("corpus", hunt.corpus);
+  read("feedback", hunt.feedback);
+  return hunt;
+}
+
+}  // namespace leakloop::fuzz
