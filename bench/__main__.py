@@ -2,10 +2,12 @@
 
 import argparse
 
-from bench import against_pytorch, power, scaling
+from bench import against_pytorch, guidance, power, scaling
 
 PARTS = {
     "defects": power.first_findings,
+    "deep": guidance.deep_defects,
+    "searches": scaling.searches,
     "throughput": against_pytorch.throughput,
     "jobs": scaling.jobs,
     "signatures": power.signatures,
@@ -16,7 +18,7 @@ PARTS = {
     "watch": against_pytorch.watch_overhead,
     "replay": scaling.replay,
 }
-DEFAULT_PARTS = ["defects", "throughput", "jobs"]
+DEFAULT_PARTS = ["defects", "searches", "throughput", "jobs"]
 
 parser = argparse.ArgumentParser(
     prog="bench/run",
@@ -28,6 +30,7 @@ parser.add_argument("parts", nargs="*", help=f"default: {' '.join(DEFAULT_PARTS)
 parser.add_argument("--seeds", type=int, default=10, help="for each defect (default: 10)")
 parser.add_argument("--defect", action="append", help="only this one; may be repeated")
 parser.add_argument("--jobs", type=int, default=1, help="searches at once, each on one core (default: 1)")
+parser.add_argument("--against", help="another build's `leakloop`, which the part `searches` measures too")
 options = parser.parse_args()
 if unknown := set(options.parts) - set(PARTS):
     parser.error(f"there is no part '{unknown.pop()}'")

@@ -97,21 +97,27 @@ def run(command: str) -> subprocess.CompletedProcess[str]:
     )
 
 
+def outcome_of(campaign: subprocess.CompletedProcess[str]) -> str:
+    """What a campaign has found; empty if it has passed."""
+    if campaign.returncode == 1:
+        return f"`{json.loads(campaign.stdout)['findings'][0]['signature']}`"
+    if campaign.returncode == 0:
+        return ""
+    return next(iter(re.findall(r"ERROR: (\w+Sanitizer)", campaign.stderr)), "a crash")
+
+
 def build_and_search(runs: int) -> str:
-    """How the properties catch what is in the copy now, or else a short run of the fuzzer; empty if neither does."""
+    """How the properties catch what is in the copy now, or else `fuzz`; empty if neither does."""
     try:
         build("leakloop")
         result = run(f"out/bin/leakloop prop --device cpu --seed 1 --runs {runs} --max-findings 1 --json")
-        if result.returncode not in (0, 1):
-            return "a crash"
-        if findings := json.loads(result.stdout)["findings"]:
-            return f"`{findings[0]['signature']}`"
-        build("leakloop-fuzzer")
-        result = run(f"out/bin/leakloop-fuzzer -seed=1 -runs={runs // 40} -max_len=1500 -detect_leaks=0")
+        if outcome := outcome_of(result):
+            return outcome
+        build("fuzzers")
+        result = run(f"out/bin/leakloop fuzz --seed 1 --runs {runs} --max-findings 1 --json")
     except subprocess.TimeoutExpired:
         return "a hang"
-    sanitizers = re.findall(r"ERROR: (\w+)", result.stderr) or ["a check"]
-    return f"{sanitizers[0]} in the fuzzer" if result.returncode != 0 else ""
+    return f"{outcome} in `fuzz`" if (outcome := outcome_of(result)) else ""
 
 
 def try_mutant(mutant: Mutant, runs: int) -> str:

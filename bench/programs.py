@@ -45,8 +45,9 @@ def one_core() -> Iterator[None]:
         os.sched_setaffinity(0, cores)
 
 
-def defects() -> list[str]:
-    return [line.split()[0] for line in run_program("leakloop", "defects").splitlines()]
+def defects(deep: bool = False) -> list[str]:
+    lines = run_program("leakloop", "defects").splitlines()
+    return [line.split()[0] for line in lines if line.endswith("(deep)") == deep]
 
 
 def print_row(cells: Iterable[object]) -> None:

@@ -12,6 +12,8 @@ from pathlib import Path
 from bench.programs import ONE_THREAD, PATTERNS, PROGRAMS, leakloop, run_program, timed
 
 JOBS_SECONDS = 15
+SEARCH_SECONDS = 10
+SEARCH_TURNS = 4
 CAMPAIGN_MINUTES = 10
 MEASURE = """
 import resource, subprocess, sys, time
@@ -30,6 +32,26 @@ def jobs(_: Namespace) -> None:
             result = leakloop(command, "--device", "cpu", "--seed", 1, "--time", JOBS_SECONDS, "--jobs", count)
             rates[count - 1] = max(rates[count - 1], result["loops"] / result["seconds"])
         print(f"{command}: {rates[0]:,.0f} a second; with --jobs 2, {rates[1]:,.0f}, ratio {rates[1] / rates[0]:.2f}")
+
+
+def searches(options: Namespace) -> None:
+    """Loops a second that `prop` and `fuzz` check on the cpu device, with all their processes on one core."""
+    commands = {"prop": [PROGRAMS / "leakloop", "prop"], "fuzz": [PROGRAMS / "leakloop", "fuzz"]}
+    if options.against:
+        commands |= {f"{command} of {options.against}": [options.against, command] for command in ("prop", "fuzz")}
+    loops = dict.fromkeys(commands, 0)
+    seconds = dict.fromkeys(commands, 0.0)
+    with one_core():
+        # In turns, because a shared machine's speed drifts.
+        for seed in range(1, SEARCH_TURNS + 1):
+            for name, command in commands.items():
+                arguments = [*command, "--device", "cpu", "--seed", seed, "--time", SEARCH_SECONDS, "--json"]
+                result = json.loads(subprocess.run(list(map(str, arguments)), capture_output=True, check=True).stdout)
+                loops[name] += result["loops"]
+                seconds[name] += result["seconds"]
+    for name in commands:
+        rate = loops[name] / seconds[name]
+        print(f"{name}: {rate:,.0f} a second, {rate * seconds['prop'] / loops['prop']:.2f} times prop")
 
 
 def resident_mib(pid: int) -> float:

@@ -1,0 +1,95 @@
+"""What guidance is worth: how soon libFuzzer finds the deep defects, beside the two searches that have none."""
+
+import tempfile
+from argparse import Namespace
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import geometric_mean, median
+
+from bench.programs import defects, leakloop, print_heading, print_row
+
+# The search was tuned on these alone.
+TUNED_ON = {"dirty-view-saved", "pack-error-second", "retained-view-history", "hook-removes-itself"}
+SEEDS = range(1, 6)
+GUIDED_LIMIT_SECONDS = 60
+UNGUIDED_LIMIT_SECONDS = 150
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How long a search took to find a defect; or, for a miss, how long it ran in vain."""
+
+    seconds: float
+    loops: int
+    missed: bool = False
+
+
+def search(command: list[str], planted: list[str], seed: int, limit: int) -> dict[str, Outcome]:
+    with tempfile.TemporaryDirectory() as out:
+        options = ["--device", "cpu", "--seed", seed, "--time", limit, "--max-findings", len(planted), "--out", out]
+        result = leakloop(*command, *options, *(f"--defect={name}" for name in planted))
+        if result["errors"]:
+            raise RuntimeError(result["errors"][0])
+        outcomes = dict.fromkeys(planted, Outcome(limit, result["loops"], missed=True))
+        for finding in reversed(result["findings"]):
+            repro = Path(finding["file"]).read_text()
+            (name,) = (name for name in planted if f"# defect: {name}\n" in repro)
+            outcomes[name] = Outcome(finding["found_after_seconds"], finding["found_after_loops"])
+        return outcomes
+
+
+def cells(outcomes: Sequence[Outcome]) -> list[str]:
+    """The median seconds and loops, and the misses. A median that is a miss is only a lower bound."""
+    misses = sum(each.missed for each in outcomes)
+    bound = "over " if 2 * misses > len(outcomes) else ""
+    seconds, loops = median(each.seconds for each in outcomes), median(each.loops for each in outcomes)
+    return [f"{bound}{seconds:.1f}", f"{bound}{loops:,.0f}", str(misses)]
+
+
+def deep_defects(options: Namespace) -> None:
+    """The time to each deep defect with libFuzzer, with RapidCheck, and with libFuzzer's feedback off."""
+    names = options.defect or defects(deep=True)
+    with ThreadPoolExecutor(options.jobs) as pool:
+        # Without feedback, the loops do not depend on what is planted, so one campaign serves for all the defects.
+        unguided = {
+            title: [pool.submit(search, command, names, seed, UNGUIDED_LIMIT_SECONDS) for seed in SEEDS]
+            for title, command in [("RapidCheck", ["prop"]), ("No feedback", ["fuzz", "--no-feedback"])]
+        }
+        guided = {
+            name: [pool.submit(search, ["fuzz"], [name], seed, GUIDED_LIMIT_SECONDS) for seed in SEEDS]
+            for name in names
+        }
+    results = {
+        name: {
+            title: [run.result()[name] for run in runs]
+            for title, runs in {"libFuzzer": guided[name], **unguided}.items()
+        }
+        for name in names
+    }
+
+    columns = [f"{title} {what}" for title in ["libFuzzer", *unguided] for what in ("seconds", "loops", "misses")]
+    print_heading("Defect", "Tuned on", *columns, "libFuzzer's slowest")
+    for name, by_search in results.items():
+        figures = [cell for outcomes in by_search.values() for cell in cells(outcomes)]
+        slowest = max(each.seconds for each in by_search["libFuzzer"])
+        print_row([f"`{name}`", "yes" if name in TUNED_ON else "no", *figures, f"{slowest:.1f}"])
+
+    def mean_seconds(title: str, chosen: set[str]) -> float:
+        return geometric_mean(median(each.seconds for each in results[name][title]) for name in chosen)
+
+    print()
+    print_heading("Defects", *(f"libFuzzer's speed over {title}" for title in unguided))
+    for label, chosen in [
+        ("All", set(names)),
+        ("Tuned on", TUNED_ON & set(names)),
+        ("Held out", set(names) - TUNED_ON),
+    ]:
+        if chosen:
+            print_row(
+                [
+                    label,
+                    *(f"{mean_seconds(title, chosen) / mean_seconds('libFuzzer', chosen):.1f}" for title in unguided),
+                ]
+            )
