@@ -14,6 +14,8 @@ class Observer {
   virtual void recording(const Node& node, Op op, std::span<const Tensor> inputs, const Attrs& attrs,
                          bool in_place) = 0;
   virtual void overwritten(const Tensor& tensor) = 0;
+  /// A tensor has been given other storage through `.data`.
+  virtual void data_assigned() {}
   /// `node` has turned `grad` into `results`, one for each input, using what it `saved`.
   virtual void differentiated(const Node& node, const Tensor& grad, std::span<const Tensor> saved,
                               std::span<const Tensor> results) = 0;

@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "engine/autograd/history.h"
+#include "engine/autograd/observer.h"
 #include "engine/kernels/indexing.h"
 #include "engine/ops/compute.h"
 
@@ -67,6 +68,7 @@ void Tensor::set_data(const Tensor& data) const {
   }
   impl_->layout = data.layout();
   impl_->storage = data->storage;
+  if (Observer* observer = context().autograd().observer) observer->data_assigned();
 }
 
 double Tensor::item() const {

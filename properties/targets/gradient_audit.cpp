@@ -3,7 +3,7 @@
 #include <cmath>
 #include <cstring>
 
-#include "engine/autograd/node.h"
+#include "engine/autograd/backward_pass.h"
 #include "engine/ops/ops.h"
 #include "properties/loop/heap.h"
 
@@ -60,6 +60,7 @@ void GradientAudit::differentiated(const engine::Node& node, const engine::Tenso
                                    std::span<const engine::Tensor> results) {
   const auto found = applications_.find(node.serial());
   if (found == applications_.end() || !is_intact(found->second, saved)) return;
+  if (has_meddled_ && runs_pack_hooks()) return;
   for (std::size_t i = 0; i < results.size(); ++i) {
     // Where the shapes differ, the pass is about to raise.
     if (results[i].defined() && grad.sizes() == node.outputs[0].sizes &&
@@ -67,6 +68,12 @@ void GradientAudit::differentiated(const engine::Node& node, const engine::Tenso
       trace_.slopes.push_back(slope(found->second, i, grad, results[i]));
     }
   }
+}
+
+/// Under create_graph, the ops of a derivative save tensors, and so call the pack hooks that are in force.
+bool GradientAudit::runs_pack_hooks() const {
+  const engine::AutogradState& state = context_.autograd();
+  return state.pass != nullptr && state.pass->creates_graph() && !state.saved_tensor_hooks.empty();
 }
 
 /// A write through `.data` escapes the version check, and makes a gradient wrong by the loop's own doing.

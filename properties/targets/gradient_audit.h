@@ -22,7 +22,9 @@ class GradientAudit final : public engine::Observer {
                  bool in_place) override;
   void overwritten(const engine::Tensor& tensor) override {
     last_write_[tensor->storage->serial()] = ++writes_;
+    data_assigned();
   }
+  void data_assigned() override { has_meddled_ |= runs_pack_hooks(); }
   void differentiated(const engine::Node& node, const engine::Tensor& grad,
                       std::span<const engine::Tensor> saved,
                       std::span<const engine::Tensor> results) override;
@@ -44,6 +46,7 @@ class GradientAudit final : public engine::Observer {
     std::vector<double> input, output;
   };
 
+  bool runs_pack_hooks() const;
   bool is_intact(const Application& application, std::span<const engine::Tensor> saved) const;
   Probe probe(const Application& application, std::size_t moved, int direction, const Dims& shown);
   Slope slope(const Application& application, std::size_t input, const engine::Tensor& grad,
@@ -57,6 +60,9 @@ class GradientAudit final : public engine::Observer {
   std::unordered_map<std::uint64_t, std::int64_t> last_write_;   ///< by the storage's serial
   std::int64_t writes_ = 0;
   std::int64_t bytes_copied_ = 0;
+  /// Whether the loop has changed a tensor while a derivative was calling its pack hooks. It can then have
+  /// changed an operand between two ops of the formula, which makes the gradient wrong by its own doing.
+  bool has_meddled_ = false;
 };
 
 }  // namespace leakloop
