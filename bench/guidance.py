@@ -1,5 +1,6 @@
 """What guidance is worth: how soon libFuzzer finds the deep defects, beside the two searches that have none."""
 
+import sys
 import tempfile
 from argparse import Namespace
 from collections.abc import Sequence
@@ -13,8 +14,8 @@ from bench.programs import defects, leakloop, print_heading, print_row
 # The search was tuned on these alone.
 TUNED_ON = {"dirty-view-saved", "pack-error-second", "retained-view-history", "hook-removes-itself"}
 SEEDS = range(1, 6)
-GUIDED_LIMIT_SECONDS = 60
-UNGUIDED_LIMIT_SECONDS = 150
+LIMIT_SECONDS = 60
+RAPIDCHECK_LIMIT_SECONDS = 150
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,7 @@ def search(command: list[str], planted: list[str], seed: int, limit: int) -> dic
             repro = Path(finding["file"]).read_text()
             (name,) = (name for name in planted if f"# defect: {name}\n" in repro)
             outcomes[name] = Outcome(finding["found_after_seconds"], finding["found_after_loops"])
+        print(*command, "seed", seed, outcomes, file=sys.stderr)
         return outcomes
 
 
@@ -52,14 +54,16 @@ def deep_defects(options: Namespace) -> None:
     """The time to each deep defect with libFuzzer, with RapidCheck, and with libFuzzer's feedback off."""
     names = options.defect or defects(deep=True)
     with ThreadPoolExecutor(options.jobs) as pool:
+        guided = {
+            name: [pool.submit(search, ["fuzz"], [name], seed, LIMIT_SECONDS) for seed in SEEDS] for name in names
+        }
         # Without feedback, the loops do not depend on what is planted, so one campaign serves for all the defects.
         unguided = {
-            title: [pool.submit(search, command, names, seed, UNGUIDED_LIMIT_SECONDS) for seed in SEEDS]
-            for title, command in [("RapidCheck", ["prop"]), ("No feedback", ["fuzz", "--no-feedback"])]
-        }
-        guided = {
-            name: [pool.submit(search, ["fuzz"], [name], seed, GUIDED_LIMIT_SECONDS) for seed in SEEDS]
-            for name in names
+            title: [pool.submit(search, command, names, seed, limit) for seed in SEEDS]
+            for title, command, limit in [
+                ("RapidCheck", ["prop"], RAPIDCHECK_LIMIT_SECONDS),
+                ("No feedback", ["fuzz", "--no-feedback"], LIMIT_SECONDS),
+            ]
         }
     results = {
         name: {

@@ -15,7 +15,7 @@ namespace leakloop::fuzz {
 namespace {
 
 /// The sanitizers get this share of the workers' time, and enough of a start for a short campaign.
-constexpr double kRecheckShare = 0.05;
+constexpr double kRecheckShare = 0.1;
 constexpr double kRecheckStartSeconds = 0.25;
 constexpr double kSecondsBetweenSaves = 2;
 /// How long a worker may take to stop after the time is up.

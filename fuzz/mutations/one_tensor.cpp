@@ -150,10 +150,13 @@ void checkpoint_expression(Mutant& mutant) {
     if (part.kind == Expr::Kind::Name && mutant.facts_of(part) != nullptr) inputs.push_back(part.text);
   });
   const std::string input = inputs.empty() ? "" : mutant.random.pick(inputs);
-  Expr call = loop::parse_expression(generate::fill("checkpoint(lambda $: 0, $use_reentrant=False)",
-                                                    {input, input.empty() ? "" : input + ", "}));
-  call.parts[1].parts.back() = std::move(*chosen->expr);
-  *chosen->expr = std::move(call);
+  // Later mutations can reach into a `def`, and not into a lambda.
+  const std::string function = mutant.draft_at(chosen->place).fresh_name("f");
+  loop::Stmt def = loop::parse_block(generate::fill("def $($): return 0", {function, input}))[0];
+  def.body[0].exprs[0] = std::exchange(
+      *chosen->expr, loop::parse_expression(generate::fill("checkpoint($, $use_reentrant=False)",
+                                                           {function, input.empty() ? "" : input + ", "})));
+  chosen->place.block->insert(chosen->place.iterator(), std::move(def));
 }
 
 }  // namespace leakloop::fuzz
