@@ -114,7 +114,7 @@ def build_and_search(runs: int) -> str:
         if outcome := outcome_of(result):
             return outcome
         build("fuzzers")
-        result = run(f"out/bin/leakloop fuzz --seed 1 --runs {runs} --max-findings 1 --json")
+        result = run(f"out/bin/leakloop fuzz --seed 1 --runs {runs // 4} --max-findings 1 --json")
     except subprocess.TimeoutExpired:
         return "a hang"
     return f"{outcome} in `fuzz`" if (outcome := outcome_of(result)) else ""

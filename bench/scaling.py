@@ -9,7 +9,7 @@ import time
 from argparse import Namespace
 from pathlib import Path
 
-from bench.programs import ONE_THREAD, PATTERNS, PROGRAMS, leakloop, run_program, timed
+from bench.programs import ONE_THREAD, PATTERNS, PROGRAMS, leakloop, one_core, run_program, timed
 
 JOBS_SECONDS = 15
 SEARCH_SECONDS = 10

@@ -45,7 +45,7 @@ TEST(Mutator, EachMakesItsOwnChange) {
       {"trim", "    b = a * 3\n    (a + b)"},
       {"extend_tensor", "    t0 = w.sin()\n    t0.retain_grad()\n    a = t0.exp()"},
       {"pass_through_op", "    t0 = a.detach()\n    b = t0 * 3"},
-      {"view_tensor", "b = a[...] * 3"},
+      {"view_tensors", "b = a[...] * 3"},
       {"swap_in_tensor", "(a + a)"},
       {"checkpoint_expression",
        "    def f0(a):\n        return a * 3\n    b = checkpoint(f0, a, use_reentrant=False)"},

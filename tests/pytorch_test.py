@@ -3,10 +3,12 @@
 import json
 import os
 import re
+import signal
 import subprocess
 import sys
 import unittest
 import venv
+from pathlib import Path
 
 import differential
 from command import CORPUS, ROOT, Command, pattern
@@ -71,7 +73,8 @@ class Benchmark(unittest.TestCase):
         script = """
 from bench import against_pytorch as bench
 bench.prepare_pytorch()
-assert bench.time_on_pytorch("import torch\\nfor i in range(9): torch.rand(1, device='cuda').cuda().to('cuda:0')", 2) > 0
+naming_cuda = "import torch\\nfor i in range(9): torch.rand(1, device='cuda').cuda().to('cuda:0')"
+assert bench.time_on_pytorch(naming_cuda, 2) > 0
 times, left_out = bench.time_side_by_side(300)
 assert len(times) + left_out.total() == 300 and len(times) > 270, left_out
 assert "cuda" not in str(left_out).lower() and "NVIDIA" not in str(left_out), left_out
@@ -132,6 +135,21 @@ class Target(Command):
         reply = worker.ask(text="while True: pass", line=1, iterations=1, measured_from=0, explain=False, seconds=1)
         self.assertRegex(reply["crash"], "^a hang")
         self.assertEqual(worker.run(loop("", "pass"), 2)["figures"][-1][0], 16)
+
+    def test_a_killed_worker_is_started_again(self):
+        os.mkfifo(self.folder / "later.py")
+        checking = self.start("check", "--json", *TORCH, pattern("basic_train"), "later.py")
+        first = json.loads(checking.stdout.readline())
+        (worker,) = Path(f"/proc/{checking.pid}/task/{checking.pid}/children").read_text().split()
+        os.killpg(int(worker), signal.SIGKILL)
+        self.write("later.py", pattern("basic_sum_losses").read_text())
+        self.assertEqual((first["verdict"], json.loads(checking.communicate()[0])["verdict"]), ("steady", "grows"))
+
+    def test_the_fuzzer_is_guided_by_the_engine_as_a_stand_in(self):
+        known = ["--mute", LEAKS / "known.txt"]
+        result = self.json_of("fuzz", *TORCH, *known, "--runs", 300, "--seed", 1, code=0)
+        self.assertEqual((result["loops"], result["sanitized"]), (300, 0))
+        self.assertGreater(result["kept"], 20)
 
     def test_without_pytorch_it_says_so(self):
         venv.create(self.folder / "bare")

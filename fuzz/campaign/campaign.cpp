@@ -26,6 +26,9 @@ constexpr double kMaxSilentSeconds = 120;
 /// A worker that is killed this often in a row before it has checked a loop is not replaced again.
 constexpr int kMaxFruitlessStarts = 5;
 
+/// libFuzzer exits with these after a timeout and when it is out of memory.
+constexpr std::array kLibFuzzerLimitCodes{70, 71};
+
 volatile std::sig_atomic_t interrupted = 0;
 
 struct Worker {
@@ -103,6 +106,8 @@ class Campaign {
       tally();
       if (!listener_.progress(result_)) break;
       require_signs_of_life(kMaxSilentSeconds);
+      if (recheck_ && recheck_->busy_seconds() > kMaxSilentSeconds)
+        throw std::runtime_error("a loop hangs under the sanitizers");
     }
     listen(0);  // what the workers have sent by now
     // A worker that was stuck for most of the time has not searched.
@@ -230,7 +235,8 @@ class Campaign {
     std::string text = std::filesystem::exists(artifact) ? read_source(artifact) : "";
     std::filesystem::remove(artifact);
     const Recheck::Crash crash{text.substr(0, text.find('\0')), worker.process->log()};
-    const bool has_crashed = crash.log.find("libFuzzer: deadly signal") != std::string::npos;
+    // A loop that took too long or too much memory would only do so again.
+    const bool has_crashed = std::ranges::count(kLibFuzzerLimitCodes, worker.process->exit_code()) == 0;
     return recheck_ && has_crashed && !crash.loop.empty()
                ? Recheck::run_alone(options_.hunt, crash.loop).value_or(crash)
                : crash;

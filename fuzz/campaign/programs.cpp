@@ -23,6 +23,8 @@ Process::Command fuzzer_command(const char* fuzzer, const Hunt& hunt, const std:
                            folder};
   if (std::string_view(fuzzer) != kSanitizedFuzzer) {
     command.arguments.emplace_back("-rss_limit_mb=4096");
+    // The minimiser aborts at every step, and nobody reads those stack traces.
+    if (!hunt.pinned.empty()) command.environment["UBSAN_OPTIONS"] = "symbolize=0";
     return command;
   }
   // libFuzzer hands freed memory back to the system only without a limit of its own, so ASan has the limit. A

@@ -23,6 +23,8 @@ class Recheck {
   /// Sends the next loop, unless one is running or the sanitizers have taken `allowed_seconds` in all.
   void advance(double allowed_seconds);
   bool is_busy() const { return running_.has_value(); }
+  /// For how long the running loop has run, or zero if there is none.
+  double busy_seconds() const { return is_busy() ? running_for_.seconds() : 0; }
   /// The socket that becomes readable once the running loop is done.
   int events() const { return process_->events(); }
   /// Reads from that socket.

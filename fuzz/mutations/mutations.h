@@ -35,7 +35,7 @@ struct Mutant {
 // These extend what the loop already does to one tensor, preferably an unusual one.
 void extend_tensor(Mutant& mutant);
 void pass_through_op(Mutant& mutant);
-void view_tensor(Mutant& mutant);
+void view_tensors(Mutant& mutant);
 void swap_in_tensor(Mutant& mutant);
 void checkpoint_expression(Mutant& mutant);
 

@@ -28,19 +28,24 @@ void find_occurrences(const Mutant& mutant, const loop::Place& place, Expr& expr
   for (Expr& part : expr.parts) find_occurrences(mutant, place, part, found);
 }
 
-/// Mostly an operand or the result of the expression that makes the loop rare. Each unusual thing about a
-/// tensor doubles its chance.
-std::optional<Occurrence> some_occurrence(Mutant& mutant) {
+/// Mostly the operands and the result of the expression that makes the loop rare; otherwise all the tensors.
+std::vector<Occurrence> candidates_of(Mutant& mutant) {
   std::vector<Occurrence> found;
   for (const loop::Place& place : loop::places(mutant.loop)) {
     for (Expr& expr : place->exprs) find_occurrences(mutant, place, expr, found);
   }
-  if (found.empty()) return std::nullopt;
   const auto is_elsewhere = [&](const Occurrence& each) {
     return each.facts->site != mutant.rare_site && each.facts->user_site != mutant.rare_site;
   };
   if (mutant.rare_site != 0 && mutant.random.percent(75) && !std::ranges::all_of(found, is_elsewhere))
     std::erase_if(found, is_elsewhere);
+  return found;
+}
+
+/// Each unusual thing about a tensor doubles its chance.
+std::optional<Occurrence> some_occurrence(Mutant& mutant) {
+  const std::vector<Occurrence> found = candidates_of(mutant);
+  if (found.empty()) return std::nullopt;
   std::vector<int> weights;
   for (const Occurrence& each : found) {
     const generate::Variable& variable = each.facts->variable;
@@ -114,16 +119,20 @@ void pass_through_op(Mutant& mutant) {
   mutant.insert(chosen->place, addition);
 }
 
-/// The forms' views mostly change the shape, and so would not fit where the tensor stands.
-void view_tensor(Mutant& mutant) {
-  const std::optional<Occurrence> chosen = some_occurrence(mutant);
-  if (!chosen) return;
-  Expr view = loop::parse_expression(mutant.random.of({"x[...]", "x[None][0]"}));
-  view.site = chosen->expr->site;
-  Expr* viewed = &view;
-  while (viewed->kind != Expr::Kind::Name) viewed = viewed->parts.data();
-  *viewed = std::move(*chosen->expr);
-  *chosen->expr = std::move(view);
+/// The forms' views mostly change the shape, and so would not fit where the tensor stands. A view seldom
+/// spoils a loop, so about two tensors become one.
+void view_tensors(Mutant& mutant) {
+  const std::vector<Occurrence> found = candidates_of(mutant);
+  // Inner expressions go first, because an outer one moves.
+  for (std::size_t i = found.size(); i-- > 0;) {
+    if (mutant.random.below(found.size() + 1) >= 2) continue;
+    Expr& viewed = *found[i].expr;
+    const int site = viewed.site;
+    Expr view{.kind = Expr::Kind::Subscript, .site = site};
+    view.parts.push_back(std::move(viewed));
+    view.parts.push_back({.kind = Expr::Kind::Ellipsis});
+    viewed = std::move(view);
+  }
 }
 
 /// Makes one operand the tensor that another is, so that what the loop does to the two meets.

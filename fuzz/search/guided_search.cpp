@@ -11,11 +11,11 @@ constexpr int kReplayShare = 3;
 constexpr int kBlindKeepShare = 12;
 
 /// Trimming gives up after this many smaller loops have failed, or at this size.
-constexpr int kTrims = 6;
+constexpr int kTrims = 5;
 constexpr std::size_t kSmallEnoughBytes = 300;
 
 // Work is counted in operations rather than seconds, so that a seed decides the campaign.
-constexpr std::int64_t kElementsPerOperation = 2000;
+constexpr std::int64_t kElementsPerOperation = 10'000;
 constexpr std::int64_t kWorkOfAnyInput = 100;
 /// A corpus loop that takes more work than this is mutated less often, in proportion.
 constexpr std::int64_t kUsualWork = 200;

@@ -88,6 +88,8 @@ bool Process::wait() {
   return status_ == 0;
 }
 
+int Process::exit_code() const { return WIFEXITED(status_) ? WEXITSTATUS(status_) : -1; }
+
 int Process::ending_signal() const { return WIFSIGNALED(status_) ? WTERMSIG(status_) : 0; }
 
 bool Process::was_killed() const {

@@ -33,6 +33,8 @@ class Process {
   int events() const { return events_; }
   /// Waits for it to end, and says whether it ended well.
   bool wait();
+  /// Its exit code, once `wait` has returned; -1 if a signal ended it.
+  int exit_code() const;
   /// The signal that ended it, once `wait` has returned; zero if it exited.
   int ending_signal() const;
   /// Whether that signal came from outside, as the out-of-memory killer's does, rather than from a crash.

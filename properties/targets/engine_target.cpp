@@ -3,6 +3,7 @@
 #include "properties/targets/allocator_audit.h"
 #include "properties/targets/engine_machine.h"
 #include "properties/targets/gradient_audit.h"
+#include "properties/targets/probed_machine.h"
 #include "properties/trace/recorder.h"
 
 namespace leakloop {
