@@ -12,7 +12,7 @@
 // rewarded for each one that it met, and would be led to the bug by the bug itself. So those functions have
 // no counters.
 #ifdef __clang__
-#define LEAKLOOP_NO_HINTS __attribute__((noinline, no_sanitize("coverage")))
+#define LEAKLOOP_NO_HINTS __attribute__((noinline, no_sanitize("coverage"), no_profile_instrument_function))
 #else
 #define LEAKLOOP_NO_HINTS
 #endif
