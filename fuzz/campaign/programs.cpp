@@ -16,7 +16,7 @@ Process::Command fuzzer_command(const char* fuzzer, const Hunt& hunt, const std:
   Process::Command command{{std::string("./") + fuzzer, "-timeout=60", "-malloc_limit_mb=4096",
                             "-detect_leaks=0", "-verbosity=0", "-print_funcs=0",
                             // A signal from outside then shows as one.
-                            "-handle_int=0", "-handle_term=0",
+                            "-handle_int=0", "-handle_term=0", "-handle_xfsz=0",
                             // How often an edge ran says little but how many iterations there were.
                             "-use_counters=0", "-entropic=0", "-mutate_depth=1", "-reduce_inputs=0"},
                            environment_for(hunt),

@@ -13,7 +13,7 @@ constexpr int kMaxStatements = 30;
 constexpr int kAttempts = 20;
 constexpr int kAttemptsToTrim = 4;
 constexpr int kMaxStacked = 4;
-constexpr int kFreshLoopSize = 3;
+constexpr int kFreshLoopSize = 5;
 /// This bounds the memory of a long campaign, and of a bare fuzzer that mutates its own mutants.
 constexpr std::size_t kMaxSurveys = 20'000;
 
@@ -145,7 +145,8 @@ std::optional<Input> Mutator::apply(std::vector<int> mutators, std::string_view 
   loop::Loop changed;
   Risk risk = Risk::None;
   if (mutators[0] == kFreshLoop) {
-    changed = generate::draft_loop(random, kFreshLoopSize, form_yield_.weights());
+    // These have the generator's own weights, so that the forms that guidance neglects are still tried.
+    changed = generate::draft_loop(random, kFreshLoopSize);
   } else {
     Mutant mutant = begin(text, random);
     for (const int mutator : mutators) {

@@ -10,6 +10,9 @@ constexpr int kReplayShare = 3;
 /// Without feedback, one input in this many joins the corpus, which is about as many as do with it.
 constexpr int kBlindKeepShare = 12;
 
+/// A campaign begins with this many independent loops, which it does not trim. They find shallow bugs
+/// soonest, and give the corpus a broad base.
+constexpr int kOpeningLoops = 400;
 /// Trimming gives up after this many smaller loops have failed, or at this size.
 constexpr int kTrims = 5;
 constexpr std::size_t kSmallEnoughBytes = 300;
@@ -35,6 +38,8 @@ GuidedSearch::GuidedSearch(const Hunt& hunt, Coverage coverage)
   hunter_.message().progress.mutators.resize(mutator_names().size());
 }
 
+bool GuidedSearch::is_opening() { return hunter_.message().progress.loops < kOpeningLoops; }
+
 bool GuidedSearch::is_turn_of_stored_loop() {
   const Progress& progress = hunter_.message().progress;
   return kReplayShare * (progress.replayed + 1) <= progress.loops + 1 && kReplayShare * replay_work_ <= work_;
@@ -54,6 +59,7 @@ std::string GuidedSearch::next_input(std::string_view parent, std::size_t max_si
     if (stored) return std::move(*stored);
   }
   if (trimming_) return trim(seed);
+  if (is_opening()) return hand_over(mutator_.mutate("", max_size, seed));
   generate::Random random(seed);
   const auto costly = work_of_costly_.find(key_of(parent));
   if (costly != work_of_costly_.end() && std::cmp_greater(random.below(costly->second), kUsualWork))
@@ -63,7 +69,7 @@ std::string GuidedSearch::next_input(std::string_view parent, std::size_t max_si
 
 std::string GuidedSearch::cross_over(std::string_view parent, std::string_view donor, std::size_t max_size,
                                      std::uint64_t seed) {
-  if (hunter_.is_done() || trimming_ || work_of_costly_.contains(key_of(parent))) return "";
+  if (hunter_.is_done() || is_opening() || trimming_ || work_of_costly_.contains(key_of(parent))) return "";
   return hand_over(mutator_.cross_over(parent, donor, max_size, seed));
 }
 
@@ -136,14 +142,15 @@ bool GuidedSearch::check_input(Input& input, bool is_stored) {
               counts.raised + (report.error ? 1 : 0), counts.kept + (is_kept ? 1 : 0)};
   }
   const bool is_guided_mutant = !input.mutators.empty() && hunter_.hunt().feedback;
-  if (is_guided_mutant && !is_trim) mutator_.learn(input.mutators, uses.emitted, work, is_kept);
+  if (is_guided_mutant && !is_trim && !is_opening())
+    mutator_.learn(input.mutators, uses.emitted, work, is_kept);
   if (!is_kept) return hunter_.hunt().role == Hunt::Role::Coverage;
 
   Candidate candidate{{input.text, report.expected, is_stored, !gain.edges.empty()},
                       std::move(gain),
                       work,
                       is_trim ? trimming_->trims_left + 1 : kTrims};
-  if (is_guided_mutant) {
+  if (is_guided_mutant && !is_opening()) {
     trimming_ = std::move(candidate);  // see Note [Trimming]
     return false;
   }

@@ -34,6 +34,7 @@ class GuidedSearch {
 
   std::string trim(std::uint64_t seed);
   void keep(Candidate candidate);
+  bool is_opening();
   bool is_turn_of_stored_loop();
   std::string hand_over(std::optional<Input> input);
   bool check_input(Input& input, bool is_stored);

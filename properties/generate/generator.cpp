@@ -119,9 +119,8 @@ Specimen repair(loop::Loop loop, Random& random) {
   }
 }
 
-loop::Loop draft_loop(Random& random, int size, std::span<const int> form_weights) {
+loop::Loop draft_loop(Random& random, int size) {
   Draft draft(random, {}, {}, "i");
-  draft.form_weights = form_weights;
   for (int count = random.between(1, std::max(size, 1)); count > 0; --count) draft.statement();
   const Addition addition = draft.take();
   loop::Loop loop{parse_drafted(addition.set_up + "for i in range(100): pass")};

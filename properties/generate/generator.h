@@ -21,8 +21,8 @@ Specimen predict(loop::Loop loop);
 /// A random loop of up to `size` statement forms, each of a line or a few. It depends on the seed and the
 /// size alone.
 Specimen generate(std::uint64_t seed, int size = 6);
-/// The same before `repair`, and with the forms' weights as in a Draft.
-loop::Loop draft_loop(Random& random, int size, std::span<const int> form_weights = {});
+/// The same before `repair`.
+loop::Loop draft_loop(Random& random, int size);
 
 /// Most random statements are fine, but not in every company. This takes out, or catches, those that raise;
 /// it leaves a few in on purpose, to check the error paths. The result is in the loop language.
