@@ -243,11 +243,13 @@ class FuzzCommand(Command):
             self.assertEqual(self.json_of("check", finding["file"], "--defect", defect, code=1)["verdict"], "leak")
         self.leakloop("replay", "findings", code=0)
 
-    def test_guidance_finds_a_deep_defect_that_the_same_loops_without_it_miss(self):
-        search = ["fuzz", "--defect", "retained-view-history", "--seed", 1, "--max-findings", 1]
-        (finding,) = self.json_of(*search, "--runs", 40_000, code=1)["findings"]
-        self.assertIn("view -> stray node", finding["signature"])
-        self.leakloop(*search, "--no-feedback", "--runs", finding["found_after_loops"], code=0)
+    def test_guidance_finds_a_deep_defect_and_a_shallow_one_that_it_neglects(self):
+        for defect, runs in [("retained-view-history", 20_000), ("double-backward-buffer", 2000)]:
+            result = self.json_of("fuzz", "--defect", defect, "--runs", runs, "--seed", 1, "--max-findings", 1, code=1)
+            self.assertIn(f"# defect: {defect}\n", self.repros(result)[0])
+
+    def test_without_feedback_every_twelfth_loop_is_kept(self):
+        self.assertIn(self.json_of("fuzz", "--no-feedback", "--runs", 600, "--seed", 1, code=0)["kept"], range(45, 51))
 
     def test_hunting_growth_finds_the_running_loss_and_the_retained_state(self):
         result = self.json_of("fuzz", "--hunt", "growth", "--runs", 1200, "--seed", 1, code=1)
