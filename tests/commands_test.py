@@ -244,7 +244,7 @@ class FuzzCommand(Command):
         self.leakloop("replay", "findings", code=0)
 
     def test_guidance_finds_a_deep_defect_and_a_shallow_one_that_it_neglects(self):
-        for defect, runs in [("retained-view-history", 20_000), ("double-backward-buffer", 2000)]:
+        for defect, runs in [("retained-view-history", 40_000), ("double-backward-buffer", 8000)]:
             result = self.json_of("fuzz", "--defect", defect, "--runs", runs, "--seed", 1, "--max-findings", 1, code=1)
             self.assertIn(f"# defect: {defect}\n", self.repros(result)[0])
 

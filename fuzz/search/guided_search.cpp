@@ -13,6 +13,8 @@ constexpr int kBlindKeepShare = 12;
 /// A campaign begins with this many independent loops, which it does not trim. They find shallow bugs
 /// soonest, and give the corpus a broad base.
 constexpr int kOpeningLoops = 400;
+/// Later, one input in this many still is one, whatever it yields: a bug may lie where no feature leads.
+constexpr int kIndependentShare = 6;
 /// Trimming gives up after this many smaller loops have failed, or at this size.
 constexpr int kTrims = 5;
 constexpr std::size_t kSmallEnoughBytes = 300;
@@ -59,7 +61,7 @@ std::string GuidedSearch::next_input(std::string_view parent, std::size_t max_si
     if (stored) return std::move(*stored);
   }
   if (trimming_) return trim(seed);
-  if (is_opening()) return hand_over(mutator_.mutate("", max_size, seed));
+  if (is_opening() || seed % kIndependentShare == 0) return hand_over(mutator_.mutate("", max_size, seed));
   generate::Random random(seed);
   const auto costly = work_of_costly_.find(key_of(parent));
   if (costly != work_of_costly_.end() && std::cmp_greater(random.below(costly->second), kUsualWork))
