@@ -11,7 +11,7 @@ from statistics import geometric_mean, median
 
 from bench.programs import defects, leakloop, print_heading, print_row
 
-# The search was tuned on these alone.
+# The search was tuned on these. docs/benchmarks.md says what was learnt from the others.
 TUNED_ON = {"dirty-view-saved", "pack-error-second", "retained-view-history", "hook-removes-itself"}
 SEEDS = range(1, 6)
 LIMIT_SECONDS = 60
