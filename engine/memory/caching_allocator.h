@@ -117,8 +117,8 @@ class CachingAllocator {
   std::int64_t next_age_ = 0;
   std::int64_t capacity_ = std::numeric_limits<std::int64_t>::max();
   std::pair<std::int64_t, std::int64_t> failing_;
-  std::pair<std::int64_t, std::int64_t>
-      remainder_;  ///< for a planted defect: a segment's age, and an offset in it
+  /// A planted defect keeps a segment's age here, and an offset in that segment.
+  std::pair<std::int64_t, std::int64_t> remainder_;
   std::function<void(const Event&)> observer_;
 };
 

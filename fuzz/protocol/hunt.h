@@ -20,8 +20,8 @@ struct Hunt {
 
   TargetOptions target{.engine = {.device = "cpu"}};
   Role role = Role::Bare;
-  bool growth =
-      false;  ///< whether it looks for loops that grow by their own fault, instead of leaks and faults
+  /// Whether it looks for loops that grow by their own fault, instead of leaks and faults.
+  bool growth = false;
   std::string pinned;        ///< if set, the one signature that counts
   bool full_budget = false;  ///< for a user's loop, which may be larger than a generated one
 

@@ -18,7 +18,8 @@ constexpr int kGradientShare = 8;
 constexpr int kFailureShare = 8;
 constexpr int kRareBelow = 2;
 constexpr std::int64_t kMaxAllocationsToFail = 64;
-/// A few tenths of a second. One loop of huge tensors could otherwise hold a campaign up for a minute.
+/// This much work takes a few tenths of a second. One loop of huge tensors could otherwise hold a campaign up
+/// for a minute.
 constexpr std::int64_t kMaxWorkToFail = 200'000;
 constexpr double kProgressSeconds = 0.25;
 /// RapidCheck goes through its sizes once in a batch.

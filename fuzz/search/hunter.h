@@ -16,8 +16,7 @@ class Hunter {
  public:
   explicit Hunter(Hunt hunt);
 
-  /// Checks a loop, and counts it and its forms. If `features` is set, the target's ownership features go
-  /// there.
+  /// Checks a loop and counts it. If `features` is set, the target's ownership features go there.
   Report examine(const loop::Program& program, model::Prediction prediction,
                  std::vector<OwnershipFeature>* features = nullptr);
   /// The same without counting, for a smaller form of a loop that had this signature.

@@ -11,8 +11,9 @@ namespace leakloop {
 /// One situation of ownership that a run has met. The fuzzer keeps a loop that meets a new one.
 struct OwnershipFeature {
   std::uint64_t hash = 0;
-  int site =
-      0;  ///< of the expression that brought it about, or that made the node it concerns; zero for none
+  /// The site of the expression that brought it about, or that made the node it concerns. It is zero if there
+  /// is none.
+  int site = 0;
 };
 
 /// How to run a loop.
