@@ -65,7 +65,10 @@ void change_literal(Mutant& mutant) {
   }
   // Every occurrence, so that shapes go on agreeing.
   const std::int64_t before = literal->integer;
-  const int after = mutant.random.between(0, 5);
+  // A small number is a dimension or an index. A large one is a size, which matters near the allocator's
+  // limits.
+  const std::int64_t after =
+      before < 100 ? mutant.random.between(0, 5) : before / 4 * mutant.random.of({2, 3, 6, 8});
   for (loop::Expr* expr : loop::operands(mutant.loop)) {
     if (expr->kind == loop::Expr::Kind::Int && expr->integer == before) expr->integer = after;
   }

@@ -172,7 +172,8 @@ void OwnershipProbe::note_allocator(const AllocatorState& state, bool is_limited
   }
   std::uint64_t feature = mix(mix(1, static_cast<std::uint64_t>(state.occasion)), is_limited ? 1 : 0);
   for (const int count : counts) feature = mix(feature, std::min(count, 2));
-  features_.push_back({feature});
+  // An allocator's rules depend on the size of a request, so its order of magnitude is part of the feature.
+  features_.push_back({mix(feature, std::bit_width(static_cast<std::uint64_t>(state.request)))});
 }
 
 }  // namespace leakloop
