@@ -56,6 +56,7 @@ endif()
 
 find_package(CLI11 REQUIRED)
 find_package(mimalloc QUIET)
+add_subdirectory(steps)
 add_subdirectory(fuzz)
 add_subdirectory(cli)
 if(LEAKLOOP_TESTS)

@@ -67,9 +67,10 @@ def mutants() -> Iterator[Mutant]:
 
 
 def copy_sources() -> None:
-    for name in ["engine", "properties", "fuzz", "cli", "cmake", "include"]:
+    for name in ["engine", "properties", "steps", "fuzz", "cli", "cmake", "include"]:
         shutil.rmtree(COPY / name, ignore_errors=True)
-        shutil.copytree(ROOT / name, COPY / name)
+        # The copies get new times, or the build would keep the last mutant of an earlier run.
+        shutil.copytree(ROOT / name, COPY / name, copy_function=shutil.copy)
     shutil.copy2(ROOT / "CMakeLists.txt", COPY)
     header = COPY / "engine/core/object.h"
     end = "}  // namespace leakloop::engine"
@@ -114,10 +115,13 @@ def build_and_search(runs: int) -> str:
         if outcome := outcome_of(result):
             return outcome
         build("fuzzers")
-        result = run(f"out/bin/leakloop fuzz --seed 1 --runs {runs // 4} --max-findings 1 --json")
+        for command, share in [("fuzz", 4), ("fuzz --sanitize", 40)]:
+            result = run(f"out/bin/leakloop {command} --seed 1 --runs {runs // share} --max-findings 1 --json")
+            if outcome := outcome_of(result):
+                return f"{outcome} in `{command}`"
     except subprocess.TimeoutExpired:
         return "a hang"
-    return f"{outcome} in `fuzz`" if (outcome := outcome_of(result)) else ""
+    return ""
 
 
 def try_mutant(mutant: Mutant, runs: int) -> str:

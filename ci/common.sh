@@ -61,7 +61,7 @@ configure() {
   runtime=libclang-rt-$version-dev
   ((version < 16)) && ! apt-cache show "$runtime" >/dev/null 2>&1 && runtime=libclang-common-$version-dev
   install_packages cmake ninja-build g++ "clang-$version" "$runtime" "llvm-$version" libopenblas-dev libfmt-dev \
-    nlohmann-json3-dev libcli11-dev librapidcheck-dev libmimalloc-dev libgtest-dev python3 || return
+    nlohmann-json3-dev libcli11-dev librapidcheck-dev libmimalloc-dev libtomlplusplus-dev libgtest-dev python3 || return
   compiler=$(command -v "clang++-$version" || command -v clang++ || command -v c++)
   rm -rf "$root/build/CMakeCache.txt" "$root/build/CMakeFiles"
   CXX=$compiler cmake -S "$root" --preset default | sed -n 's/^-- leakloop/leakloop/p'

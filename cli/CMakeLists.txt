@@ -1,12 +1,13 @@
 add_executable(leakloop main.cpp campaign_commands.cpp campaign_report.cpp corpus_commands.cpp file_commands.cpp
-  output.cpp watch_command.cpp)
+  output.cpp targets.cpp watch_command.cpp)
 target_link_libraries(leakloop PRIVATE fuzz_release CLI11::CLI11 $<TARGET_NAME_IF_EXISTS:mimalloc>)
+add_dependencies(leakloop preload)
 leakloop_unite(leakloop)
 # CLI11 takes long to optimise, and nothing here is hot.
 target_compile_options(leakloop PRIVATE -O0)
 # Its data, where an installed one has it.
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/share/leakloop)
-foreach(folder corpus python)
+foreach(folder corpus python targets)
   file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${folder} ${PROJECT_BINARY_DIR}/share/leakloop/${folder} SYMBOLIC)
 endforeach()
 target_compile_definitions(leakloop PRIVATE LEAKLOOP_VERSION="${PROJECT_VERSION}")

@@ -45,15 +45,26 @@ CampaignOptions campaign_for(const Options& options, Generator generator,
   using enum CampaignOptions::Sanitize;
   // The sanitizers can see only into code that is built with them.
   const auto by_default = options.profile().has_engine_devices ? NewCoverage : None;
+  const bool hunts_growth = options.hunt == "growth";
+  const bool has_loops = options.has_model_loops() && options.only != "steps";
+  const bool has_steps = options.target_file && options.only != "loops" && !hunts_growth;
+  if (!has_loops && !has_steps) {
+    throw std::invalid_argument(
+        options.only == "steps" && !hunts_growth
+            ? "closed steps need a Python target, such as --target torch"
+            : "--hunt growth and --only loops need loops that the model judges, on the engine or torch");
+  }
   return {.generator = generator,
           .sanitize = options.sanitize ? All : by_default,
           .hunt = {.target = options.under_test(automatic_device),
-                   .growth = options.hunt == "growth",
+                   .growth = hunts_growth,
                    .seed = options.seed.value_or(std::random_device()()),
                    .runs = options.runs,
                    .seconds = options.seconds,
                    .corpus = options.corpus,
-                   .feedback = !options.no_feedback},
+                   .feedback = !options.no_feedback,
+                   .has_loops = has_loops,
+                   .steps = has_steps ? options.step_options() : std::nullopt},
           .max_findings = options.max_findings,
           .jobs = options.jobs,
           .out = options.out.empty() ? "findings" : options.out,
@@ -62,11 +73,14 @@ CampaignOptions campaign_for(const Options& options, Generator generator,
 
 /// Returns the exit code.
 int run(const Options& options, const CampaignOptions& campaign, bool name_files = true) {
-  const bool has_limit = options.runs > 0 || options.seconds > 0;
-  const std::unique_ptr<Target> target = campaign.hunt.open();
+  const bool has_limit = options.runs > 0 || options.seconds > 0 || campaign.generator == Generator::Sweep;
+  const std::unique_ptr<Target> target = campaign.hunt.has_loops ? campaign.hunt.open() : nullptr;
+  // A mistake in the file is told before anything starts.
+  if (campaign.hunt.steps) steps::read_target_file(*campaign.hunt.steps);
   print_to(stderr, "{} on {}{}, seed {}{}\n",
-           campaign.generator == Generator::LibFuzzer ? "libFuzzer" : "RapidCheck", target->name(),
-           options.device == "auto" ? " (chosen by auto)" : "", campaign.hunt.seed,
+           std::array{"RapidCheck", "libFuzzer", "A sweep"}[static_cast<std::size_t>(campaign.generator)],
+           target ? target->name() : printable(options.target_file->name),
+           target && options.device == "auto" ? " (chosen by auto)" : "", campaign.hunt.seed,
            has_limit ? "" : "; Ctrl-C stops it");
   StatusLine status;
   const auto announce = [&](const fuzz::Finding& finding) {
@@ -85,7 +99,7 @@ int run(const Options& options, const CampaignOptions& campaign, bool name_files
     status.show(so_far);
     return has_limit || !output_error();
   };
-  const CampaignResult result = fuzz::run_campaign(campaign, *target, {show, announce, warn});
+  const CampaignResult result = fuzz::run_campaign(campaign, target.get(), {show, announce, warn});
   status.clear();
   write_to(stdout, (options.json ? to_json : to_text)(campaign, result, options.stats));
   write_ci_reports(options, as_test_run(campaign, result));
@@ -114,6 +128,15 @@ int run_properties(const Options& options) {
 
 int run_fuzzer(const Options& options) {
   return run(options, campaign_for(options, Generator::LibFuzzer, "cpu"));
+}
+
+int run_sweep(const Options& options) {
+  Options steps_only = options;
+  steps_only.only = "steps";
+  steps_only.seed = 0;
+  CampaignOptions campaign = campaign_for(steps_only, Generator::Sweep, "cpu");
+  campaign.hunt.steps->sweeps = true;
+  return run(steps_only, campaign);
 }
 
 int demonstrate() {

@@ -46,6 +46,45 @@ Json counts_json(const Names& names, const Counts& counts) {
   return json;
 }
 
+/// A target with no more forms of its own than this always shows their counts.
+constexpr std::ptrdiff_t kMaxFormsAlwaysShown = 30;
+
+/// How often each form of a target file raises, and its first error.
+std::string step_forms_table(const std::vector<fuzz::StepForm>& forms, bool shows_all) {
+  const auto is_own = [](const fuzz::StepForm& form) { return form.is_own; };
+  if (forms.empty() || (!shows_all && std::ranges::count_if(forms, is_own) > kMaxFormsAlwaysShown)) return "";
+  constexpr std::string_view kRow = "{:<34}{:>9}{:>9}{:>9}{:>7}  {:.100}";
+  std::string table =
+      fmt::format(kRow, "form of the target file", "emitted", "dropped", "raised", "kept", "first error");
+  for (const fuzz::StepForm& form : forms) {
+    const generate::FormCounts& counts = form.counts;
+    if (!shows_all && !form.is_own) continue;
+    table += "\n" + fmt::format(kRow, printable(form.name), counts.emitted, counts.dropped, counts.raised,
+                                counts.kept, printable((form.is_skipped ? "skipped: " : "") + form.error));
+    table.erase(table.find_last_not_of(' ') + 1);
+  }
+  return table + "\n\n";
+}
+
+std::string steps_summary(const fuzz::CampaignResult& result) {
+  const std::vector<fuzz::StepForm>& forms = result.progress.step_forms;
+  const auto never_ran = [](const fuzz::StepForm& form) { return form.counts.raised > 0 && !form.has_run(); };
+  return fmt::format(
+      "{} on {}, from {}; {} skipped, and {} only ever raised", counted(result.progress.steps, "closed step"),
+      printable(result.release), counted(std::ssize(forms), "form"),
+      std::ranges::count_if(forms, &fuzz::StepForm::is_skipped), std::ranges::count_if(forms, never_ran));
+}
+
+Json step_forms_json(const std::vector<fuzz::StepForm>& forms) {
+  Json json = Json::object();
+  for (const fuzz::StepForm& form : forms) {
+    Json& entry = json[form.name] = counts_json({form.name}, {form.counts}).front();
+    entry["skipped"] = form.is_skipped;
+    entry["error"] = form.error.empty() ? Json() : Json(form.error);
+  }
+  return json;
+}
+
 }  // namespace
 
 std::string summary(const fuzz::CampaignResult& result) {
@@ -56,6 +95,8 @@ std::string summary(const fuzz::CampaignResult& result) {
                                  100 * static_cast<double>(result.progress.raised) / std::max(loops, 1.0),
                                  counted(std::ssize(result.findings), "finding"));
   if (!result.muted.empty()) text += fmt::format(", {} muted", result.muted.size());
+  if (!result.of_base.empty()) text += fmt::format(", {} of the base target", result.of_base.size());
+  if (result.progress.unmeasured > 0) text += fmt::format(", {} not measured", result.progress.unmeasured);
   if (result.killed_workers > 0) text += fmt::format(", {} killed", counted(result.killed_workers, "worker"));
   if (!result.errors.empty()) text += ", " + counted(std::ssize(result.errors), "error");
   return text;
@@ -67,8 +108,12 @@ std::string to_text(const fuzz::CampaignOptions& campaign, const fuzz::CampaignR
     text += counts_table("form", generate::form_names(), result.progress.forms, is_guided(campaign));
     text += counts_table("mutator", fuzz::mutator_names(), result.progress.mutators, true);
   }
+  text += step_forms_table(result.progress.step_forms, stats);
   for (const auto& [signature, reason] : result.muted)
     text += printable(fmt::format("muted {} ({})\n", signature, reason));
+  for (const std::string& signature : result.of_base)
+    text += printable(fmt::format("of the base target: {}\n", signature));
+  if (!result.progress.step_forms.empty()) text += steps_summary(result) + "\n";
   if (is_guided(campaign)) text += corpus_summary(result) + "\n";
   return text + summary(result) + "\n";
 }
@@ -101,7 +146,14 @@ std::string to_json(const fuzz::CampaignOptions& campaign, const fuzz::CampaignR
             {"kept", result.kept},
             {"sanitized", result.sanitized},
             {"killed_workers", result.killed_workers},
-            {"errors", result.errors}};
+            {"errors", result.errors},
+            {"steps", progress.steps},
+            {"unmeasured", progress.unmeasured},
+            {"of_base", result.of_base}};
+  if (campaign.hunt.steps) {
+    json["release"] = result.release;
+    json["step_forms"] = step_forms_json(progress.step_forms);
+  }
   if (stats) {
     json["forms"] = counts_json(generate::form_names(), progress.forms);
     json["mutators"] = counts_json(fuzz::mutator_names(), progress.mutators);
@@ -111,7 +163,8 @@ std::string to_json(const fuzz::CampaignOptions& campaign, const fuzz::CampaignR
 
 TestRun as_test_run(const fuzz::CampaignOptions& campaign, const fuzz::CampaignResult& result) {
   using enum TestCase::Outcome;
-  TestRun run{is_guided(campaign) ? "leakloop fuzz" : "leakloop prop",
+  TestRun run{std::array{"leakloop prop", "leakloop fuzz",
+                         "leakloop sweep"}[static_cast<std::size_t>(campaign.generator)],
               fmt::format("{}; {}seed {}", summary(result),
                           is_guided(campaign) ? corpus_summary(result) + "; " : "", campaign.hunt.seed),
               result.seconds};
@@ -123,6 +176,8 @@ TestRun as_test_run(const fuzz::CampaignOptions& campaign, const fuzz::CampaignR
   }
   for (const auto& [signature, reason] : result.muted)
     run.cases.push_back({signature, Skipped, "muted: " + reason});
+  for (const std::string& signature : result.of_base)
+    run.cases.push_back({signature, Skipped, "of the base target"});
   for (const std::string& error : result.errors)
     run.cases.push_back({"the campaign", Error, error.substr(0, error.find('\n')), error});
   if (result.findings.empty() && result.errors.empty()) run.cases.push_back({"no findings"});

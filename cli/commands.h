@@ -34,17 +34,31 @@ struct Options {
   bool stats = false;
   bool sanitize = false;
   bool no_feedback = false;
+  std::string only;  ///< "loops" or "steps", for a target that takes both
 
+  std::shared_ptr<const steps::TargetFile> target_file;  ///< null for the engine
+
+  bool has_model_loops() const { return !target_file || target_file->has_model_loops; }
+  std::string framework() const { return target_file ? target_file->framework : ""; }
   const TargetProfile& profile() const {
-    return **std::ranges::find(kTargetProfiles, target, &TargetProfile::name);
+    return !target_file ? kEngineProfile : (has_model_loops() ? kPyTorchProfile : kClosedStepProfile);
   }
   /// `automatic` is the device that "auto" means for the engine. For any other target, it is the cpu.
   TargetOptions under_test(const std::string& automatic) const {
     TargetOptions chosen{{device, defects}};
     if (device == "auto") chosen.engine.device = profile().has_engine_devices ? automatic : "cpu";
     if (profile().runs_in_python) chosen.python = find_python(python);
-    if (!chosen.python && !python.empty()) throw std::invalid_argument("--python needs --target torch");
+    if (!chosen.python && !python.empty())
+      throw std::invalid_argument("--python needs --target torch, or another Python target");
+    if (chosen.python && !defects.empty())
+      throw std::invalid_argument("defects can be planted only in the engine, not in " + target_file->title);
     return chosen;
+  }
+  std::optional<steps::RunnerOptions> step_options() const {
+    if (!target_file) return std::nullopt;
+    const TargetOptions chosen = under_test("");
+    return steps::RunnerOptions{std::filesystem::absolute(target_file->path), *chosen.python,
+                                chosen.engine.device};
   }
 };
 
@@ -63,6 +77,7 @@ int describe_corpus(const Options& options);
 
 int run_properties(const Options& options);
 int run_fuzzer(const Options& options);
+int run_sweep(const Options& options);
 int demonstrate();
 
 /// Hands the process over to the Python package. The arguments are those after `watch`.

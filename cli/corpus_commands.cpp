@@ -1,6 +1,7 @@
 // replay, and corpus merge, prune and stats.
 
 #include "cli/output.h"
+#include "cli/targets.h"
 #include "fuzz/campaign/upkeep.h"
 #include "properties/corpus/files.h"
 #include "properties/corpus/replay.h"
@@ -50,33 +51,58 @@ int replay_files(const Options& options) {
   const std::vector<std::filesystem::path> files = loop_files(paths);
   if (files.empty()) throw std::runtime_error(paths[0] + ": there are no .py files to replay");
 
-  Replayer replayer(options.under_test("meta"));
+  Targets targets(options, "meta");
+  const auto check_script = [&](const std::string& text, const std::filesystem::path& path) {
+    return steps::check_script(targets.for_steps(), text, path);
+  };
+  Replayer replayer =
+      options.target_file
+          ? Replayer(targets.options(), {options.framework(), options.has_model_loops(), check_script})
+          : Replayer(targets.options());
   TestRun run{"leakloop replay"};
   Json failures = Json::array();
   Json muted = Json::array();
+  Json left_out = Json::array();
   replayer.replay_each(
       files, [&](const std::filesystem::path& file, const std::optional<Mismatch>& mismatch) {
         TestCase& result = run.cases.emplace_back(TestCase{file.string()});
         if (!mismatch) return;
-        if (const std::optional<std::string> reason = mutes.reason_for(mismatch->signature)) {
-          result = {file.string(), TestCase::Outcome::Skipped, "muted: " + *reason};
-          muted.push_back({{"file", file.string()}, {"signature", mismatch->signature}, {"reason", *reason}});
+        if (mismatch->is_for_other_target) {
+          result = {file.string(), TestCase::Outcome::Skipped, mismatch->message};
+          left_out.push_back({{"file", file.string()}, {"message", mismatch->message}});
+          return;
+        }
+        // A muted bug must not hide another in the same loop.
+        const std::vector<std::string>& signatures = mismatch->signatures;
+        if (!signatures.empty() && std::ranges::all_of(signatures, [&](const std::string& each) {
+              return mutes.reason_for(each).has_value();
+            })) {
+          const std::string reason = *mutes.reason_for(signatures[0]);
+          result = {file.string(), TestCase::Outcome::Skipped, "muted: " + reason};
+          muted.push_back({{"file", file.string()}, {"signature", signatures[0]}, {"reason", reason}});
           return;
         }
         result = {file.string(), TestCase::Outcome::Failed, mismatch->message};
         failures.push_back({{"file", file.string()}, {"message", mismatch->message}});
         if (!options.json) print_to(stdout, "{}\n", printable(mismatch->message));
       });
-  const std::string device = replayer.target().name();
-  const std::size_t passed = files.size() - failures.size() - muted.size();
-  run.summary = fmt::format("{}: {} passed, {} failed{}", device, passed, failures.size(),
-                            muted.empty() ? "" : fmt::format(", {} muted", muted.size()));
+  if (left_out.size() == files.size()) {
+    throw std::runtime_error(
+        fmt::format("nothing was replayed, because every file needs another --target; {} is {}",
+                    files[0].string(), left_out[0]["message"].get<std::string>()));
+  }
+  const std::string device = replayer.has_target() ? replayer.target().name() : targets.name();
+  const std::size_t passed = files.size() - failures.size() - muted.size() - left_out.size();
+  run.summary = fmt::format("{}: {} passed, {} failed{}{}", device, passed, failures.size(),
+                            muted.empty() ? "" : fmt::format(", {} muted", muted.size()),
+                            left_out.empty() ? "" : fmt::format(", {} for other targets", left_out.size()));
   run.seconds = stopwatch.seconds();
   print_to(stdout, "{}\n",
            options.json ? dump({{"files", files.size()},
                                 {"passed", passed},
                                 {"failures", failures},
                                 {"muted", muted},
+                                {"left_out", left_out},
                                 {"device", device}})
                         : run.summary);
   write_ci_reports(options, run);
@@ -85,13 +111,17 @@ int replay_files(const Options& options) {
 
 int merge_corpora(const Options& options) {
   Damage damage;
-  return report_upkeep(options, fuzz::merge_corpora(options.corpus, options.paths, damage.note), "added",
-                       damage);
+  Targets targets(options, "meta");
+  steps::Runner* runner = options.target_file ? &targets.for_steps() : nullptr;
+  return report_upkeep(options, fuzz::merge_corpora(options.corpus, options.paths, runner, damage.note),
+                       "added", damage);
 }
 
 int prune_corpus(const Options& options) {
   Damage damage;
-  return report_upkeep(options, fuzz::prune_corpus(options.corpus, damage.note), "removed", damage);
+  Targets targets(options, "meta");
+  steps::Runner* runner = options.target_file ? &targets.for_steps() : nullptr;
+  return report_upkeep(options, fuzz::prune_corpus(options.corpus, runner, damage.note), "removed", damage);
 }
 
 int describe_corpus(const Options& options) {

@@ -1,6 +1,7 @@
 // check, shrink and defects.
 
 #include "cli/output.h"
+#include "cli/targets.h"
 #include "engine/core/defects.h"
 #include "fuzz/campaign/issue.h"
 #include "properties/corpus/files.h"
@@ -15,13 +16,20 @@ namespace {
 /// The minimiser starts a process for every step, which is too slow for more operations than this.
 constexpr std::int64_t kMaxOperationsToMinimise = 5000;
 
-CheckedFile check_file(const std::string& path, Target& target, const Options& options) {
-  CheckedFile file{
-      .name = path, .source = read_source(path), .device = target.name(), .target = &target.profile()};
-  const loop::Program program = loop::compile_text(file.source);
-  const CheckOptions checking{.invariants = options.thorough ? Invariants::all() : Invariants::standard()};
-  file.report = check(program, target, checking);
-  if (!target.is_transparent() && file.report.verdict != file.report.expected) return file;
+CheckOptions checking_for(const Options& options) {
+  return {.invariants = options.thorough ? Invariants::all() : Invariants::standard()};
+}
+
+CheckedFile check_file(const std::string& path, Targets& targets, const Options& options) {
+  CheckedFile file{.name = path, .source = read_source(path)};
+  const CheckOptions checking = checking_for(options);
+  Targets::Judged judged = targets.check(file.source, path, checking);
+  file.report = std::move(judged.report);
+  file.device = targets.name();
+  file.target = judged.program ? &targets.for_loops().profile() : &kClosedStepProfile;
+  if (!judged.program || (!file.target->follows_model() && file.report.verdict != file.report.expected))
+    return file;
+  const loop::Program& program = *judged.program;
   // Every device gives the same figures, and meta gives them soonest.
   const std::unique_ptr<Target> meta = engine_target({"meta", options.defects});
   file.fix = find_fix(program, file.report, *meta, checking);
@@ -44,6 +52,40 @@ TestCase as_test_case(const CheckedFile& file) {
           word(file).headline, to_text(file)};
 }
 
+/// A shrunk loop or script, with the signature that it has.
+using Shrunk = std::pair<fuzz::Repro, std::string>;
+
+Shrunk shrink_loop(const std::string& text, const Report& report, Targets& targets, const Options& options) {
+  Target& target = targets.for_loops();
+  const fuzz::Hunt hunt{.target = targets.options(), .pinned = report.signature, .full_budget = true};
+  fuzz::ShrinkOptions shrinking{.passes = !options.no_passes};
+  if (options.no_passes) {
+    shrinking.minimiser = fuzz::Effort::alone();
+  } else if (!options.no_minimiser && !target.profile().is_slow_to_start &&
+             has_sibling_program(fuzz::kFastFuzzer) &&
+             report.trace.last.operations < kMaxOperationsToMinimise) {
+    shrinking.minimiser = fuzz::Effort::before_passes();
+  }
+  fuzz::Repro repro = fuzz::make_repro(text, hunt, target, shrinking);
+  if (options.issue) {
+    const loop::Program smallest = loop::compile_text(repro.text);
+    repro.text =
+        fuzz::issue_text(smallest.loop, check(smallest, target), *target.release(), *hunt.target.python);
+  }
+  return {repro, report.signature};
+}
+
+Shrunk shrink_script(const std::string& text, const Report& report, Targets& targets,
+                     const Options& options) {
+  const std::string& path = options.paths.at(0);
+  steps::Runner& runner = targets.for_steps();
+  steps::Finding finding = steps::shrink_script(runner, text, path, report);
+  if (options.issue)
+    finding.repro = fuzz::issue_text(finding.repro, steps::check_script(runner, finding.repro, path), runner,
+                                     *targets.options().python);
+  return {{finding.verdict, finding.statements, finding.repro}, finding.signature};
+}
+
 }  // namespace
 
 int check_files(const Options& options) {
@@ -52,9 +94,10 @@ int check_files(const Options& options) {
   if (!options.profile().has_engine_devices &&
       (options.thorough || options.memory > 0 || !options.snapshot.empty()))
     throw std::runtime_error(
-        "--thorough, --memory and --snapshot need the engine's allocator, so not --target torch");
+        "--thorough, --memory and --snapshot need the engine's allocator, so not --target torch or a target "
+        "file");
   const Stopwatch stopwatch;
-  const std::unique_ptr<Target> target = open_target(options.under_test(options.thorough ? "cpu" : "meta"));
+  Targets targets(options, options.thorough ? "cpu" : "meta");
   if (options.thorough && options.device == "meta")
     complain("meta computes nothing, so gradients are not checked");
   std::vector<int> codes;
@@ -62,7 +105,7 @@ int check_files(const Options& options) {
   TestRun run{"leakloop check"};
   for (const std::string& path : options.paths) {
     try {
-      CheckedFile file = check_file(path, *target, options);
+      CheckedFile file = check_file(path, targets, options);
       print_to(
           stdout, "{}",
           options.json ? to_json(file) + "\n" : (codes.empty() ? "" : "\n") + to_text(file, wants_colour()));
@@ -79,12 +122,12 @@ int check_files(const Options& options) {
   }
   if (!for_page.empty()) write_atomically(options.html, to_html(for_page));
   run.summary = fmt::format("{} of {} steady, on {}", std::ranges::count(codes, 0),
-                            counted(std::ssize(codes), "loop"), target->name());
+                            counted(std::ssize(codes), "loop"), targets.name());
   run.seconds = stopwatch.seconds();
   write_ci_reports(options, run);
   const bool any_ran = std::ranges::any_of(codes, [](int code) { return code != kExitUsage; });
   if (options.device == "auto" && !options.json && any_ran)
-    complain(fmt::format("\n(device: {}, chosen by auto)", target->name()));
+    complain(fmt::format("\n(device: {}, chosen by auto)", targets.name()));
   return combined_exit_code(codes);
 }
 
@@ -92,14 +135,12 @@ int shrink_file(const Options& options) {
   const std::string& path = options.paths.at(0);
   try {
     const std::string text = read_source(path);
-    fuzz::Hunt hunt{.target = options.under_test(options.thorough ? "cpu" : "meta"), .full_budget = true};
-    const std::unique_ptr<Target> target = hunt.open();
-    const Report report =
-        check(loop::compile_text(text), *target,
-              {.invariants = options.thorough ? Invariants::all() : Invariants::standard()});
-    if (options.issue && (!target->profile().has_bug_tracker || !is_bug(report.verdict)))
+    Targets targets(options, options.thorough ? "cpu" : "meta");
+    const auto [report, program] = targets.check(text, path, checking_for(options));
+    if (options.issue && (!options.profile().has_bug_tracker || !is_bug(report.verdict)))
       throw std::runtime_error(
-          fmt::format("--issue needs --target torch, and a leak or a fault there; the verdict is {}",
+          fmt::format("--issue needs --target torch or another Python target, and a leak or a fault there; "
+                      "the verdict is {}",
                       name_of(report.verdict)));
     if (report.signature.empty()) {
       print_to(stderr,
@@ -108,25 +149,11 @@ int shrink_file(const Options& options) {
                path, name_of(report.verdict));
       return kExitUsage;
     }
-    hunt.pinned = report.signature;
-    fuzz::ShrinkOptions shrinking{.passes = !options.no_passes};
-    if (options.no_passes) {
-      shrinking.minimiser = fuzz::Effort::alone();
-    } else if (!options.no_minimiser && !target->profile().is_slow_to_start &&
-               has_sibling_program(fuzz::kFastFuzzer) &&
-               report.trace.last.operations < kMaxOperationsToMinimise) {
-      shrinking.minimiser = fuzz::Effort::before_passes();
-    }
-    fuzz::Repro repro = fuzz::make_repro(text, hunt, *target, shrinking);
-    if (options.issue) {
-      const loop::Program smallest = loop::compile_text(repro.text);
-      repro.text =
-          fuzz::issue_text(smallest.loop, check(smallest, *target), *target->release(), *hunt.target.python);
-    }
+    const auto [repro, signature] = (program ? shrink_loop : shrink_script)(text, report, targets, options);
     if (!options.out.empty()) write_atomically(options.out, repro.text);
     if (options.json) {
       print_to(stdout, "{}\n",
-               dump({{"signature", hunt.pinned},
+               dump({{"signature", signature},
                      {"verdict", name_of(repro.verdict)},
                      {"statements", repro.statements},
                      {"file", options.out.empty() ? Json() : Json(options.out)},
@@ -134,7 +161,7 @@ int shrink_file(const Options& options) {
     } else if (options.out.empty()) {
       print_to(stdout, "{}", repro.text);
     }
-    print_to(stderr, "shrunk to {} on {}\n", counted(repro.statements, "statement"), target->name());
+    print_to(stderr, "shrunk to {} on {}\n", counted(repro.statements, "statement"), targets.name());
     return 0;
   } catch (const loop::Refusal& refusal) {
     complain(describe(refusal, path));

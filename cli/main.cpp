@@ -2,7 +2,7 @@
 #include <csignal>
 
 #include "cli/output.h"
-#include "fuzz/search/hunter.h"
+#include "fuzz/search/unguided_search.h"
 
 namespace leakloop::cli {
 namespace {
@@ -17,6 +17,7 @@ class CommandLine {
     add_campaign("prop", "Check the invariants on loops from RapidCheck", "--runs 100000 --seed 1",
                  run_properties);
     add_fuzz();
+    add_sweep();
     add_shrink();
     add_replay();
     add_corpus();
@@ -34,6 +35,8 @@ class CommandLine {
     } catch (const CLI::ParseError& error) {
       return app_.exit(error) == 0 ? 0 : kExitUsage;
     }
+    if (options_.target != "engine")
+      options_.target_file = std::make_shared<steps::TargetFile>(steps::read_target_file(options_.target));
     require_writable_reports(options_);
     return command_(options_);
   }
@@ -48,17 +51,26 @@ class CommandLine {
     app->callback([this, command] { command_ = command; });
     app->add_option("--device", options_.device, "Where the target runs (default: auto)")
         ->check(CLI::IsMember({"auto", "cpu", "cuda", "meta"}));
-    std::vector<std::string> targets;
-    for (const TargetProfile* profile : kTargetProfiles) targets.emplace_back(profile->name);
-    app->add_option("--target", options_.target, "What is under test (default: engine)")
-        ->check(CLI::IsMember(targets));
-    app->add_option("--python", options_.python, "The Python whose PyTorch is tested (default: python3)")
-        ->type_name("PATH");
+    add_target(*app);
     app->add_option("--defect", options_.defects, "Switch on a planted defect; may be repeated")
         ->type_name("NAME")
         ->allow_extra_args(false);
     app->add_flag("--json", options_.json, "Write JSON to standard output");
     return app;
+  }
+
+  void add_target(CLI::App& app) {
+    app.add_option("--target", options_.target,
+                   "What is under test: engine, torch, paddle, mlx or a .toml file (default: engine)")
+        ->type_name("NAME|FILE");
+    app.add_option("--python", options_.python, "The Python whose framework is tested (default: python3)")
+        ->type_name("PATH");
+  }
+
+  /// For the commands that take any script.
+  static void warn_of_running_scripts(CLI::App& app) {
+    app.footer("On a Python target, this runs the scripts that it is given, as pytest does.\n" +
+               app.get_footer());
   }
 
   void add_ci_reports(CLI::App& app) {
@@ -79,6 +91,7 @@ class CommandLine {
     app->add_option("paths", options_.paths, "Files and folders (default: the project's corpus)");
     add_mutes(*app);
     add_ci_reports(*app);
+    warn_of_running_scripts(*app);
   }
 
   void add_corpus() {
@@ -97,10 +110,12 @@ class CommandLine {
                           "work shard-1 shard-2", merge_corpora);
     merge->add_option("destination", options_.corpus, "The folder to add to")->required();
     merge->add_option("sources", options_.paths, "Folders and files, which stay as they are")->required();
-    add("prune", "Remove the loops that campaigns added and that cover nothing of their own", "work",
-        prune_corpus)
-        ->add_option("folder", options_.corpus, "The corpus")
-        ->required();
+    add_target(*merge);
+    CLI::App* prune =
+        add("prune", "Remove the loops that campaigns added and that cover nothing of their own", "work",
+            prune_corpus);
+    prune->add_option("folder", options_.corpus, "The corpus")->required();
+    add_target(*prune);
     add("stats", "Count loops, verdicts and signatures", "work", describe_corpus)
         ->add_option("paths", options_.paths, "Files and folders (default: the project's corpus)");
   }
@@ -120,6 +135,7 @@ class CommandLine {
     app->add_option("--snapshot", options_.snapshot, "Write a snapshot for PyTorch's memory viewer")
         ->type_name("FILE");
     add_ci_reports(*app);
+    warn_of_running_scripts(*app);
   }
 
   void add_shrink() {
@@ -130,7 +146,8 @@ class CommandLine {
         ->expected(1);
     app->add_flag("--thorough", options_.thorough, "Check the costly invariants too");
     app->add_option("--out", options_.out, "Write it to a file instead")->type_name("FILE");
-    app->add_flag("--issue", options_.issue, "Write a report for PyTorch's bug tracker");
+    app->add_flag("--issue", options_.issue, "Write a report for the framework's bug tracker");
+    warn_of_running_scripts(*app);
     CLI::Option* no_passes =
         app->add_flag("--no-passes", options_.no_passes, "Use libFuzzer's minimiser alone");
     app->add_flag("--no-minimiser,--no-minimizer", options_.no_minimiser, "Use leakloop's own passes alone")
@@ -148,6 +165,9 @@ class CommandLine {
     app->add_option("--hunt", options_.hunt,
                     "Bugs of the target, or loops that grow by their own fault (default: leaks)")
         ->check(CLI::IsMember({"leaks", "growth"}));
+    app->add_option("--only", options_.only,
+                    "With --target torch: only the loops that the model judges, or only closed steps")
+        ->check(CLI::IsMember({"loops", "steps"}));
     app->add_option_function<std::uint64_t>(
         "--seed", [this](std::uint64_t seed) { options_.seed = seed; },
         "The same seed gives the same loops (default: random)");
@@ -177,13 +197,20 @@ class CommandLine {
                   "Keep loops by chance, to measure what guidance is worth");
   }
 
-  /// The hidden command with which `prop` starts its workers.
+  void add_sweep() {
+    CLI::App* app =
+        add_campaign("sweep", "Take each entry of a framework's own op databases through each life cycle",
+                     "--target torch --jobs 4", run_sweep);
+    for (const char* name : {"--hunt", "--only", "--seed", "--defect"})
+      app->remove_option(app->get_option(name));
+  }
+
+  /// The hidden command with which `prop` and `sweep` start their workers.
   void add_worker() {
     CLI::App* app = app_.add_subcommand("prop-worker")->group("");
     app->callback([this] {
       command_ = [](const Options&) {
-        fuzz::Hunter hunter(fuzz::Hunt::from_environment());
-        fuzz::hunt_with_rapidcheck(hunter);
+        fuzz::hunt_without_guidance();
         return 0;
       };
     });

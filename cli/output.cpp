@@ -18,9 +18,10 @@ namespace fs = std::filesystem;
 
 std::error_code first_output_error;
 
-/// Whether the path is that of a script, a loop or a mute list. `check --junit a.py b.py` is easy to type.
+/// Whether the path is that of a script, a loop, a target file or a mute list. `check --junit a.py b.py` is
+/// easy to type.
 bool is_source(const fs::path& path) {
-  if (path.extension() == ".py" || path.extension() == ".ipynb") return true;
+  if (path.extension() == ".py" || path.extension() == ".ipynb" || path.extension() == ".toml") return true;
   if (!fs::is_regular_file(path)) return false;
   try {
     const std::string text = read_source(path);
@@ -61,6 +62,7 @@ void complain(const std::string& message) { print_to(stderr, "{}\n", printable(m
 void require_writable_reports(const Options& options) {
   std::vector<fs::path> in_use(options.paths.begin(), options.paths.end());
   in_use.insert(in_use.end(), options.mutes.begin(), options.mutes.end());
+  if (options.target_file) in_use.push_back(options.target_file->path);
   const std::array<std::pair<std::string_view, fs::path>, 4> reports{{{"--junit", options.junit},
                                                                       {"--summary", options.summary},
                                                                       {"--html", options.html},
@@ -92,6 +94,7 @@ void write_ci_reports(const Options& options, const TestRun& run) {
 Mutes read_mutes(const Options& options) {
   Mutes mutes;
   for (const std::string& path : options.mutes) mutes.add_file(path);
+  for (const std::string& warning : mutes.warnings()) complain("warning: " + warning);
   return mutes;
 }
 

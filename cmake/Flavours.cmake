@@ -41,12 +41,17 @@ function(leakloop_precompile target)
     <memory> <optional> <set> <span> <string> <unordered_map> <unordered_set> <variant> <vector> <fmt/core.h>)
 endfunction()
 
-# Adds the library NAME_FLAVOUR, of the sources that match the patterns after HOT and COLD. The cold ones write
-# reports and drive processes, so no loop waits for them. They are not optimised, which would treble their build time.
+# Adds the library NAME_FLAVOUR, of the sources that match the patterns after HOT and COLD but not EXCEPT. The cold
+# ones write reports and drive processes, so no loop waits for them. They are not optimised, which would treble their
+# build time.
 function(leakloop_library name flavour)
-  cmake_parse_arguments(PARSE_ARGV 2 pattern "" "" "HOT;COLD")
+  cmake_parse_arguments(PARSE_ARGV 2 pattern "" "" "HOT;COLD;EXCEPT")
   set(library ${name}_${flavour})
   file(GLOB_RECURSE hot CONFIGURE_DEPENDS ${pattern_HOT})
+  if(pattern_EXCEPT)
+    file(GLOB_RECURSE others CONFIGURE_DEPENDS ${pattern_EXCEPT})
+    list(REMOVE_ITEM hot ${others})
+  endif()
   if(pattern_COLD)
     file(GLOB_RECURSE cold CONFIGURE_DEPENDS ${pattern_COLD})
     list(REMOVE_ITEM hot ${cold})

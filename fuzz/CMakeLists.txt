@@ -1,6 +1,6 @@
 foreach(flavour IN LISTS LEAKLOOP_FLAVOURS)
-  leakloop_library(fuzz ${flavour} HOT mutations/*.cpp search/*.cpp COLD campaign/*.cpp protocol/*.cpp)
-  target_link_libraries(fuzz_${flavour} PUBLIC properties_${flavour})
+  leakloop_library(fuzz ${flavour} HOT mutations/*.cpp protocol/*.cpp search/*.cpp COLD campaign/*.cpp)
+  target_link_libraries(fuzz_${flavour} PUBLIC steps_${flavour})
 endforeach()
 
 # The launcher builds these two by name, and they exist even where the fuzzers cannot be built.

@@ -16,6 +16,7 @@ FLOORS = [
     {"properties/check"},
     {"properties/shrink", "properties/fixes", "properties/corpus"},
     {"properties/generate", "properties/report"},
+    {"steps"},
     {"fuzz"},
     {"cli"},
 ]
@@ -35,7 +36,7 @@ def includes_against_the_floors(path, text):
 class Floors(unittest.TestCase):
     def test_each_folder_includes_only_those_below_it(self):
         folders = set()
-        for top in ["engine", "properties", "fuzz", "cli"]:
+        for top in ["engine", "properties", "steps", "fuzz", "cli"]:
             for file in (ROOT / top).rglob("*"):
                 if file.suffix in (".h", ".cpp", ".cu"):
                     path = file.relative_to(ROOT).as_posix()

@@ -6,6 +6,7 @@
 #include <cstring>
 #include <list>
 
+#include "fuzz/campaign/health.h"
 #include "fuzz/campaign/recheck.h"
 #include "fuzz/campaign/working_corpus.h"
 #include "fuzz/search/replay_queue.h"
@@ -35,33 +36,38 @@ struct Worker {
   TemporaryFolder folder;
   std::optional<Process> process;
   LineReader lines;
+  int job = 0;
   std::int64_t runs = 0;  ///< what is left of its share; zero for no limit
   double started = 0;
   double last_heard = 0;
   int fruitless_starts = 0;
   Progress progress;
   bool is_done = false;
+  bool is_shrinking = false;
 };
 
 class Campaign {
  public:
   using Sanitize = CampaignOptions::Sanitize;
 
-  Campaign(const CampaignOptions& options, Target& target, const CampaignListener& listener)
+  Campaign(const CampaignOptions& options, Target* target, const CampaignListener& listener)
       : options_(options),
         listener_(listener),
         seeds_(options.hunt.seed),
         findings_(
             {options.hunt, options.out, options.mutes, options.max_findings,
              // The minimiser starts a process for every step.
-             uses_libfuzzer() && !target.profile().is_slow_to_start ? Effort::before_passes() : Effort()},
+             uses_libfuzzer() && !options.hunt.target.profile().is_slow_to_start ? Effort::before_passes()
+                                                                                 : Effort()},
             target,
             [this](const Finding& finding) { listener_.finding(result_.findings.emplace_back(finding)); }) {
     if (uses_libfuzzer()) corpus_.emplace(options.hunt.corpus);
     if (uses_libfuzzer() && options.sanitize == Sanitize::NewCoverage) recheck_.emplace(options.hunt);
     for (int job = 0; job < options.jobs; ++job) {
       const std::int64_t share = (options.hunt.runs + job) / options.jobs;
-      if (options.hunt.runs == 0 || share > 0) start(workers_.emplace_back(), share);
+      if (options.hunt.runs > 0 && share == 0) continue;
+      workers_.emplace_back().job = job;
+      start(workers_.back(), share);
     }
   }
 
@@ -74,6 +80,8 @@ class Campaign {
     while (findings_.is_shrinking()) attempt([&] { findings_.finish(interrupted != 0); });
     if (result_.progress.loops == 0 && result_.findings.empty() && result_.errors.empty())
       fail("the campaign ended before it had checked a single loop");
+    if (result_.findings.empty() && result_.errors.empty())
+      attempt([&] { require_working_target(result_.progress, true); });
     result_.seconds = stopwatch_.seconds();
     return std::move(result_);
   }
@@ -94,7 +102,10 @@ class Campaign {
   }
 
   void search() {
-    for (double next_save = 0; interrupted == 0 && !findings_.are_enough() && !is_past(kGraceSeconds);) {
+    const auto has_time = [&] {
+      return !is_past(kGraceSeconds) || std::ranges::any_of(workers_, &Worker::is_shrinking);
+    };
+    for (double next_save = 0; interrupted == 0 && !findings_.are_enough() && has_time();) {
       advance_recheck();
       if (workers_.empty() && !(recheck_ && recheck_->is_busy())) return;
       listen(findings_.is_shrinking() ? 20 : 250);
@@ -105,6 +116,7 @@ class Campaign {
       }
       tally();
       if (!listener_.progress(result_)) break;
+      require_working_target(result_.progress, false);
       require_signs_of_life(kMaxSilentSeconds);
       if (recheck_ && recheck_->busy_seconds() > kMaxSilentSeconds)
         throw std::runtime_error("a loop hangs under the sanitizers");
@@ -136,6 +148,7 @@ class Campaign {
     if (recheck_) result_.sanitized = recheck_->loops_checked();
     if (uses_libfuzzer() && options_.sanitize == Sanitize::All) result_.sanitized = result_.progress.loops;
     result_.muted = findings_.muted();
+    result_.of_base = findings_.of_base();
     result_.seconds = stopwatch_.seconds();
   }
 
@@ -143,10 +156,14 @@ class Campaign {
     worker.runs = runs;
     worker.started = worker.last_heard = stopwatch_.seconds();
     worker.progress = {};
+    worker.is_shrinking = false;
     worker.lines = {};
     Hunt hunt = options_.hunt;
     hunt.role = Hunt::Role::Search;
     hunt.runs = runs;
+    hunt.job = worker.job;
+    hunt.jobs = options_.jobs;
+    if (hunt.steps) hunt.muted = options_.mutes.signatures();
     if (hunt.seconds > 0) hunt.seconds = std::max(hunt.seconds - worker.started, 1e-3);
     hunt.seed = seeds_.next() % ((1U << 31U) - 1) + 1;  // to libFuzzer, zero means any
     if (!uses_libfuzzer()) {
@@ -161,7 +178,8 @@ class Campaign {
     Process::Command command = fuzzer_command(
         options_.sanitize == Sanitize::All ? kSanitizedFuzzer : kFastFuzzer, hunt, worker.folder.path());
     command.arguments.insert(command.arguments.end(),
-                             {fmt::format("-seed={}", hunt.seed), fmt::format("-max_len={}", kMaxInputBytes),
+                             {fmt::format("-seed={}", hunt.seed),
+                              fmt::format("-max_len={}", hunt.steps ? kMaxStepBytes : kMaxInputBytes),
                               "-exact_artifact_path=crash"});
     worker.process.emplace(command);
   }
@@ -183,8 +201,13 @@ class Campaign {
     worker.last_heard = stopwatch_.seconds();
     while (const std::optional<std::string> line = worker.lines.take_line()) {
       Message message = Message::decode(*line);
+      if (!message.error.empty()) throw std::runtime_error(message.error);
+      if (message.progress.step_forms.empty())
+        message.progress.step_forms = std::move(worker.progress.step_forms);
       worker.progress = std::move(message.progress);
       worker.is_done = message.is_last;
+      worker.is_shrinking = message.is_shrinking;
+      if (!message.release.empty()) result_.release = message.release;
       if (!std::exchange(has_counted_corpus_, true)) result_.stored = message.stored;
       for (const std::string& problem : message.skipped) {
         const std::string named = (corpus_->folder() / problem.substr(std::strlen(kCorpusLink) + 1)).string();
@@ -271,7 +294,7 @@ class Campaign {
 
 }  // namespace
 
-CampaignResult run_campaign(const CampaignOptions& options, Target& target,
+CampaignResult run_campaign(const CampaignOptions& options, Target* target,
                             const CampaignListener& listener) {
   interrupted = 0;
   std::map<int, void (*)(int)> handlers;

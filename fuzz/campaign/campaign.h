@@ -11,7 +11,7 @@
 namespace leakloop::fuzz {
 
 struct CampaignOptions {
-  enum class Generator : std::uint8_t { RapidCheck, LibFuzzer };
+  enum class Generator : std::uint8_t { RapidCheck, LibFuzzer, Sweep };
 
   /// Which of libFuzzer's inputs run under ASan and UBSan.
   enum class Sanitize : std::uint8_t { None, NewCoverage, All };
@@ -34,6 +34,8 @@ struct CampaignResult {
   double seconds = 0;
   std::vector<Finding> findings;
   std::map<std::string, std::string> muted;  ///< the signatures that were met, and their reasons
+  std::set<std::string> of_base;  ///< the signatures that belong to the target that this one extends
+  std::string release;            ///< the framework of the closed steps, and its version
   /// Why the campaign has not done its job. With any of these, it must not pass.
   std::vector<std::string> errors;
 };
@@ -48,8 +50,8 @@ struct CampaignListener {
 };
 
 /// Ends at the first limit, or on SIGINT, SIGTERM or SIGHUP. `target` is the hunt's, and serves for
-/// shrinking. It throws only if the campaign cannot begin. Whatever goes wrong later is in the result, so
-/// that the reports are still written.
-CampaignResult run_campaign(const CampaignOptions& options, Target& target, const CampaignListener& listener);
+/// shrinking loops; it is null if the hunt has only closed steps. It throws only if the campaign cannot
+/// begin. Whatever goes wrong later is in the result, so that the reports are still written.
+CampaignResult run_campaign(const CampaignOptions& options, Target* target, const CampaignListener& listener);
 
 }  // namespace leakloop::fuzz

@@ -26,7 +26,7 @@ std::string crash_signature(const std::string& log) {
 
 }  // namespace
 
-Findings::Findings(Options options, Target& target, Listener listener)
+Findings::Findings(Options options, Target* target, Listener listener)
     : options_(std::move(options)), target_(target), listener_(std::move(listener)) {
   // The folder itself is made only for a finding, but a campaign that could not save one must not begin.
   fs::path existing = fs::absolute(options_.out);
@@ -60,8 +60,16 @@ fs::path Findings::write(const std::string& signature, const std::string& text) 
 }
 
 void Findings::add(const FoundLoop& found) {
-  if (!admit(found.signature)) return;
-  const Repro repro = unshrunk_repro(found.loop, hunt_for(found.signature), target_);
+  if (found.is_of_base) of_base_.insert(found.signature);
+  if (found.is_of_base || !admit(found.signature)) return;
+  if (found.is_step) {
+    return listener_({found.signature,
+                      {found.verdict, found.statements, found.loop},
+                      write(found.signature, found.loop),
+                      found.after_seconds,
+                      found.after_loops});
+  }
+  const Repro repro = unshrunk_repro(found.loop, hunt_for(found.signature), *target_);
   unshrunk_.emplace_back(Finding{found.signature, repro, write(found.signature, repro.text),
                                  found.after_seconds, found.after_loops},
                          found.loop);
@@ -70,6 +78,9 @@ void Findings::add(const FoundLoop& found) {
 void Findings::add_crash(FoundLoop found, const std::string& log) {
   found.signature = crash_signature(log);
   if (!admit(found.signature)) return;
+  if (found.loop.starts_with(kStepLine))
+    throw std::runtime_error(
+        fmt::format("leakloop has crashed on this step:\n{}\nIts output was:\n{}", found.loop, log));
   const loop::Loop loop = loop::parse(found.loop);
   const Repro repro{Verdict::Fault, loop::count_statements(loop),
                     fmt::format("# A crash of the fuzzer; `leakloop-fuzzer FILE` shows it again.\n# {}\n{}",
@@ -81,7 +92,7 @@ void Findings::add_crash(FoundLoop found, const std::string& log) {
 
 Finding Findings::shrink(Finding finding, const std::string& loop, Effort minimiser) const {
   const Stopwatch stopwatch;
-  finding.repro = make_repro(loop, hunt_for(finding.signature), target_, {minimiser});
+  finding.repro = make_repro(loop, hunt_for(finding.signature), *target_, {minimiser});
   const fs::path unshrunk = std::exchange(finding.file, write(finding.signature, finding.repro.text));
   if (finding.file != unshrunk) fs::remove(unshrunk);
   finding.shrink_seconds = stopwatch.seconds();

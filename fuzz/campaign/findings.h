@@ -32,8 +32,9 @@ class Findings {
   };
   using Listener = std::function<void(const Finding&)>;
 
-  /// `target` is the hunt's, and serves for shrinking. The listener is called once a finding's file is final.
-  Findings(Options options, Target& target, Listener listener);
+  /// `target` is the hunt's, and serves for shrinking loops. The listener is called once a finding's file is
+  /// final.
+  Findings(Options options, Target* target, Listener listener);
 
   void add(const FoundLoop& found);
   /// For a loop that took a worker down. It is not shrunk: running it here would take this process down too.
@@ -47,6 +48,8 @@ class Findings {
   bool are_enough() const { return options_.limit > 0 && admitted_ >= options_.limit; }
   /// The muted signatures that were met, and their reasons.
   const std::map<std::string, std::string>& muted() const { return muted_; }
+  /// The signatures that belong to the target that this one extends.
+  const std::set<std::string>& of_base() const { return of_base_; }
 
  private:
   bool admit(const std::string& signature);
@@ -55,10 +58,11 @@ class Findings {
   Finding shrink(Finding finding, const std::string& loop, Effort minimiser) const;
 
   Options options_;
-  Target& target_;
+  Target* target_;
   Listener listener_;
   std::set<std::string, std::less<>> causes_;
   std::map<std::string, std::string> muted_;
+  std::set<std::string> of_base_;
   int admitted_ = 0;
   std::deque<std::pair<Finding, std::string>> unshrunk_;  ///< each with its loop; the first is being shrunk
   std::future<Finding> shrinking_;

@@ -27,6 +27,22 @@ for first in range(0, 60_000, 20_000):
 {body}{collect}    print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024, "MiB resident", flush=True)
 )";
 
+constexpr std::string_view kShowingHeap = R"(import ctypes, gc
+
+class MallocInfo(ctypes.Structure):
+    _fields_ = [("fields", ctypes.c_size_t * 10)]
+
+def rounds():
+    mallinfo = ctypes.CDLL(None).mallinfo2
+    mallinfo.restype = MallocInfo
+    gc.disable()
+    for _ in range(4):
+        yield from range(500)
+{collect}        info = mallinfo().fields
+        print((info[4] + info[7]) // 1024, "KiB of the heap are in use", flush=True)
+
+{script})";
+
 /// The loop in rounds, with a figure after each.
 std::string measuring_script(const loop::Loop& loop, const Report& report) {
   const std::string text = loop::print(loop);
@@ -44,10 +60,14 @@ std::string measuring_script(const loop::Loop& loop, const Report& report) {
 }
 
 /// What it prints, and how it ends if that is badly.
-std::string output_of(const std::string& script, const std::string& python) {
+std::string output_of(const std::string& script, const std::string& python,
+                      const std::string& import_path = "") {
   const TemporaryFolder folder;
   write_atomically(folder.path() / "repro.py", script);
-  Process process({{python, "-W", "ignore", "-X", "faulthandler", "repro.py"}, {}, folder.path()});
+  std::map<std::string, std::string> environment;
+  if (!import_path.empty())
+    environment["PYTHONPATH"] = import_path + ":" + environment_variable("PYTHONPATH");
+  Process process({{python, "-W", "ignore", "-X", "faulthandler", "repro.py"}, environment, folder.path()});
   const bool ended_well = process.wait();
   std::string output;
   const std::string log = process.log();
@@ -59,26 +79,55 @@ std::string output_of(const std::string& script, const std::string& python) {
   return output;
 }
 
+struct Issue {
+  std::string description;
+  std::string script;
+  std::string output;
+  std::string framework;
+};
+
+std::string to_markdown(const Issue& issue, const Report& report, const Release& release) {
+  return fmt::format("# {}:{}\n\n{}## To reproduce\n\n{}{}\n## Versions\n\n- {} {}\n- Python {}\n- {}\n",
+                     report.verdict == Verdict::Leak ? "Memory leak" : "Crash", cause_of(report.signature),
+                     issue.description, markdown_block(issue.script, "python"),
+                     report.trace.hung ? "" : "\nIt prints:\n\n" + markdown_block(issue.output),
+                     issue.framework, release.version, release.python, release.system);
+}
+
 }  // namespace
 
 std::string issue_text(const loop::Loop& loop, const Report& report, const Release& release,
                        const std::string& python) {
   const bool leaks = report.verdict == Verdict::Leak;
-  const std::string script = leaks ? measuring_script(loop, report) : loop::print(loop);
-  std::string text = fmt::format("# {}:{}\n\n", leaks ? "Memory leak" : "Crash", cause_of(report.signature));
+  Issue issue{.script = leaks ? measuring_script(loop, report) : loop::print(loop), .framework = "PyTorch"};
   if (leaks) {
-    text += fmt::format(
+    issue.description = fmt::format(
         "Nothing in this loop needs an earlier iteration's memory, but each iteration keeps {} of tensors "
         "and {} graph nodes. {}\n\n",
         format_bytes(report.bytes_per_iteration), format_number(report.nodes_per_iteration, 2),
         report.collectable ? "Only Python's collector frees them." : "`gc.collect()` does not free them.");
   }
   if (!report.chain.empty())
-    text += fmt::format("They are held by `{}`.\n\n", fmt::join(report.chain, " -> "));
-  text += "## To reproduce\n\n" + markdown_block(script, "python");
-  if (!report.trace.hung) text += "\nIt prints:\n\n" + markdown_block(output_of(script, python));
-  return text + fmt::format("\n## Versions\n\n- PyTorch {}\n- Python {}\n- {}\n", release.version,
-                            release.python, release.system);
+    issue.description += fmt::format("They are held by `{}`.\n\n", fmt::join(report.chain, " -> "));
+  if (!report.trace.hung) issue.output = output_of(issue.script, python);
+  return to_markdown(issue, report, release);
+}
+
+std::string issue_text(const std::string& repro, const Report& report, steps::Runner& runner,
+                       const std::string& python) {
+  Issue issue{.framework = runner.target().title};
+  for (const std::string_view line : lines_of(repro)) {
+    if (!line.starts_with('#')) issue.script += fmt::format("{}\n", line);
+  }
+  if (report.verdict == Verdict::Leak) {
+    issue.description = fmt::format("The body of this loop keeps nothing, but {}.\n\n", report.message);
+    const std::size_t range = issue.script.rfind(" in range(");
+    issue.script.replace(range, issue.script.find(':', range) - range, " in rounds()");
+    issue.script = fmt::format(fmt::runtime(kShowingHeap), fmt::arg("script", issue.script),
+                               fmt::arg("collect", report.collectable ? "" : "        gc.collect()\n"));
+  }
+  if (!report.trace.hung) issue.output = output_of(issue.script, python, runner.target().folders.front());
+  return to_markdown(issue, report, runner.release());
 }
 
 }  // namespace leakloop::fuzz

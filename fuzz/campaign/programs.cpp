@@ -21,6 +21,8 @@ Process::Command fuzzer_command(const char* fuzzer, const Hunt& hunt, const std:
                             "-use_counters=0", "-entropic=0", "-mutate_depth=1", "-reduce_inputs=0"},
                            environment_for(hunt),
                            folder};
+  // A closed step is shrunk where it is found, and each of its runs has a time limit of its own.
+  if (hunt.steps) command.arguments.emplace_back("-timeout=0");
   if (std::string_view(fuzzer) != kSanitizedFuzzer) {
     command.arguments.emplace_back("-rss_limit_mb=4096");
     // The minimiser aborts at every step, and nobody reads those stack traces.

@@ -30,7 +30,7 @@ Repro make_repro(const std::string& text, Hunt hunt, Target& target, const Shrin
   CheckOptions checking = options_for(hunt.pinned, {.budget = hunt.budget()});
   checking.budget.seconds = loop::Budget::for_campaigns().seconds;
   const auto shows_it = [&](loop::Loop loop, Target& on) {
-    return check(loop::compile(std::move(loop)), on, checking).signature == hunt.pinned;
+    return check(loop::compile(std::move(loop)), on, checking).shows(hunt.pinned);
   };
   // Each stage works on looser terms than `check`: the minimiser would follow a crash of the sanitizers too,
   // and the passes share one PyTorch process. So its result must pass `check` to be kept.

@@ -5,6 +5,9 @@
 #include "fuzz/campaign/programs.h"
 #include "properties/corpus/files.h"
 #include "properties/corpus/replay.h"
+#include "steps/printer.h"
+#include "steps/reader.h"
+#include "steps/symptom.h"
 
 namespace leakloop::fuzz {
 namespace {
@@ -23,7 +26,7 @@ void write_inputs(const fs::path& folder, const Inputs& inputs) {
 }
 
 /// Those of `candidates` that are worth adding to `base`. One that crashes the fuzzer is.
-Inputs select(const Inputs& base, const Inputs& candidates) {
+Inputs select_loops(const Inputs& base, const Inputs& candidates) {
   if (candidates.empty()) return {};
   const TemporaryFolder folder;
   write_inputs(folder.path() / "base", base);
@@ -41,6 +44,40 @@ Inputs select(const Inputs& base, const Inputs& candidates) {
         chosen.insert(std::move(input));
     }
   }
+  return chosen;
+}
+
+/// The same for closed steps, the shortest first. One that has a bug, or that cannot be run here, is kept.
+Inputs select_steps(const Inputs& base, const Inputs& candidates, steps::Runner* runner) {
+  if (runner == nullptr || candidates.empty()) return candidates;
+  std::set<std::uint32_t> covered;
+  const auto adds_something = [&](const std::string& input) {
+    try {
+      if (!input.starts_with(steps::target_line(runner->target()))) return true;
+      const steps::Outcome outcome = runner->trace(steps::read_step(runner->target(), input));
+      const std::size_t before = covered.size();
+      covered.insert(outcome.features.begin(), outcome.features.end());
+      return covered.size() > before || !steps::symptoms_of(outcome).empty();
+    } catch (const loop::Refusal&) {
+      return true;
+    }
+  };
+  std::ranges::for_each(base, adds_something);
+  std::vector<std::string> by_size(candidates.begin(), candidates.end());
+  std::ranges::sort(by_size, {}, &std::string::size);
+  Inputs chosen;
+  std::ranges::copy_if(by_size, std::inserter(chosen, chosen.end()), adds_something);
+  return chosen;
+}
+
+Inputs select(const Inputs& base, const Inputs& candidates, steps::Runner* runner) {
+  const auto only = [](Inputs inputs, bool wants_steps) {
+    std::erase_if(inputs,
+                  [&](const std::string& input) { return input.starts_with(kStepLine) != wants_steps; });
+    return inputs;
+  };
+  Inputs chosen = select_loops(only(base, false), only(candidates, false));
+  chosen.merge(select_steps(only(base, true), only(candidates, true), runner));
   return chosen;
 }
 
@@ -65,7 +102,7 @@ std::vector<StoredLoop> read_corpus(const std::vector<std::string>& paths, const
 }
 
 Upkeep merge_corpora(const fs::path& destination, const std::vector<std::string>& sources,
-                     const Complaint& complain) {
+                     steps::Runner* runner, const Complaint& complain) {
   const std::vector<StoredLoop> offered = read_corpus(sources, complain);
   make_folder(destination);
   Inputs base;
@@ -76,30 +113,32 @@ Upkeep merge_corpora(const fs::path& destination, const std::vector<std::string>
   }
   Inputs candidates;
   for (const StoredLoop& stored : offered) (stored.is_regression() ? base : candidates).insert(stored.input);
-  Inputs chosen = select(base, candidates);
+  Inputs chosen = select(base, candidates, runner);
 
-  Replayer replayer({});
+  Replayer replayer(TargetOptions{});
   Upkeep upkeep{static_cast<int>(offered.size())};
   for (const StoredLoop& stored : offered) {
     if (!texts.insert(stored.text).second) continue;
-    if (stored.is_regression() || chosen.erase(stored.input) > 0 || replayer.replay(stored.path))
+    if (stored.is_regression() || chosen.erase(stored.input) > 0 ||
+        (!stored.is_step() && replayer.replay(stored.path)))
       upkeep.changed += static_cast<int>(copy_into(destination, stored));
   }
   return upkeep;
 }
 
-Upkeep prune_corpus(const fs::path& folder, const Complaint& complain) {
+Upkeep prune_corpus(const fs::path& folder, steps::Runner* runner, const Complaint& complain) {
   const std::vector<StoredLoop> loops = read_corpus({folder.string()}, complain);
   Inputs base;
   Inputs candidates;
   for (const StoredLoop& stored : loops) (stored.is_prunable() ? candidates : base).insert(stored.input);
-  Inputs chosen = select(base, candidates);
+  Inputs chosen = select(base, candidates, runner);
 
-  Replayer replayer({});
+  Replayer replayer(TargetOptions{});
   Upkeep upkeep{static_cast<int>(loops.size())};
   for (const StoredLoop& stored : loops) {
     // One that fails is a finding, whatever it covers.
-    if (stored.is_prunable() && chosen.erase(stored.input) == 0 && !replayer.replay(stored.path))
+    if (stored.is_prunable() && chosen.erase(stored.input) == 0 &&
+        (stored.is_step() || !replayer.replay(stored.path)))
       upkeep.changed += static_cast<int>(fs::remove(stored.path));
   }
   return upkeep;

@@ -1,8 +1,11 @@
 #pragma once
 
 // Keeping a corpus small. libFuzzer's merge decides which loops cover something that the others do not.
+// Closed steps are compared on the runner's target; without one, or if they are another target's, all are
+// kept.
 
 #include "properties/corpus/stored_loop.h"
+#include "steps/runner.h"
 
 namespace leakloop::fuzz {
 
@@ -13,10 +16,10 @@ struct Upkeep {
 
 /// Adds to `destination` the loops of `sources` that cover something new, and all their regressions.
 Upkeep merge_corpora(const std::filesystem::path& destination, const std::vector<std::string>& sources,
-                     const Complaint& complain);
+                     steps::Runner* runner, const Complaint& complain);
 
 /// Removes the loops that campaigns added and that the rest make redundant.
-Upkeep prune_corpus(const std::filesystem::path& folder, const Complaint& complain);
+Upkeep prune_corpus(const std::filesystem::path& folder, steps::Runner* runner, const Complaint& complain);
 
 std::vector<StoredLoop> read_corpus(const std::vector<std::string>& paths, const Complaint& complain);
 

@@ -15,10 +15,13 @@ namespace {
 /// libFuzzer treats these like edge counters.
 __attribute__((used, section("__libfuzzer_extra_counters"))) std::array<std::uint8_t, 1 << 16>
     ownership_counters;
+/// The same for the lines and the pairs of node types that closed steps reach.
+__attribute__((used, section("__libfuzzer_extra_counters"))) std::array<std::uint8_t, 1 << 17> step_counters;
 
 GuidedSearch& search() {
   static GuidedSearch instance(Hunt::from_environment(),
-                               {{__start___sancov_cntrs, __stop___sancov_cntrs}, ownership_counters});
+                               {{__start___sancov_cntrs, __stop___sancov_cntrs}, ownership_counters},
+                               {{}, step_counters});
   return instance;
 }
 
@@ -51,13 +54,16 @@ std::size_t deliver(const std::string& mutant, std::uint8_t* out, std::size_t ol
 extern "C" int LLVMFuzzerInitialize(int* /*argc*/, char*** /*argv*/) {
   using namespace leakloop::fuzz;
   if (Hunt::from_environment().role == Hunt::Role::Recheck) recheck_loops();
-  search();  // opens the target here, where libFuzzer neither times it nor measures its coverage
+  // The target is opened here, where libFuzzer neither times it nor measures its coverage.
+  reporting_errors(search);
   return 0;
 }
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   using namespace leakloop::fuzz;
-  return search().test(text_of(data, size)) ? 0 : -1;
+  bool may_keep = false;
+  reporting_errors([&] { may_keep = search().test(text_of(data, size)); });
+  return may_keep ? 0 : -1;
 }
 
 extern "C" std::size_t LLVMFuzzerCustomMutator(std::uint8_t* data, std::size_t size, std::size_t max_size,

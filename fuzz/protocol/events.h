@@ -7,6 +7,18 @@
 
 namespace leakloop::fuzz {
 
+/// What has become of one form of a target file. A statement that was not reached counts as dropped.
+struct StepForm {
+  std::string name;
+  generate::FormCounts counts;
+  std::string error;  ///< the first that it raised, or why it is skipped
+  bool is_own = false;
+  bool is_tensor = false;
+  bool is_skipped = false;
+
+  bool has_run() const { return counts.emitted > counts.dropped + counts.raised; }
+};
+
 /// The counts of a worker, or the sums of a campaign's.
 struct Progress {
   std::int64_t loops = 0;
@@ -14,6 +26,11 @@ struct Progress {
   std::int64_t replayed = 0;                   ///< of those loops; the others are new
   std::vector<generate::FormCounts> forms;     ///< by their numbers
   std::vector<generate::FormCounts> mutators;  ///< by their numbers
+
+  std::int64_t steps = 0;            ///< of those loops, the closed steps
+  std::int64_t unmeasured = 0;       ///< of those loops, the ones that leakloop failed to measure
+  std::string measuring_failure;     ///< the first
+  std::vector<StepForm> step_forms;  ///< These are many, so most messages leave them out.
 
   void add(const Progress& other);
 };
@@ -23,6 +40,12 @@ struct FoundLoop {
   std::string loop;
   double after_seconds = 0;
   std::int64_t after_loops = 0;
+
+  /// A worker shrinks a closed step itself, so its `loop` is the finished repro, and these describe that.
+  bool is_step = false;
+  Verdict verdict = Verdict::Leak;
+  int statements = 0;
+  bool is_of_base = false;
 };
 
 /// A loop that has joined the fuzzer's corpus.
@@ -41,6 +64,9 @@ struct Message {
   std::vector<std::string> skipped;  ///< "file:line:column: cause" for each damaged file of the corpus
   std::int64_t stored = 0;           ///< how many loops the corpus folder had when the worker began
   bool is_last = false;              ///< whether the worker has reached its limit
+  bool is_shrinking = false;         ///< whether it is in the middle of a finding
+  std::string release;               ///< the framework and its version, once that is known
+  std::string error;                 ///< why the worker cannot go on
 
   std::string encode() const;
   static Message decode(std::string_view line);

@@ -17,7 +17,12 @@ std::string Hunt::encode() const {
                {"runs", runs},
                {"seconds", seconds},
                {"corpus", corpus},
-               {"feedback", feedback}});
+               {"feedback", feedback},
+               {"has_loops", has_loops},
+               {"steps", steps ? Json{steps->target, steps->python, steps->device, steps->sweeps} : Json()},
+               {"muted", muted},
+               {"job", job},
+               {"jobs", jobs}});
 }
 
 Hunt Hunt::from_environment() {
@@ -38,6 +43,12 @@ Hunt Hunt::from_environment() {
   read("seconds", hunt.seconds);
   read("corpus", hunt.corpus);
   read("feedback", hunt.feedback);
+  read("has_loops", hunt.has_loops);
+  if (const Json steps = json.value("steps", Json()); !steps.is_null())
+    hunt.steps = {steps.at(0), steps.at(1), steps.at(2), steps.at(3)};
+  read("muted", hunt.muted);
+  read("job", hunt.job);
+  read("jobs", hunt.jobs);
   return hunt;
 }
 

@@ -4,6 +4,7 @@
 // variable.
 
 #include "properties/targets/open_target.h"
+#include "steps/runner.h"
 
 namespace leakloop::fuzz {
 
@@ -31,6 +32,11 @@ struct Hunt {
   double seconds = 0;
   std::string corpus;    ///< a folder of loops to replay
   bool feedback = true;  ///< without it, loops join the corpus by chance, which shows what guidance is worth
+
+  bool has_loops = true;                      ///< whether it checks loops of the loop language on `target`
+  std::optional<steps::RunnerOptions> steps;  ///< set if it checks closed steps
+  std::vector<std::string> muted;             ///< signatures, from whose forms closed steps steer away
+  int job = 0, jobs = 1;                      ///< its share of a sweep
 
   std::unique_ptr<Target> open() const { return open_target(target); }
   loop::Budget budget() const { return full_budget ? loop::Budget{} : loop::Budget::for_campaigns(); }

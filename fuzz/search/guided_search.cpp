@@ -7,14 +7,14 @@ namespace {
 
 /// Stored loops get at most one in this many of the loops, and of the work.
 constexpr int kReplayShare = 3;
-/// Without feedback, one input in this many joins the corpus, which is about as many as do with it.
-constexpr int kBlindKeepShare = 12;
 
 /// A campaign begins with this many independent loops, which it does not trim. They find shallow bugs
 /// soonest, and give the corpus a broad base.
 constexpr int kOpeningLoops = 400;
 /// Later, one input in this many still is one, whatever it yields: a bug may lie where no feature leads.
 constexpr int kIndependentShare = 6;
+/// libFuzzer offers crossover for half of its inputs, and closed steps take one offer in this many.
+constexpr int kStepCrossoverShare = 8;
 /// Trimming gives up after this many smaller loops have failed, or at this size.
 constexpr int kTrims = 5;
 constexpr std::size_t kSmallEnoughBytes = 300;
@@ -34,13 +34,26 @@ std::size_t key_of(std::string_view text) { return std::hash<std::string_view>()
 
 }  // namespace
 
-GuidedSearch::GuidedSearch(const Hunt& hunt, Coverage coverage)
-    : hunter_(hunt), coverage_(std::move(coverage)), stored_(hunt.corpus, hunt.seed) {
+GuidedSearch::GuidedSearch(const Hunt& hunt, Coverage of_loops, Coverage of_steps)
+    : hunter_(hunt), coverage_(std::move(of_loops)), stored_(hunt.corpus, hunt.seed) {
+  if (hunt.steps) steps_.emplace(hunter_, std::move(of_steps), stored_);
   hunter_.message().stored = stored_.initial_size();
-  hunter_.message().progress.mutators.resize(mutator_names().size());
+  if (hunt.has_loops) hunter_.message().progress.mutators.resize(mutator_names().size());
 }
 
 bool GuidedSearch::is_opening() { return hunter_.message().progress.loops < kOpeningLoops; }
+
+bool GuidedSearch::is_turn_of_steps() {
+  return steps_ && !trimming_ && (steps_->is_trimming() || hunter_.is_turn_of_steps());
+}
+
+std::string GuidedSearch::input_for(const StoredLoop& stored) const {
+  const Hunt& hunt = hunter_.hunt();
+  if (!stored.is_step() && hunt.has_loops) return stored.input;
+  if (stored.is_step() && steps_) return steps_->input_for(stored);
+  throw loop::Refusal({1, 1}, stored.is_step() ? "this campaign checks no closed steps"
+                                               : "this campaign checks only closed steps");
+}
 
 bool GuidedSearch::is_turn_of_stored_loop() {
   const Progress& progress = hunter_.message().progress;
@@ -50,18 +63,24 @@ bool GuidedSearch::is_turn_of_stored_loop() {
 std::string GuidedSearch::next_input(std::string_view parent, std::size_t max_size, std::uint64_t seed) {
   if (hunter_.is_done()) {
     if (trimming_) keep(std::move(*trimming_));
+    if (steps_) steps_->finish();
     hunter_.finish();
     std::exit(0);
   }
   hunter_.report();
-  if (is_turn_of_stored_loop() && !(trimming_ && trimming_->trims_left == 0)) {
+  if (is_turn_of_stored_loop() && !(trimming_ && trimming_->trims_left == 0) &&
+      !(steps_ && steps_->is_trimming())) {
     const auto skip = [&](const std::string& problem) { hunter_.message().skipped.push_back(problem); };
-    std::optional<std::string> stored = stored_.take(skip);
+    std::optional<std::string> stored =
+        stored_.take([&](const StoredLoop& each) { return input_for(each); }, skip);
     is_replaying_ = stored.has_value();
     if (stored) return std::move(*stored);
   }
   if (trimming_) return trim(seed);
+  if (is_turn_of_steps()) return steps_->next_input(parent, "", seed);
+  max_size = std::min(max_size, kMaxInputBytes);
   if (is_opening() || seed % kIndependentShare == 0) return hand_over(mutator_.mutate("", max_size, seed));
+  if (parent.starts_with(kStepLine)) return "\n";
   generate::Random random(seed);
   const auto costly = work_of_costly_.find(key_of(parent));
   if (costly != work_of_costly_.end() && std::cmp_greater(random.below(costly->second), kUsualWork))
@@ -71,8 +90,12 @@ std::string GuidedSearch::next_input(std::string_view parent, std::size_t max_si
 
 std::string GuidedSearch::cross_over(std::string_view parent, std::string_view donor, std::size_t max_size,
                                      std::uint64_t seed) {
-  if (hunter_.is_done() || is_opening() || trimming_ || work_of_costly_.contains(key_of(parent))) return "";
-  return hand_over(mutator_.cross_over(parent, donor, max_size, seed));
+  if (hunter_.is_done() || trimming_) return "";
+  if (is_turn_of_steps())
+    return steps_->is_trimming() || seed % kStepCrossoverShare != 0 ? ""
+                                                                    : steps_->next_input(parent, donor, seed);
+  if (is_opening() || parent.starts_with(kStepLine) || work_of_costly_.contains(key_of(parent))) return "";
+  return hand_over(mutator_.cross_over(parent, donor, std::min(max_size, kMaxInputBytes), seed));
 }
 
 std::string GuidedSearch::trim(std::uint64_t seed) {
@@ -104,6 +127,7 @@ bool GuidedSearch::test(std::string_view text) {
     return true;
   }
   try {
+    if (steps_ && text.starts_with(kStepLine)) return steps_->test(text, is_stored);
     if (const std::string& pinned = hunter_.hunt().pinned; !pinned.empty()) {
       report_finding(hunter_.re_examine(loop::compile_text(text), pinned), std::string(text));
       return false;
@@ -139,9 +163,7 @@ bool GuidedSearch::check_input(Input& input, bool is_stored) {
 
   hunter_.count_forms(uses, is_kept);
   for (const int mutator : input.mutators) {
-    generate::FormCounts& counts = progress.mutators[mutator];
-    counts = {counts.emitted + 1, counts.dropped + (uses.dropped.empty() ? 0 : 1),
-              counts.raised + (report.error ? 1 : 0), counts.kept + (is_kept ? 1 : 0)};
+    progress.mutators[mutator] += {1, uses.dropped.empty() ? 0 : 1, report.error ? 1 : 0, is_kept ? 1 : 0};
   }
   const bool is_guided_mutant = !input.mutators.empty() && hunter_.hunt().feedback;
   if (is_guided_mutant && !is_trim && !is_opening())
@@ -167,7 +189,7 @@ void GuidedSearch::report_finding(const Report& report, const std::string& text)
                report.signature);
     std::abort();
   }
-  hunter_.announce(report.signature, text);
+  hunter_.announce(report, text);
 }
 
 }  // namespace leakloop::fuzz

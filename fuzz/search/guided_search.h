@@ -4,15 +4,14 @@
 // that.
 
 #include "fuzz/mutations/mutator.h"
-#include "fuzz/search/coverage.h"
-#include "fuzz/search/hunter.h"
+#include "fuzz/search/guided_steps.h"
 #include "fuzz/search/replay_queue.h"
 
 namespace leakloop::fuzz {
 
 class GuidedSearch {
  public:
-  GuidedSearch(const Hunt& hunt, Coverage coverage);
+  GuidedSearch(const Hunt& hunt, Coverage of_loops, Coverage of_steps);
 
   /// A stored loop, or a mutant of `parent`; or text that is no loop, to make libFuzzer choose again. At the
   /// hunt's limit, this ends the process.
@@ -35,6 +34,8 @@ class GuidedSearch {
   std::string trim(std::uint64_t seed);
   void keep(Candidate candidate);
   bool is_opening();
+  bool is_turn_of_steps();
+  std::string input_for(const StoredLoop& stored) const;
   bool is_turn_of_stored_loop();
   std::string hand_over(std::optional<Input> input);
   bool check_input(Input& input, bool is_stored);
@@ -43,6 +44,7 @@ class GuidedSearch {
   Hunter hunter_;
   Coverage coverage_;
   Mutator mutator_;
+  std::optional<GuidedSteps> steps_;
   ReplayQueue stored_;
   /// The mutant that libFuzzer is about to pass back, so that it is neither parsed nor run on the model
   /// again.

@@ -3,9 +3,6 @@
 #include <unistd.h>
 
 #include "properties/corpus/entry.h"
-#include "properties/generate/property.h"
-#include "properties/generate/random.h"
-#include "properties/loop/printer.h"
 #include "properties/plumbing/process.h"
 
 namespace leakloop::fuzz {
@@ -22,15 +19,17 @@ constexpr std::int64_t kMaxAllocationsToFail = 64;
 /// for a minute.
 constexpr std::int64_t kMaxWorkToFail = 200'000;
 constexpr double kProgressSeconds = 0.25;
-/// RapidCheck goes through its sizes once in a batch.
-constexpr int kBatch = 101;
-/// PyTorch takes over twice as long for a loop of full size, so most of its batches are of short ones.
-constexpr int kShortSize = 3;
-constexpr int kFullSizeShare = 16;
+constexpr double kFullProgressSeconds = 2;
+/// Where a target takes both kinds of input, one in this many is a loop. The model knows few features, so
+/// closed steps find far more.
+constexpr int kLoopShare = 5;
 
 }  // namespace
 
-Hunter::Hunter(Hunt hunt) : hunt_(std::move(hunt)), target_(hunt_.open()) {
+Hunter::Hunter(Hunt hunt)
+    : hunt_(std::move(hunt)), runner_(hunt_.steps ? std::make_unique<steps::Runner>(*hunt_.steps) : nullptr) {
+  if (!hunt_.has_loops) return;
+  target_ = hunt_.open();
   if (!target_->is_transparent()) stand_in_ = engine_target({});
   message_.progress.forms.resize(generate::form_names().size());
 }
@@ -60,6 +59,7 @@ Report Hunter::examine_and_confirm(const loop::Program& program, model::Predicti
   CheckOptions options{
       .budget = loop::Budget::for_campaigns(), .explain_growth = hunt_.growth, .fresh = false};
   Report report = check(program, std::move(prediction), *target_, options);
+  if (report.trace.exhausted) count_unmeasured(*report.trace.exhausted);
   if (!is_new_finding(report)) return report;
   options.fresh = true;
   return check(program, std::move(report.prediction), *target_, options);
@@ -94,14 +94,26 @@ Report Hunter::re_examine(const loop::Program& program, const std::string& signa
 }
 
 bool Hunter::is_new_finding(const Report& report) const {
-  if (!hunt_.pinned.empty()) return report.signature == hunt_.pinned;
+  if (!hunt_.pinned.empty()) return report.shows(hunt_.pinned);
   return (hunt_.growth ? report.verdict == Verdict::Grows : is_bug(report.verdict)) &&
-         !announced_.contains(cause_of(report.signature));
+         std::ranges::any_of(report.signatures(),
+                             [&](const std::string& each) { return !announced_.contains(cause_of(each)); });
 }
 
-void Hunter::announce(const std::string& signature, const std::string& loop) {
-  announced_.emplace(cause_of(signature));
-  message_.found.push_back({signature, loop, seconds(), message_.progress.loops});
+void Hunter::announce(const Report& report, const std::string& loop) {
+  for (const std::string& signature : report.signatures()) {
+    if (announced_.emplace(cause_of(signature)).second)
+      message_.found.push_back({signature, loop, seconds(), message_.progress.loops});
+  }
+}
+
+void Hunter::announce(const steps::Finding& finding) {
+  message_.found.push_back({finding.signature, finding.repro, seconds(), message_.progress.loops, true,
+                            finding.verdict, finding.statements, finding.is_of_base});
+}
+
+void Hunter::count_unmeasured(const std::string& why) {
+  if (message_.progress.unmeasured++ == 0) message_.progress.measuring_failure = why;
 }
 
 void Hunter::count_forms(const generate::FormUses& uses, bool was_kept) {
@@ -117,6 +129,11 @@ void Hunter::count_forms(const generate::FormUses& uses, bool was_kept) {
   for (const int form : uses.raised) ++counts[form].raised;
 }
 
+bool Hunter::is_turn_of_steps() const {
+  const Progress& progress = message_.progress;
+  return hunt_.steps && (!hunt_.has_loops || kLoopShare * (progress.loops - progress.steps) > progress.loops);
+}
+
 bool Hunter::is_done() const {
   return (hunt_.runs > 0 && message_.progress.loops >= hunt_.runs) ||
          (hunt_.seconds > 0 && seconds() >= hunt_.seconds);
@@ -126,44 +143,44 @@ void Hunter::report() {
   if (!message_.found.empty() || seconds() >= next_report_) send();
 }
 
+void Hunter::report_shrinking() {
+  // The driver stops a worker soon after the time is up, so it must then hear of this at once.
+  message_.is_shrinking = true;
+  if (!was_shrinking_ && hunt_.seconds > 0 && seconds() + kProgressSeconds >= hunt_.seconds) next_report_ = 0;
+  report();
+  message_.is_shrinking = false;
+}
+
 void Hunter::finish() {
   message_.is_last = true;
   send();
 }
 
 void Hunter::send() {
+  std::vector<StepForm> withheld;
+  if (message_.is_last || seconds() >= next_full_report_) {
+    next_full_report_ = seconds() + kFullProgressSeconds;
+  } else if (message_.found.empty()) {
+    withheld.swap(message_.progress.step_forms);
+  }
   if (hunt_.role == Hunt::Role::Search && !write_all(kEventDescriptor, message_.encode()))
     _exit(1);  // the driver has gone
+  if (!withheld.empty()) withheld.swap(message_.progress.step_forms);
+  was_shrinking_ = message_.is_shrinking;
   message_ = {.progress = std::move(message_.progress), .stored = message_.stored};
   next_report_ = seconds() + kProgressSeconds;
 }
 
-void hunt_with_rapidcheck(Hunter& hunter) {
-  const Hunt& hunt = hunter.hunt();
-  std::string found;
-  const Property property = [&](const generate::Specimen& specimen) -> std::optional<std::string> {
-    hunter.report();
-    const bool is_shrinking = !found.empty();
-    // RapidCheck's shrinking does not confirm a finding in a fresh process, and so is left out where that is
-    // needed.
-    if (is_shrinking ? hunt.target.profile().loops_interfere : hunter.is_done()) return std::nullopt;
-    if (!is_shrinking) hunter.count_forms(generate::form_uses(specimen));
-    const Report report = is_shrinking ? hunter.re_examine(specimen.program, found)
-                                       : hunter.examine(specimen.program, specimen.prediction);
-    if (!hunter.is_new_finding(report)) return std::nullopt;
-    if (!is_shrinking) found = report.signature;
-    return report.signature;
-  };
-  generate::Random seeds(hunt.seed);
-  for (std::int64_t batches = 1; !hunter.is_done(); ++batches, found.clear()) {
-    const std::int64_t left = hunt.runs > 0 ? hunt.runs - hunter.message().progress.loops : kBatch;
-    const bool is_short = hunt.target.profile().is_slow_to_run && batches % kFullSizeShare != 0;
-    if (const auto failure =
-            falsify(property, seeds.next(), static_cast<int>(std::min<std::int64_t>(kBatch, left)),
-                    is_short ? kShortSize : kFullSize))
-      hunter.announce(failure->signature, loop::print(failure->loop));
+void reporting_errors(const std::function<void()>& part) {
+  try {
+    part();
+  } catch (const std::runtime_error& error) {
+    const Hunt hunt = Hunt::from_environment();
+    // An exception from the engine is a bug there, which the crash and its log then show.
+    if (hunt.role != Hunt::Role::Search || !hunt.steps) throw;
+    write_all(kEventDescriptor, Message{.error = error.what()}.encode());
+    _exit(kExitUsage);
   }
-  hunter.finish();
 }
 
 }  // namespace leakloop::fuzz

@@ -31,12 +31,18 @@ void ReplayQueue::look_for_files() {
   next_look_ = stopwatch_.seconds() + std::max(kSecondsBetweenLooks, 50 * (stopwatch_.seconds() - start));
 }
 
-std::optional<std::string> ReplayQueue::take(const Complaint& complain) {
+std::optional<std::string> ReplayQueue::take(const Reader& read, const Complaint& complain) {
   if (waiting_.empty() && stopwatch_.seconds() >= next_look_) look_for_files();
   for (int files = 0; files < kMaxFilesInATurn && !waiting_.empty(); ++files) {
     std::optional<StoredLoop> stored = read_stored(waiting_.front(), complain);
     waiting_.pop_front();
-    if (stored && stored->input.size() <= kMaxInputBytes) return std::move(stored->input);
+    if (!stored) continue;
+    try {
+      std::string input = read(*stored);
+      if (input.size() <= (stored->is_step() ? kMaxStepBytes : kMaxInputBytes)) return input;
+    } catch (const loop::Refusal& refusal) {
+      complain(describe(refusal, stored->path));
+    }
   }
   return std::nullopt;
 }

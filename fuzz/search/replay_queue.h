@@ -11,6 +11,7 @@ namespace leakloop::fuzz {
 
 /// libFuzzer would cut a longer input short.
 constexpr std::size_t kMaxInputBytes = 1500;
+constexpr std::size_t kMaxStepBytes = 6000;
 
 /// The loops of a corpus folder that a worker has yet to replay. libFuzzer would load them all before it
 /// began, so it never sees the folder: the worker hands it one now and then, in place of a mutant. Any number
@@ -24,8 +25,10 @@ class ReplayQueue {
 
   /// How many loops the folder had at first.
   std::int64_t initial_size() const { return initial_size_; }
-  /// The text of the next loop. There is none if a few files in a row were damaged or too long.
-  std::optional<std::string> take(const Complaint& complain);
+  /// Gives the input for a stored loop or step, or throws Refusal if the campaign cannot run that.
+  using Reader = std::function<std::string(const StoredLoop&)>;
+  /// The next input. There is none if a few files in a row were damaged or too long.
+  std::optional<std::string> take(const Reader& read, const Complaint& complain);
   /// Notes a loop that this worker has added to the corpus, so that it does not come back.
   void exclude(std::string_view loop_text) { seen_.insert(corpus_file_name(loop_text)); }
 

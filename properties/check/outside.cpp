@@ -39,8 +39,13 @@ Plan screening(Plan plan, const model::Course& course) {
 void blame_target(Report& report) {
   const Blame blame = report.trace.blame.value_or(Blame{stored_text(Cause::Unknown)});
   report.verdict = Verdict::Leak;
-  report.signature = fmt::format("{}: {}{}", name_of(Invariant::SteadyState),
-                                 report.collectable ? "garbage in " : "", blame.cause);
+  const auto signature_of = [&](const Blame& each) {
+    return fmt::format("{}: {}{}", name_of(Invariant::SteadyState), report.collectable ? "garbage in " : "",
+                       each.cause);
+  };
+  report.signature = signature_of(blame);
+  for (const Blame& other : report.trace.further_blames)
+    report.further_signatures.push_back(signature_of(other));
   report.message =
       fmt::format("the loop should be steady, but memory piles up in {}, which {}", blame.cause,
                   report.collectable ? "only Python's collector frees" : "Python's collector does not free");
@@ -58,7 +63,7 @@ void judge_from_outside(const loop::Program& program, Target& target, Plan plan,
                                ? !rises(trace, cycle, 1)
                                : report.expected != Verdict::Error && !plan.fresh;
   bool grows = report.expected == Verdict::Grows;
-  if (!trace.error && !as_expected && report.expected != Verdict::Undecided) {
+  if (!trace.error && !trace.exhausted && !as_expected && report.expected != Verdict::Undecided) {
     const int cycles = plan.fresh && !grows ? kConfirmingWindow : kWindow;
     const int window = cycle * std::clamp(kMaxExtraIterations / (2 * cycle), 1, cycles);
     plan.iterations += 2 * window;
@@ -76,7 +81,7 @@ void judge_from_outside(const loop::Program& program, Target& target, Plan plan,
   } else if (trace.error) {
     report.verdict = Verdict::Error;
     report.error = trace.error;
-  } else if (report.expected == Verdict::Undecided) {
+  } else if (report.expected == Verdict::Undecided || trace.exhausted) {
     report.verdict = Verdict::Undecided;
   } else if (grows && report.expected == Verdict::Steady) {
     blame_target(report);

@@ -23,6 +23,8 @@ std::string format_header(const Header& header) {
   if (!header.signature.empty()) text += fmt::format("# signature: {}\n", header.signature);
   for (const std::string& defect : header.defects) text += fmt::format("# defect: {}\n", defect);
   if (!header.torch.empty()) text += fmt::format("# torch: {}\n", header.torch);
+  if (!header.target.empty()) text += fmt::format("{}{}\n", kStepLine, header.target);
+  if (!header.versions.empty()) text += fmt::format("# seen in: {}\n", header.versions);
   return text;
 }
 
@@ -42,6 +44,8 @@ std::optional<Header> read_header(std::string_view text) {
       missing_verdict = loop::Refusal({line, 1}, "the header has no `# verdict:` line");
     if (key == "signature" && header.signature.empty()) header.signature = value;
     if (key == "torch" && header.torch.empty()) header.torch = value;
+    if (key == "closed step" && header.target.empty()) header.target = value;
+    if (key == "seen in" && header.versions.empty()) header.versions = value;
     if (key == "defect") header.defects.emplace_back(value);
     if (key != "verdict") continue;
 
@@ -59,6 +63,14 @@ std::optional<Header> read_header(std::string_view text) {
   if (verdict_line > 0) return header;
   if (missing_verdict) throw loop::Refusal(*missing_verdict);
   return std::nullopt;
+}
+
+std::string framework_of(std::string_view text) {
+  try {
+    return read_header(text).value_or(Header()).target;
+  } catch (const loop::Refusal&) {
+    return "";
+  }
 }
 
 std::string corpus_file_name(std::string_view loop_text) { return hash_name(loop_text) + ".py"; }

@@ -9,11 +9,16 @@ namespace leakloop {
 
 constexpr int kFormatVersion = 1;
 
+/// The line of a header that marks a closed step begins with this, and names the framework.
+constexpr std::string_view kStepLine = "# closed step: ";
+
 struct Header {
   Verdict verdict = Verdict::Steady;  ///< the correct one: with no bug in the target
   std::string signature;
   std::vector<std::string> defects;  ///< planted ones that bring the signature about
   std::string torch;                 ///< the versions of PyTorch in which it has that signature
+  std::string target;                ///< the framework, if the file is a closed step
+  std::string versions;              ///< those of that framework in which it has that signature
 };
 
 std::string format_entry(const Header& header, const loop::Loop& loop);
@@ -25,6 +30,9 @@ std::string format_header(const Header& header);
 /// records no verdict. Throws Refusal for a header that is damaged, contradicts itself, or has a newer
 /// format.
 std::optional<Header> read_header(std::string_view text);
+
+/// The framework that the header of a closed step names. It is empty for any other text.
+std::string framework_of(std::string_view text);
 
 /// Throws Refusal unless this leakloop reads that version of the format.
 void require_known_format(std::string_view version, loop::Position where);

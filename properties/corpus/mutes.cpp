@@ -5,6 +5,15 @@
 #include "properties/corpus/renamed_causes.h"
 
 namespace leakloop {
+namespace {
+
+/// Release 0.1.0 signed a crash of PyTorch by its signal and its place alone.
+bool is_crash_without_frames(std::string_view signature) {
+  return trimmed(cause_of(signature)).starts_with("SIG") &&
+         signature.find(kBeforeNativePlace) == std::string_view::npos;
+}
+
+}  // namespace
 
 void Mutes::add_file(const std::filesystem::path& path) {
   try {
@@ -25,6 +34,14 @@ void Mutes::add_file(const std::filesystem::path& path) {
         throw loop::Refusal(here, "expected a signature, such as `liveness: saved -> own node`");
       if (comment.empty()) throw loop::Refusal(here, "a muted signature needs a reason, after a `#`");
       reasons_[std::string(cause_of(signature))] = comment;
+      signatures_.emplace_back(signature);
+      if (is_crash_without_frames(signature)) {
+        warnings_.push_back(describe(
+            loop::Refusal(here, fmt::format("`{}` mutes every such crash, new ones too; replace it with the "
+                                            "signatures that it mutes, which name their native frames",
+                                            signature)),
+            path));
+      }
     }
   } catch (const loop::Refusal& refusal) {
     throw std::runtime_error(describe(refusal, path));
@@ -32,9 +49,13 @@ void Mutes::add_file(const std::filesystem::path& path) {
 }
 
 std::optional<std::string> Mutes::reason_for(std::string_view signature) const {
-  const auto found = std::ranges::find_if(
-      reasons_, [&](const auto& muted) { return is_same_cause(muted.first, cause_of(signature)); });
-  return found == reasons_.end() ? std::nullopt : std::optional(found->second);
+  const std::string_view cause = cause_of(signature);
+  for (const std::string_view wanted : {cause, cause.substr(0, cause.find(kBeforeNativePlace))}) {
+    const auto found =
+        std::ranges::find_if(reasons_, [&](const auto& muted) { return is_same_cause(muted.first, wanted); });
+    if (found != reasons_.end()) return found->second;
+  }
+  return std::nullopt;
 }
 
 }  // namespace leakloop

@@ -4,6 +4,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <vector>
 
 namespace leakloop {
 
@@ -14,8 +15,12 @@ class Mutes {
   void add_file(const std::filesystem::path& path);
   /// A signature is muted along with the others of its cause.
   std::optional<std::string> reason_for(std::string_view signature) const;
+  const std::vector<std::string>& signatures() const { return signatures_; }
+  /// "file:line:column: cause" for each line that is so broad that it would hide new bugs.
+  const std::vector<std::string>& warnings() const { return warnings_; }
 
  private:
+  std::vector<std::string> signatures_, warnings_;
   std::map<std::string, std::string, std::less<>> reasons_;  ///< by cause
 };
 

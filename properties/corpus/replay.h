@@ -11,15 +11,27 @@ namespace leakloop {
 
 struct Mismatch {
   std::string message;
-  std::string signature;  ///< of the bug, if it is one
+  std::vector<std::string> signatures;  ///< of its bugs, if it has any
+  bool is_for_other_target = false;     ///< whether the file was left out, rather than checked
 };
 
 /// Checks saved loops against their headers.
 class Replayer {
  public:
-  /// With defects in `options`, the recorded verdicts are required of that engine.
-  explicit Replayer(const TargetOptions& options) : options_(options.engine), target_(open_target(options)) {}
+  /// Checks the files that are not in the loop language, on a Python target.
+  struct Scripts {
+    std::string framework;
+    bool takes_loops = true;  ///< whether the target runs the loop language too
+    std::function<Report(const std::string& text, const std::filesystem::path&)> check;
+  };
 
+  /// With defects in `options`, the recorded verdicts are required of that engine.
+  explicit Replayer(TargetOptions options) : options_(std::move(options)) { target_with({}, false); }
+  /// This one opens its target only for the first loop.
+  Replayer(TargetOptions options, Scripts scripts)
+      : options_(std::move(options)), scripts_(std::move(scripts)) {}
+
+  bool has_target() const { return target_ != nullptr; }
   const Target& target() const { return *target_; }
 
   /// What is wrong with the file, if anything.
@@ -32,7 +44,11 @@ class Replayer {
  private:
   Target& target_with(const std::vector<std::string>& defects, bool needs_arithmetic);
 
-  EngineOptions options_;
+  std::optional<Mismatch> replay_loop(const std::filesystem::path& path, const std::string& text,
+                                      const std::optional<Header>& header);
+
+  TargetOptions options_;
+  Scripts scripts_;
   std::unique_ptr<Target> target_;
   std::map<std::pair<std::vector<std::string>, std::string>, std::unique_ptr<Target>> targets_;
 };

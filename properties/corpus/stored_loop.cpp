@@ -3,6 +3,7 @@
 #include "properties/corpus/files.h"
 #include "properties/loop/parser.h"
 #include "properties/loop/printer.h"
+#include "properties/loop/unchecked.h"
 #include "properties/loop/walk.h"
 
 namespace leakloop {
@@ -13,9 +14,13 @@ std::optional<StoredLoop> read_stored(const std::filesystem::path& path, const C
   try {
     StoredLoop stored{path, read_source(path)};
     stored.header = read_header(stored.text);
-    const loop::Program program = loop::compile(loop::parse(stored.text));
-    stored.input = loop::print(program.loop);
-    stored.statements = loop::count_statements(program.loop);
+    if (stored.is_step()) {
+      stored.input = fmt::format("{}{}\n{}", kStepLine, stored.header->target, stored.text);
+      return stored;
+    }
+    const loop::Loop loop = loop::without_unchecked_code(loop::compile(loop::parse(stored.text)));
+    stored.input = loop::print(loop);
+    stored.statements = loop::count_statements(loop);
     return stored;
   } catch (const loop::Refusal& refusal) {
     if (std::error_code ignored; std::filesystem::exists(std::filesystem::symlink_status(path, ignored)))

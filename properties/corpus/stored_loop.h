@@ -14,9 +14,12 @@ struct StoredLoop {
   std::filesystem::path path;
   std::string text;
   std::optional<Header> header;
-  std::string input;  ///< as the fuzzer takes it: printed anew, without comments
-  int statements = 0;
+  /// A loop is printed anew for the fuzzer, with nothing in it that has not been checked. Only its target's
+  /// forms can check a closed step, so that is its text after a step line.
+  std::string input;
+  int statements = 0;  ///< zero for a closed step
 
+  bool is_step() const { return header && !header->target.empty(); }
   bool is_regression() const { return header && !header->signature.empty(); }
   /// Whether a campaign added it for its coverage. Nothing else is ever pruned.
   bool is_prunable() const;

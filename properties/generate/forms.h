@@ -65,6 +65,11 @@ struct FormCounts {
   std::int64_t dropped = 0;
   std::int64_t raised = 0;
   std::int64_t kept = 0;  ///< in loops that the fuzzer added to its corpus
+
+  FormCounts& operator+=(const FormCounts& other) {
+    return *this = {emitted + other.emitted, dropped + other.dropped, raised + other.raised,
+                    kept + other.kept};
+  }
 };
 
 }  // namespace leakloop::generate

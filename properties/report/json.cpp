@@ -45,8 +45,13 @@ std::string to_json(const CheckedFile& file) {
     json["expected"] = name_of(report.expected);
     json["kind"] = exit_code(report.verdict) != 1 || report.verdict == Verdict::Fault
                        ? Json()
-                       : Json(report.collectable ? "collectable" : "unbounded");
+                       : Json(name_of(report.leak_kind()));
+    json["further_signatures"] = report.further_signatures;
     json["peak_reserved_bytes"] = nullptr;
+  }
+  if (file.target->oracle == TargetProfile::Oracle::ClosedStep) {
+    json["heap_bytes_per_iteration"] = rate(report.heap_bytes_per_iteration);
+    json["heap_blocks_per_iteration"] = rate(report.heap_blocks_per_iteration);
   }
   if (const std::optional<Raised>& error = report.error) {
     json["error"] = {{"line", error->line},

@@ -32,7 +32,7 @@ class Writer {
 
   Wording write() && {
     switch (report_.verdict) {
-      case Verdict::Steady: steady(); break;
+      case Verdict::Steady: is_closed_step() ? clean_step() : steady(); break;
       case Verdict::Grows: grows(); break;
       case Verdict::Leak:
       case Verdict::Fault: bug(); break;
@@ -41,7 +41,8 @@ class Writer {
     }
     if (report_.collectable && report_.verdict == Verdict::Grows)
       row("garbage", "Python's collector would free it, whenever that runs");
-    if (!file_.target->follows_model() && !is_bug(report_.verdict) && report_.verdict != report_.expected)
+    if (file_.target->oracle == TargetProfile::Oracle::SteadyState && !is_bug(report_.verdict) &&
+        report_.verdict != report_.expected)
       row("differs", fmt::format("on leakloop's engine, the verdict is {}", name_of(report_.expected)));
     if (file_.exhaustion) exhaustion(*file_.exhaustion);
     return std::move(wording_);
@@ -69,6 +70,14 @@ class Writer {
 
   std::string rate() const {
     return growth_rate(report_.bytes_per_iteration, report_.nodes_per_iteration, report_.hooks_per_iteration);
+  }
+
+  bool is_closed_step() const { return file_.target->oracle == TargetProfile::Oracle::ClosedStep; }
+
+  void clean_step() {
+    headline("steady");
+    row("measured", fmt::format("the heap's blocks and the tensors, after each of {} runs of the step on {}",
+                                report_.trace.iterations.size(), file_.device));
   }
 
   void steady() {
@@ -129,8 +138,14 @@ class Writer {
       quote(*report_.line, "first seen here" + (report_.iteration ? ", " + when(*report_.iteration) : ""));
     chain(report_.verdict == Verdict::Leak ? "held by" : "missing");
     if (!rate().empty()) row("grows by", rate());
+    if (report_.heap_blocks_per_iteration > 0) {
+      row("heap", fmt::format("{} in {} an iteration", format_bytes(report_.heap_bytes_per_iteration),
+                              count(report_.heap_blocks_per_iteration, "block")));
+    }
     row("signature", report_.signature);
-    row("correct", std::string(name_of(report_.expected)));
+    for (const std::string& signature : report_.further_signatures) row("and", signature);
+    row("correct", fmt::format("{}{}", name_of(report_.expected),
+                               is_closed_step() ? ", if the script's own code keeps nothing" : ""));
   }
 
   void error() {

@@ -47,7 +47,7 @@ bool Shrinking::judge(const loop::Loop& candidate, bool must_shrink) {
   try {
     loop::Program program = loop::compile_text(text);
     const Report report = check(program, target_, options_);
-    if (report.signature == signature_ && (is_plain(report.expected) || !is_plain(expected_))) {
+    if (report.shows(signature_) && (is_plain(report.expected) || !is_plain(expected_))) {
       loop_ = std::move(program.loop);
       size_ = size;
       expected_ = report.expected;

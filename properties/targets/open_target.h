@@ -13,9 +13,6 @@ struct TargetOptions {
   const TargetProfile& profile() const { return python ? kPyTorchProfile : kEngineProfile; }
 };
 
-/// The targets that `--target` can name.
-inline constexpr std::array kTargetProfiles{&kEngineProfile, &kPyTorchProfile};
-
 inline std::unique_ptr<Target> open_target(const TargetOptions& options) {
   const TargetProfile& profile = options.profile();
   if (!profile.has_defects && !options.engine.defects.empty())

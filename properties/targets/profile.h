@@ -11,6 +11,7 @@ struct TargetProfile {
   enum class Oracle : std::uint8_t {
     Model,        ///< Its figures must equal the model's after every statement.
     SteadyState,  ///< It has ownership rules of its own, and must only not grow where the model is steady.
+    ClosedStep,   ///< There is no model. A step keeps nothing, so whatever it leaves behind is a leak.
   };
 
   std::string_view name;   ///< as `--target` takes it
@@ -52,5 +53,13 @@ inline constexpr TargetProfile kPyTorchProfile{.name = "torch",
                                                .loops_interfere = true,
                                                .is_slow_to_start = true,
                                                .is_slow_to_run = true};
+
+inline constexpr TargetProfile kClosedStepProfile{.name = "steps",
+                                                  .title = "a target file",
+                                                  .oracle = TargetProfile::Oracle::ClosedStep,
+                                                  .runs_in_python = true,
+                                                  .has_bug_tracker = true,
+                                                  .loops_interfere = true,
+                                                  .is_slow_to_start = true};
 
 }  // namespace leakloop

@@ -5,8 +5,7 @@
 #include <sstream>
 
 #include "properties/loop/printer.h"
-#include "properties/plumbing/json.h"
-#include "properties/plumbing/process.h"
+#include "properties/targets/python_worker.h"
 
 namespace leakloop {
 namespace {
@@ -21,8 +20,8 @@ int line_of_loop(const std::string& text) {
 class TorchTarget final : public Target {
  public:
   TorchTarget(const std::string& python, std::string device)
-      : python_(find_python(python)), device_(std::move(device)) {
-    const Json greeting = start();
+      : device_(std::move(device)), worker_({find_python(python), device_}) {
+    const Json& greeting = worker_.greeting();
     release_ = {greeting["version"], greeting["python"], greeting["system"]};
   }
 
@@ -30,17 +29,17 @@ class TorchTarget final : public Target {
   const Release* release() const override { return &release_; }
 
   Trace run(const loop::Program& program, const Plan& plan) override {
-    if (plan.fresh && std::exchange(used_, false)) ask({{"renew", true}});
+    if (plan.fresh && std::exchange(used_, false)) worker_.ask({{"renew", true}});
     used_ = true;
     const bool has_text = !program.text.empty();
     const std::string text = has_text ? program.text : loop::print(program.loop);
     return trace_of(
-        ask({{"text", text.starts_with("\xef\xbb\xbf") ? text.substr(3) : text},
-             {"line", has_text ? program.loop.statements.back().position.line : line_of_loop(text)},
-             {"iterations", plan.iterations},
-             {"measured_from", plan.measured_from},
-             {"explain", plan.draw_heap_at.has_value()},
-             {"seconds", plan.budget.seconds}}));
+        worker_.ask({{"text", text.starts_with("\xef\xbb\xbf") ? text.substr(3) : text},
+                     {"line", has_text ? program.loop.statements.back().position.line : line_of_loop(text)},
+                     {"iterations", plan.iterations},
+                     {"measured_from", plan.measured_from},
+                     {"explain", plan.draw_heap_at.has_value()},
+                     {"seconds", plan.budget.seconds}}));
   }
 
  private:
@@ -60,52 +59,24 @@ class TorchTarget final : public Target {
     if (reply.contains("crash")) {
       trace.crash = reply["crash"];
       trace.hung = reply.value("hung", false);
-      if (!trace.error) trace.error = {reply["line"], 0, "Crash", *trace.crash};
+      if (!trace.error) trace.error = {reply.value("line", 0), 0, "Crash", *trace.crash};
     }
-    if (reply.contains("blame")) {
-      const Json& blame = reply["blame"];
-      trace.blame = {blame["cause"],
-                     blame["holder"].is_null() ? std::nullopt : std::optional<std::string>(blame["holder"]),
-                     blame["chain"]};
+    if (reply.contains("unmeasured"))
+      trace.exhausted = "leakloop's own measuring failed: " + reply["unmeasured"].get<std::string>();
+    if (reply.contains("blames")) {
+      for (const Json& each : reply["blames"]) {
+        const Json& holder = each["holder"];
+        (trace.blame ? trace.further_blames.emplace_back() : trace.blame.emplace()) = {
+            each["cause"], holder.is_null() ? std::nullopt : std::optional<std::string>(holder),
+            each["chain"]};
+      }
       trace.collected = {.bytes = reply["collected"][0], .nodes = reply["collected"][1]};
     }
     return trace;
   }
 
-  /// Returns the worker's greeting.
-  Json start() {
-    replies_ = {};
-    worker_.emplace(Process::Command{{python_, python_entry(), "worker", device_},
-                                     {{"OMP_NUM_THREADS", "1"}, {"TMPDIR", folder_.path()}},
-                                     folder_.path()});
-    const std::optional<std::string> line = replies_.wait_for_line(worker_->events());
-    if (!line) throw ended();
-    Json greeting = Json::parse(*line);
-    if (greeting.contains("refusal")) throw std::runtime_error(greeting["refusal"].get<std::string>());
-    return greeting;
-  }
-
-  /// A worker that is killed from outside is no fault of the loop's, so a new one is asked once more.
-  Json ask(const Json& request) {
-    for (bool is_retry = false;; is_retry = true) {
-      worker_->send(dump(request) + "\n");
-      if (const std::optional<std::string> line = replies_.wait_for_line(worker_->events()))
-        return Json::parse(*line);
-      worker_->wait();
-      if (is_retry || !worker_->was_killed()) throw ended();
-      start();
-    }
-  }
-
-  std::runtime_error ended() const {
-    return std::runtime_error("the PyTorch worker has ended. Its output was:\n" + worker_->log());
-  }
-
-  std::string python_;
   std::string device_;
-  TemporaryFolder folder_;
-  std::optional<Process> worker_;
-  LineReader replies_;
+  PythonWorker worker_;
   Release release_;
   bool used_ = false;
 };

@@ -58,6 +58,9 @@ std::string wording_of(Cause cause);
 /// A signature is "CHECK: CAUSE". This is its first part where the loop grows by its own fault.
 constexpr std::string_view kGrowthCheck = "growth";
 
+/// In the signature of a crash, this stands before its native frames.
+constexpr std::string_view kBeforeNativePlace = ", at ";
+
 /// The first part of a signature: the name of an invariant, "growth" or "crash".
 constexpr std::string_view check_of(std::string_view signature) {
   return signature.substr(0, signature.find(':'));

@@ -27,6 +27,16 @@ struct GrowthExplanation {
   Cause id = Cause::Unknown;
 };
 
+enum class LeakKind : std::uint8_t {
+  Unbounded,    ///< Nothing frees it.
+  Collectable,  ///< Only Python's collector frees it.
+  Regional,     ///< It is held until a region around the loop ends.
+};
+
+constexpr std::string_view name_of(LeakKind kind) {
+  return std::array{"unbounded", "collectable", "regional"}[static_cast<std::size_t>(kind)];
+}
+
 struct Report {
   Verdict verdict = Verdict::Undecided;
   Verdict expected = Verdict::Undecided;  ///< what a correct target gets
@@ -50,6 +60,25 @@ struct Report {
 
   model::Prediction prediction;
   Trace trace;
+
+  /// Those of the loop's other bugs, where a target can tell several apart.
+  std::vector<std::string> further_signatures;
+  // These are measured only for a closed step.
+  bool regional = false;
+  double heap_bytes_per_iteration = 0;
+  double heap_blocks_per_iteration = 0;
+
+  LeakKind leak_kind() const {
+    return collectable ? LeakKind::Collectable : (regional ? LeakKind::Regional : LeakKind::Unbounded);
+  }
+  std::vector<std::string> signatures() const {
+    std::vector<std::string> all = further_signatures;
+    if (!signature.empty()) all.insert(all.begin(), signature);
+    return all;
+  }
+  bool shows(std::string_view wanted) const {
+    return signature == wanted || std::ranges::count(further_signatures, wanted) > 0;
+  }
 };
 
 }  // namespace leakloop

@@ -99,7 +99,8 @@ struct Trace {
   /// Instead of the heap, from PyTorch: who holds what has piled up, and what is left after a collection.
   std::optional<Blame> blame;
   Figures collected;
-  std::vector<std::string> carried;  ///< with the heap: the variables that pass a value between iterations
+  std::vector<std::string> carried;   ///< with the heap: the variables that pass a value between iterations
+  std::vector<Blame> further_blames;  ///< where several causes hold what has piled up
 };
 
 }  // namespace leakloop

@@ -13,9 +13,11 @@ if __name__ == "__main__":
     spec.loader.exec_module(sys.modules["leakloop"])
 
     if sys.argv[1] == "worker":
-        from leakloop.worker.server import main as serve
+        from leakloop.worker.loops import Loops
+        from leakloop.worker.server import serve
+        from leakloop.worker.steps import Steps
 
-        sys.exit(serve(sys.argv[2]))
+        sys.exit(serve(Steps if sys.argv[2] == "steps" else lambda channel: Loops(sys.argv[2])))
     from leakloop.cli import main
 
     sys.exit(main())

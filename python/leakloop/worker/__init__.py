@@ -1,1 +1,1 @@
-"""Runs loops on PyTorch for `--target torch`."""
+"""Runs loops on PyTorch, and closed steps on any framework, for the C++ programs."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import builtins
 import gc
 import itertools
@@ -16,19 +17,12 @@ import torch
 
 from leakloop.memory.census import Birth, Census
 from leakloop.memory.counters import counter
+from leakloop.worker.crashes import FILE_NAME, PYTORCH_ASSERTION, Unmeasured, assertion_in, report_caught_errors
 from leakloop.worker.shapes import explain
-
-FILE_NAME = "<loop>"
 
 
 class Finished(BaseException):
     """Ends a loop that has run for long enough."""
-
-
-def assertion_in(message: str) -> str | None:
-    """What failed, if this is one of PyTorch's internal assertions, which arrive as RuntimeError."""
-    found = re.match(r'(.*?) ?INTERNAL ASSERT FAILED at "?(?:[^":]*/)?([^":]+)', message)
-    return f"assertion `{found[1].strip()}` in {found[2]}" if found else None
 
 
 def ignore_cuda_calls() -> None:
@@ -58,12 +52,13 @@ class Run:
         self._reply: dict[str, Any] = {"figures": self._figures}
         # The text runs unchanged, so its own `range` is where it is measured and stopped.
         environment = {**vars(builtins), "range": self._range, "print": lambda *values, **options: None}
+        environment["_caught"] = lambda: self._note_assertion(sys.exc_info()[1])
         self._variables: dict[str, Any] = {"__name__": "__main__", "__builtins__": environment}
 
     def execute(self) -> dict[str, Any]:
         counter().start()
         try:
-            code = compile(self._request["text"], FILE_NAME, "exec", dont_inherit=True)
+            code = self._compile(self._request["text"])
             exec(
                 on_cpu(code) if self._device == "cpu" and "cuda" in self._request["text"] else code,
                 self._variables,
@@ -82,6 +77,14 @@ class Run:
         self._reply["left"] = counter().read().bytes
         return self._reply
 
+    @staticmethod
+    def _compile(text: str) -> types.CodeType:
+        if "except" not in text:
+            return compile(text, FILE_NAME, "exec", dont_inherit=True)
+        tree = ast.parse(text, FILE_NAME)
+        report_caught_errors(tree)
+        return compile(tree, FILE_NAME, "exec", dont_inherit=True)
+
     def _range(self, *arguments: int) -> range | Iterator[int]:
         caller = sys._getframe(1)
         asked = range(*arguments)
@@ -93,10 +96,14 @@ class Run:
     def _for_ever(self, asked: range) -> Iterator[int]:
         for value in itertools.islice(itertools.count(asked.start, asked.step), self._request["iterations"]):
             yield value
-            self._figures.append(self._measure() if self._iteration >= self._request["measured_from"] else (0, 0, 0))
-            self._iteration += 1
-        if self._request["explain"]:
-            self._explain()
+            is_measured = self._iteration >= self._request["measured_from"]
+            try:
+                self._figures.append(self._measure() if is_measured else (0, 0, 0))
+                self._iteration += 1
+                if self._request["explain"] and self._iteration == self._request["iterations"]:
+                    self._explain()
+            except Exception as error:
+                raise Unmeasured from error
         raise Finished
 
     def _measure(self) -> tuple[int, int, int]:
@@ -107,9 +114,9 @@ class Run:
 
     def _explain(self) -> None:
         count = self._iteration
-        blame = explain(self._variables, self._census, range(count // 2, count // 2 + max(count // 4, 1)))
+        blames = explain(self._variables, self._census, range(count // 2, count // 2 + max(count // 4, 1)))
         gc.collect()
-        self._reply["blame"] = blame
+        self._reply["blames"] = blames
         self._reply["collected"] = (counter().read().bytes, self._census.count_nodes(Birth(count)))
 
     def _note(self, error: Exception) -> None:
@@ -120,5 +127,8 @@ class Run:
         # The language knows only Python's own exceptions.
         kind = next(base for base in type(error).__mro__ if base.__module__ == "builtins")
         self._reply["error"] = [lines[-1] if lines else 0, self._iteration, kind.__name__, message]
-        if failed := assertion_in(message):
-            self._reply["crash"] = failed
+        self._note_assertion(error)
+
+    def _note_assertion(self, error: BaseException | None) -> None:
+        if failed := assertion_in(str(error).strip(), PYTORCH_ASSERTION):
+            self._reply.setdefault("crash", failed)

@@ -1,133 +1,149 @@
 """Answers each line of JSON on descriptor 3 with one line.
 
-This process imports PyTorch and runs nothing. Loops run in a forked child, so a crash costs milliseconds, and a
-new child is a process in which no loop has ever run."""
+This process imports the framework and runs nothing. Requests are served by a forked child, so a crash costs
+milliseconds, and a new child is a process in which nothing has ever run."""
 
 from __future__ import annotations
 
-import contextlib
-import faulthandler
 import gc
 import json
 import os
-import platform
-import re
 import resource
 import signal
+import socket
 import sys
-import tempfile
+import traceback
 import warnings
-from typing import IO, Any, NoReturn
+from collections.abc import Callable
+from typing import IO, Any, NoReturn, Protocol
+
+from leakloop.worker.crashes import CrashLog, Unmeasured
 
 CHANNEL = 3
 MAX_GROWTH_KIB = 256 * 1024
 
-
-def send(message: dict[str, Any]) -> None:
-    rest = json.dumps(message).encode() + b"\n"
-    while rest:
-        rest = rest[os.write(CHANNEL, rest) :]
+Message = dict[str, Any]
 
 
-def receive() -> dict[str, Any] | None:
-    """The other side waits for each answer, so nothing is ever read ahead."""
-    line = b""
-    while not line.endswith(b"\n"):
-        piece = os.read(CHANNEL, 1 << 16)
-        if not piece:
-            return None
-        line += piece
-    return dict(json.loads(line))
+class Refusal(Exception):
+    """Says why a service cannot start."""
 
 
-def prepare(device: str) -> dict[str, Any]:
-    os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"  # otherwise asking starts CUDA, which no child could use then
+class Service(Protocol):
+    greeting: Message
+
+    def enter_child(self, crashes: CrashLog) -> None: ...
+
+    def answer(self, request: Message) -> Message: ...
+
+    def is_spoilt(self) -> bool:
+        """Whether the last request has left the child in a state that would affect the next."""
+
+
+def encode(message: Message) -> bytes:
+    return json.dumps(message).encode() + b"\n"
+
+
+def send(stream: IO[bytes], line: bytes) -> None:
+    stream.write(line)
+    stream.flush()
+
+
+class Child:
+    """Each of its replies begins with "+" if it goes on, and with "-" if it is about to exit."""
+
+    def __init__(self, service: Service, crashes: CrashLog) -> None:
+        self._crashes = crashes
+        ours, theirs = socket.socketpair()
+        self._pid = os.fork()
+        with ours, theirs:
+            self._stream = (ours if self._pid else theirs).makefile("rwb")
+        if self._pid == 0:
+            self._serve(service)
+        self.is_alive = True
+
+    def _serve(self, service: Service) -> NoReturn:
+        try:
+            self._crashes.arm()
+            service.enter_child(self._crashes)
+            limit = None
+            for line in self._stream:
+                request = json.loads(line)
+                signal.alarm(request["seconds"])
+                reply = self._answer(service, request)
+                # What this request has leaked is hidden from the next, and collections stay short.
+                gc.collect()
+                gc.freeze()
+                signal.alarm(0)
+                # The first request may start CUDA, which is no reason to replace the child.
+                resident = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+                limit = limit or resident + MAX_GROWTH_KIB
+                is_spent = resident > limit or "unmeasured" in reply or service.is_spoilt()
+                send(self._stream, (b"-" if is_spent else b"+") + encode(reply))
+        except Exception:
+            send(self._stream, b"-" + encode({"failure": traceback.format_exc()}))
+        finally:
+            os._exit(0)
+
+    @staticmethod
+    def _answer(service: Service, request: Message) -> Message:
+        try:
+            return service.answer(request)
+        except Unmeasured as failure:
+            return {"figures": [], "unmeasured": repr(failure.__cause__)}
+
+    def ask(self, request: bytes) -> bytes:
+        try:
+            send(self._stream, request)
+            reply = self._stream.readline()
+        except ConnectionError:
+            reply = b""
+        if not reply.endswith(b"\n"):
+            self.is_alive = False
+            return encode(self._crashes.describe(os.waitpid(self._pid, 0)[1]))
+        if reply.startswith(b"-"):
+            self.end()
+        return reply[1:]
+
+    def end(self) -> None:
+        if self.is_alive:
+            self.is_alive = False
+            os.kill(self._pid, signal.SIGKILL)
+            os.waitpid(self._pid, 0)
+
+
+def serve(start: Callable[[IO[bytes]], Service]) -> int:
+    """A request with `fresh` gets a child of its own, and one with `renew` only ends the shared child."""
+    channel = socket.socket(fileno=CHANNEL).makefile("rwb")
     warnings.simplefilter("ignore")
-    import torch
-    import torch.utils.checkpoint
-
-    if tuple(map(int, re.findall(r"\d+", torch.__version__)[:2])) < (1, 13):
-        return {"refusal": f"PyTorch {torch.__version__} is too old: leakloop needs 1.13 or later"}
-    if device == "cuda" and not torch.cuda.device_count():
-        return {"refusal": f"cannot use cuda: PyTorch {torch.__version__} sees no GPU"}
-
-    import leakloop.worker.runner  # noqa: F401
-    from leakloop.memory.counters import counter
-    from leakloop.worker.runner import ignore_cuda_calls
-
-    counter()
-    torch.set_num_threads(1)
-    with contextlib.suppress(ImportError):
-        import torch._dynamo  # optimizers and checkpoints would import it in every child
-    if device == "cpu":
-        ignore_cuda_calls()
-    return {
-        "version": str(torch.__version__),
-        "python": platform.python_version(),
-        "system": platform.platform(),
-    }
-
-
-def serve_loops(device: str) -> NoReturn:
-    """Exits with 0 to be replaced, and with 1 when there is no more to do."""
-    import torch
-
-    from leakloop.worker.runner import Run
-
-    if device == "cuda":
-        torch.set_default_tensor_type(torch.cuda.FloatTensor)
-    limit = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss + MAX_GROWTH_KIB
-    while (request := receive()) is not None:
-        if request.get("renew"):
-            send({})
-            os._exit(0)
-        signal.alarm(request["seconds"])
-        reply = Run(request, device).execute()
-        # What this loop leaked is hidden from the next, and collections stay short.
-        gc.collect()
-        gc.freeze()
-        signal.alarm(0)
-        send(reply)
-        if resource.getrusage(resource.RUSAGE_SELF).ru_maxrss > limit:
-            os._exit(0)
-    os._exit(1)
-
-
-def describe_death(number: int, stack: IO[str]) -> dict[str, Any]:
-    stack.seek(0)
-    frames = re.findall(r'File "(.*)", line (\d+) in (.*)', stack.read())
-    stack.seek(0)
-    stack.truncate()
-    lines = [int(line) for file, line, _ in frames if file == "<loop>"]
-    if not lines:
-        place = "freeing or measuring a loop"
-    else:
-        place = "backward" if any("backward" in name or name == "grad" for _, _, name in frames) else "an operation"
-    hung = number == signal.SIGALRM
-    what = "a hang" if hung else signal.Signals(number).name
-    return {"figures": [], "crash": f"{what} in {place}", "hung": hung, "line": lines[0] if lines else 0}
-
-
-def main(device: str) -> int:
     try:
-        greeting = prepare(device)
-    except (ImportError, OSError) as error:
-        greeting = {"refusal": f"{sys.executable} cannot import PyTorch ({error}); install it, or give --python"}
-    send(greeting)
-    if "refusal" in greeting:
+        service = start(channel)
+    except Refusal as refusal:
+        send(channel, encode({"refusal": str(refusal)}))
         return 2
+    send(channel, encode(service.greeting))
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    crashes = CrashLog()
+    sys.stdout.flush()
     gc.disable()
     gc.collect()
     gc.freeze()
-    with tempfile.TemporaryFile("a+") as stack:
-        while True:
-            if (child := os.fork()) == 0:
-                faulthandler.enable(stack, all_threads=False)
-                faulthandler.register(signal.SIGALRM, stack, all_threads=False, chain=True)
-                serve_loops(device)
-            status = os.waitpid(child, 0)[1]
-            if os.WIFSIGNALED(status):
-                send(describe_death(os.WTERMSIG(status), stack))
-            elif status != 0:
-                return 0
+    shared = None
+    for line in channel:
+        request = json.loads(line)
+        if request.get("fresh"):
+            child = Child(service, crashes)
+            reply = child.ask(line)
+            child.end()
+        elif request.get("renew"):
+            if shared is not None:
+                shared.end()
+            reply = encode({})
+        else:
+            if shared is None or not shared.is_alive:
+                shared = Child(service, crashes)
+            reply = shared.ask(line)
+        send(channel, reply)
+    if shared is not None:
+        shared.end()
+    return 0

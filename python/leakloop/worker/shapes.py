@@ -31,8 +31,8 @@ def roles_on(path: list[Link]) -> str:
     return " and ".join(sorted(roles)) or "the graph"
 
 
-def explain(variables: dict[str, Any], census: Census, born: range) -> dict[str, Any]:
-    """From the tensors and nodes that were made in the iterations `born`, and are still there."""
+def explain(variables: dict[str, Any], census: Census, born: range) -> list[dict[str, Any]]:
+    """Each cause that holds tensors or nodes that were made in the iterations `born`. There is at least one."""
 
     def is_survivor(thing: object) -> bool:
         birth = census.birth_of(thing)
@@ -43,13 +43,16 @@ def explain(variables: dict[str, Any], census: Census, born: range) -> dict[str,
         held.spread((Link("variable", name, value) for name, value in variables.items() if name[:2] != "__"), is_data)
         loose = Region(census.tensors(), lambda link: link.target not in held and is_data(link))
         suspects = loose.objects()
-        # The shortest wording, so that the choice survives shrinking.
         cycles = loose.cycles_above([each for each in suspects if is_tensor(each) and is_survivor(each)])
-        if cycle := min(cycles, key=lambda each: (len(roles_on(each)), roles_on(each)), default=None):
-            return {"cause": f"a cycle through {roles_on(cycle)}", "holder": None, "chain": word_cycle(cycle)}
+        # The shortest wording comes first, so that the order survives shrinking.
+        by_roles = {roles_on(each): each for each in reversed(list(cycles))}
+        blames = [
+            {"cause": f"a cycle through {roles}", "holder": None, "chain": word_cycle(by_roles[roles])}
+            for roles in sorted(by_roles, key=lambda roles: (len(roles), roles))
+        ]
         # Tensors alone may be the loop's own aliases, which take no memory.
-        for thing in filter(is_survivor, filter(is_node, held.objects())):
-            path = held.path_to(thing)
-            return {"cause": "a chain from a variable", "holder": path[0].key, "chain": word_path(path)}
+        if (node := next(filter(is_survivor, filter(is_node, held.objects())), None)) is not None:
+            path = held.path_to(node)
+            blames.append({"cause": "a chain from a variable", "holder": path[0].key, "chain": word_path(path)})
     cause = "a tensor that only C++ holds" if any(map(is_survivor, suspects)) else "memory that Python cannot see"
-    return {"cause": cause, "holder": None, "chain": []}
+    return blames or [{"cause": cause, "holder": None, "chain": []}]

@@ -1,0 +1,40 @@
+#include "cli/targets.h"
+
+namespace leakloop::cli {
+
+Targets::Targets(const Options& options, const std::string& automatic_device)
+    : options_(options), loop_options_(options.under_test(automatic_device)), name_(options.target) {
+  if (!options.target_file) for_loops();
+}
+
+Target& Targets::for_loops() {
+  if (!loops_) loops_ = open_target(loop_options_);
+  name_ = loops_->name();
+  return *loops_;
+}
+
+steps::Runner& Targets::for_steps() {
+  if (!steps_) steps_.emplace(*options_.step_options());
+  name_ = steps_->name();
+  return *steps_;
+}
+
+Targets::Judged Targets::check(const std::string& text, const std::string& path,
+                               const CheckOptions& checking) {
+  const std::string framework = framework_of(text);
+  if (!framework.empty() && framework != options_.framework())
+    throw loop::Refusal({1, 1},
+                        fmt::format("this is a closed step for {}, so it needs that --target", framework));
+  if (framework.empty() && options_.has_model_loops()) {
+    try {
+      loop::Program program = loop::compile_text(text);
+      Report report = leakloop::check(program, for_loops(), checking);
+      return {std::move(report), std::move(program)};
+    } catch (const loop::Refusal&) {
+      if (!options_.target_file) throw;
+    }
+  }
+  return {steps::check_script(for_steps(), text, path)};
+}
+
+}  // namespace leakloop::cli

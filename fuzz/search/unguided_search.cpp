@@ -1,0 +1,101 @@
+#include "fuzz/search/unguided_search.h"
+
+#include <rapidcheck.h>
+
+#include "fuzz/search/step_hunter.h"
+#include "properties/generate/property.h"
+#include "properties/loop/printer.h"
+
+namespace leakloop::fuzz {
+namespace {
+
+/// RapidCheck goes through its sizes once in a batch.
+constexpr int kBatch = 101;
+/// PyTorch takes over twice as long for a loop of full size, so most of its batches are of short ones.
+constexpr int kShortSize = 3;
+constexpr int kFullSizeShare = 16;
+
+void check_batch_of_loops(Hunter& hunter, std::uint64_t seed, int runs, bool may_be_short) {
+  const TargetProfile& profile = hunter.hunt().target.profile();
+  std::string found;
+  const Property property = [&](const generate::Specimen& specimen) -> std::optional<std::string> {
+    hunter.report();
+    const bool is_shrinking = !found.empty();
+    if (!is_shrinking && hunter.is_done()) return std::nullopt;
+    if (!is_shrinking) hunter.count_forms(generate::form_uses(specimen));
+    const Report report = is_shrinking ? hunter.re_examine(specimen.program, found)
+                                       : hunter.examine(specimen.program, specimen.prediction);
+    // RapidCheck's shrinking does not confirm a finding in a fresh process, and so is left out where that is
+    // needed.
+    if (profile.loops_interfere && hunter.is_new_finding(report))
+      hunter.announce(report, loop::print(specimen.program.loop));
+    if (!hunter.is_new_finding(report)) return std::nullopt;
+    if (!is_shrinking) found = report.signature;
+    return report.signature;
+  };
+  if (const auto failure =
+          falsify(property, seed, runs, may_be_short && profile.is_slow_to_run ? kShortSize : kFullSize))
+    hunter.announce({.signature = failure->signature}, loop::print(failure->loop));
+}
+
+/// RapidCheck draws the steps. Their shrinking is the triage's, because only a shrunk step has a signature to
+/// pin.
+void check_batch_of_steps(Hunter& hunter, StepHunter& steps, std::uint64_t seed, int runs) {
+  const rc::Gen<steps::Step> any_step = [&](const rc::Random& source, int size) {
+    generate::Random random(rc::Random(source).next());
+    return rc::shrinkable::just(
+        steps.generator().generate(random, 2 + size * steps::Generator::kFullSize / rc::kNominalSize));
+  };
+  rc::Random random(seed);
+  for (int size = 0; size < runs && !hunter.is_done(); ++size) {
+    steps.examine(any_step(random.split(), size).value());
+    hunter.report();
+  }
+}
+
+void hunt_with_rapidcheck(Hunter& hunter) {
+  const Hunt& hunt = hunter.hunt();
+  std::optional<StepHunter> steps;
+  if (hunt.steps) steps.emplace(hunter);
+  generate::Random seeds(hunt.seed);
+  for (std::int64_t loop_batches = 0; !hunter.is_done();) {
+    const std::int64_t left = hunt.runs > 0 ? hunt.runs - hunter.message().progress.loops : kBatch;
+    const auto runs = static_cast<int>(std::min<std::int64_t>(kBatch, left));
+    if (hunter.is_turn_of_steps()) {
+      check_batch_of_steps(hunter, *steps, seeds.next(), runs);
+    } else {
+      check_batch_of_loops(hunter, seeds.next(), runs, ++loop_batches % kFullSizeShare != 0);
+    }
+  }
+}
+
+/// Checks each form that makes a variable with each form that uses it. The jobs share the makers.
+void sweep(Hunter& hunter) {
+  StepHunter steps(hunter);
+  const steps::TargetFile& target = steps.target();
+  const auto is_swept = [&](int form) {
+    return target.forms[form].is_own && target.forms[form].why_skipped.empty();
+  };
+  for (int maker = hunter.hunt().job; maker < std::ssize(target.forms); maker += hunter.hunt().jobs) {
+    for (int user = 0; user < std::ssize(target.forms) && is_swept(maker) && !hunter.is_done(); ++user) {
+      if (!is_swept(user) || std::ranges::count(target.forms[user].uses, target.forms[maker].makes) == 0)
+        continue;
+      steps::Step step{{steps::plain_statement(target, maker), steps::plain_statement(target, user)}};
+      steps::repair(target, step);
+      steps.examine(step);
+      hunter.report();
+    }
+  }
+}
+
+}  // namespace
+
+void hunt_without_guidance() {
+  reporting_errors([] {
+    Hunter hunter(Hunt::from_environment());
+    hunter.hunt().steps&& hunter.hunt().steps->sweeps ? sweep(hunter) : hunt_with_rapidcheck(hunter);
+    hunter.finish();
+  });
+}
+
+}  // namespace leakloop::fuzz

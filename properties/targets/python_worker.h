@@ -1,0 +1,39 @@
+#pragma once
+
+// The process in which a framework runs: python/leakloop/worker.
+
+#include "properties/plumbing/json.h"
+#include "properties/plumbing/process.h"
+
+namespace leakloop {
+
+class PythonWorker {
+ public:
+  struct Options {
+    std::string python;
+    std::string service;  ///< "steps", or the device on which to run loops
+    /// The first line that the worker reads, if its service takes one.
+    std::optional<Json> configuration;
+    bool counts_heap = false;
+  };
+
+  /// Starts the process, and does not wait for it.
+  explicit PythonWorker(Options options);
+
+  /// Waits until the framework is imported. Throws std::runtime_error if that fails.
+  const Json& greeting();
+  /// A reply that has a `crash` names its native frames there too. Throws if the worker refuses or fails.
+  Json ask(const Json& request);
+
+ private:
+  void start();
+  std::runtime_error ended() const;
+
+  Options options_;
+  TemporaryFolder folder_;
+  std::optional<Process> process_;
+  LineReader replies_;
+  std::optional<Json> greeting_;
+};
+
+}  // namespace leakloop

@@ -1,0 +1,89 @@
+"""What targets/torch.toml needs in order to measure PyTorch. None of this goes into a repro."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib
+import os
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+
+from leakloop.memory.counters import counter
+
+# Each child would otherwise import these anew, which takes seconds.
+LAZY_MODULES = [
+    "functorch.compile",
+    "torch._dynamo",
+    "torch._dynamo.backends.debugging",
+    "torch._functorch.aot_autograd",
+    "torch._inductor.compile_fx",
+    "torch.export._trace",
+    "torch.utils.checkpoint",
+    "torch.utils.flop_counter",
+]
+
+STATE_QUERIES: list[Callable[[], object]] = [
+    torch.is_grad_enabled,
+    torch.is_inference_mode_enabled,
+    torch.is_anomaly_enabled,
+    torch.get_default_dtype,
+    lambda: torch.is_autocast_enabled("cpu"),
+    lambda: torch.autograd._profiler_enabled(),
+    lambda: torch.autograd.forward_ad._current_level,
+    lambda: torch._C._len_torch_dispatch_stack(),
+    lambda: torch._C._len_torch_function_stack(),
+    lambda: torch._C._is_fwd_grad_enabled(),
+    lambda: torch._C._is_tracing(),
+    lambda: torch._C._functorch.peek_interpreter_stack() is None,
+    lambda: torch._C._autograd._saved_tensors_hooks_is_enabled(),
+    lambda: torch._C._autograd._top_saved_tensors_default_hooks(True) is None,
+]
+
+
+def prepare() -> None:
+    os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"  # otherwise asking starts CUDA, which no child could use
+    torch.set_num_threads(1)
+    for name in LAZY_MODULES:
+        with contextlib.suppress(ImportError):
+            importlib.import_module(name)
+    counter().start()
+    for query in list(STATE_QUERIES):
+        try:
+            query()
+        except (AttributeError, TypeError):  # This release lacks it.
+            STATE_QUERIES.remove(query)
+
+
+def live_bytes() -> int:
+    return counter().read().bytes
+
+
+def global_state() -> list[object]:
+    return [query() for query in STATE_QUERIES]
+
+
+def node_pairs(tensor: torch.Tensor) -> Iterator[str]:
+    """The type of the tensor's node, with that of each node that it feeds its gradients to."""
+    node = tensor.grad_fn
+    for following, _ in node.next_functions:
+        yield f"{type(node).__name__} {type(following).__name__}"
+
+
+def database_forms() -> list[dict[str, Any]]:
+    """A form for each entry of PyTorch's databases. targets/torch/sweep.toml defines what they call."""
+    from torch.testing._internal import common_methods_invocations as ops
+    from torch.testing._internal.common_modules import module_db
+    from torch.testing._internal.common_optimizers import optim_db
+
+    lists = [ops.op_db] + [
+        each for name, each in vars(ops).items() if name.startswith("foreach_") and name.endswith("_db")
+    ]
+    calls = {f"op {op.full_name}": f"op_case({op.full_name!r})" for each in lists for op in each}
+    calls.update({f"module {each.name}": f"module_case({each.name!r})" for each in module_db})
+    for each in optim_db:
+        # The first configuration is the default, and the last has the most options.
+        for number in (0, -1):
+            calls[f"optimizer {each.name}[{number}]"] = f"optimizer_case({each.name!r}, {number})"
+    return [{"name": name, "step": f"case = {call}", "makes": "case"} for name, call in calls.items()]

@@ -1,0 +1,248 @@
+"""The service that runs closed steps and saved scripts on the framework of a target file."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import contextlib
+import itertools
+import json
+import os
+import platform
+import re
+import sys
+import sysconfig
+import traceback
+import types
+import zlib
+from collections.abc import Callable, Iterator
+from typing import IO, Any
+
+from leakloop.worker.crashes import FILE_NAME, CrashLog, assertion_in, report_caught_errors
+from leakloop.worker.meter import Meter, Tracer, counts_the_heap, preloaded_library
+from leakloop.worker.probe import describe, missing_name_in, syntax_error_in
+from leakloop.worker.server import Message, Refusal
+
+RAISED = 2
+"""The flag of a statement that has raised; steps/runner.h has the flags."""
+
+
+def new_main_module() -> dict[str, Any]:
+    """Code runs in a real `__main__`, as in a script, because `pickle` looks its classes up there."""
+    sys.modules["__main__"] = types.ModuleType("__main__")
+    return vars(sys.modules["__main__"])
+
+
+def last_loop(statements: list[ast.stmt]) -> ast.For | None:
+    """The last `for ... in range(...)` at the top level, or within a `with` there."""
+    for statement in reversed(statements):
+        if isinstance(statement, ast.For) and ast.unparse(statement.iter).startswith("range("):
+            return statement
+        if isinstance(statement, ast.With) and (inner := last_loop(statement.body)):
+            return inner
+    return None
+
+
+class Run:
+    """One request. Its methods are what the text of a step calls."""
+
+    def __init__(self, request: Message, meter: Meter, tracer: Tracer, target: Message) -> None:
+        self._request = request
+        self._meter = meter
+        self._tracer = tracer
+        self._assertion = target["assertion"]
+        self._marks = bytearray(request.get("statements", 0))
+        self._errors: dict[int, str] = {}
+        self._graph_features: list[int] = []
+        self._reply: Message = {}
+        self.features_of: Callable[[Any], Any] | None = None
+
+    def execute(self, code: str | ast.Module, names: dict[str, Any]) -> Message:
+        names.update(_runs=self._runs, _numbered_runs=self._numbered_runs, _marks=self._marks, _caught=self._caught)
+        names.update(_context=self._tracer.context, _observe=self._observe)
+        try:
+            exec(compile(code, FILE_NAME, "exec", dont_inherit=True), names)
+        except (Exception, SystemExit) as error:
+            self._note_assertion(error)
+            frames = traceback.walk_tb(error.__traceback__)
+            lines = [line for frame, line in frames if frame.f_code.co_filename == FILE_NAME]
+            self._reply["error"] = [lines[-1] if lines else 0, describe(error)]
+        finally:
+            self._tracer.stop()
+        if self._meter.has_begun and self._request["fresh"]:
+            self._reply["released"] = self._meter.blocks_released()
+        if self._request["traced"] and self._meter.has_begun:
+            self._reply["features"] = self._tracer.features() + self._graph_features
+        self._reply.update(has_loop=self._meter.has_begun, figures=self._meter.figures())
+        return {**self._reply, "marks": list(self._marks), "errors": list(self._errors.items())}
+
+    def _runs(self) -> Iterator[None]:
+        return self._meter.runs(self._request["until_clean"], self._tracer if self._request["traced"] else None)
+
+    def _numbered_runs(self, asked: range) -> Iterator[int]:
+        return (number for _, number in zip(self._runs(), itertools.count(asked.start, asked.step)))
+
+    def _caught(self, statement: int | None = None) -> None:
+        error = sys.exc_info()[1]
+        assert error is not None
+        if statement is None:
+            self._note_assertion(error)
+        elif not isinstance(error, UnboundLocalError) and not self._marks[statement] & RAISED:
+            self._marks[statement] |= RAISED
+            self._errors[statement] = describe(error)
+            self._note_assertion(error)
+
+    def _note_assertion(self, error: BaseException) -> None:
+        if self._assertion and "assertion" not in self._reply:
+            if failed := assertion_in(str(error).strip(), self._assertion):
+                self._reply["assertion"] = failed
+
+    def _observe(self, variables: dict[str, Any], names: list[str]) -> None:
+        if not self._tracer.is_on or self.features_of is None:
+            return
+        self._tracer.stop()
+        for name in names:
+            # A step's tensor may be in a state in which even asking for its history raises.
+            with contextlib.suppress(Exception):
+                self._graph_features += [zlib.crc32(each.encode()) for each in self.features_of(variables[name])]
+
+
+class Steps:
+    """The parent runs only the target's `preload`, because not every framework survives a fork once it has worked."""
+
+    def __init__(self, channel: IO[bytes]) -> None:
+        self._target = json.loads(channel.readline())
+        os.environ.pop("LD_PRELOAD", None)
+        self._library = preloaded_library()
+        if not counts_the_heap(self._library):
+            raise Refusal(f"{sys.executable} does not allocate through glibc's malloc, so its heap cannot be counted")
+        sys.path[:0] = self._target["folders"]
+        self._tools: dict[str, Any] = {}
+        for code in self._target["preloads"]:
+            try:
+                exec(code["text"], self._tools)
+            except Exception as error:
+                raise Refusal(self._complaint(code, error)) from error
+        self.greeting: Message = {"python": platform.python_version(), "system": platform.platform()}
+        self._tracer = Tracer(self._library, self._tracing_rules())
+        self._is_set_up = False
+
+    def _complaint(self, code: Message, error: BaseException) -> str:
+        complaint = f"{code['place']}: {describe(error)}"
+        if isinstance(error, ImportError):
+            name = self._target["title"]
+            return f"{complaint}; {sys.executable} cannot import {name} or what it needs: install it, or give --python"
+        return complaint
+
+    def _tracing_rules(self) -> list[str]:
+        """The lines of a base target would drown those of a file that extends it, so they are left out."""
+        modules = [each for each in self._tools.values() if isinstance(each, types.ModuleType)]
+        base = [path for each in modules for path in getattr(each, "__path__", [])] if self._target["extends"] else []
+        paths = sysconfig.get_paths()
+        ours = os.path.dirname(os.path.dirname(__file__))
+        untraced = [f"-{path}{os.sep}" for path in [*base, ours]]
+        return ["+<own", "-<", *untraced, f"+{paths['purelib']}", f"-{paths['stdlib']}{os.sep}"]
+
+    def enter_child(self, crashes: CrashLog) -> None:
+        self._crashes = crashes
+        self._names = new_main_module()
+        self._executed: dict[int, str | None] = {}
+        # Buffered output would look like a leak, and nobody reads it.
+        builtins.print = lambda *values, **options: None
+        for descriptor in (1, 2):
+            os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
+
+    def _execute(self, number: int) -> str | None:
+        """Runs a piece of set-up unless this child has done so, and returns its error."""
+        if number not in self._executed:
+            code = self._target["setups"][number]
+            self._executed[number] = None
+            try:
+                name = f"<own {number}>" if code["is_own"] else f"<setup {number}>"
+                exec(compile(code["text"], name, "exec", dont_inherit=True), self._names)
+            except (Exception, SystemExit) as error:
+                self._executed[number] = describe(error)
+                if number in self._target["common"]:
+                    raise Refusal(self._complaint(code, error)) from error
+            self._crashes.arm()
+        return self._executed[number]
+
+    def _function(self, code: Message) -> Callable[[], Any]:
+        """Makes a function of an expression in the target file, and tries it."""
+        try:
+            function: Callable[[], Any] = eval(f"lambda: ({code['text'] or None}\n)", {**self._tools, **self._names})
+            function()
+        except Exception as error:
+            raise Refusal(self._complaint(code, error)) from error
+        return function
+
+    def _set_up(self) -> None:
+        for number in self._target["common"]:
+            self._execute(number)
+        self._state = self._function(self._target["state"])
+        self._features_of = self._function(self._target["features"])()
+        if self._target["live_bytes"]["text"]:
+            self._live_tensors = self._function(self._target["live_bytes"])
+            if not isinstance(value := self._live_tensors(), int):
+                raise Refusal(f"{self._target['live_bytes']['place']}: live_bytes gives {value!r}, not an integer")
+        else:
+            # Each instance holds a reference to its class, so this rises with the number of tensors.
+            kind = type(self._function(self._target["tensor"])())
+            self._live_tensors = lambda: sys.getrefcount(kind)
+        self._clean_state = self._state()
+        self._is_set_up = True
+
+    def answer(self, request: Message) -> Message:
+        try:
+            if not self._is_set_up:
+                self._set_up()
+            if "forms" in request:
+                return self._probe(request["forms"])
+        except Refusal as refusal:
+            return {"refusal": str(refusal)}
+        run = Run(request, Meter(self._library, self._live_tensors, request["runs"]), self._tracer, self._target)
+        if "script" in request:
+            return self._run_script(run, request)
+        for number in request["setups"]:
+            self._execute(number)
+        run.features_of = self._features_of
+        return run.execute(request["text"], self._names)
+
+    def _run_script(self, run: Run, request: Message) -> Message:
+        try:
+            tree = ast.parse(request["script"], FILE_NAME)
+        except (SyntaxError, ValueError) as error:
+            line, cause = getattr(error, "lineno", None) or 1, getattr(error, "msg", error)
+            return {"figures": [], "is_not_python": True, "error": [line, f"syntax error: {cause}"]}
+        report_caught_errors(tree)
+        if loop := last_loop(tree.body):
+            call = ast.Call(ast.Name("_numbered_runs", ast.Load()), [loop.iter], [])
+            loop.iter = ast.fix_missing_locations(ast.copy_location(call, loop.iter))
+        if path := request["path"]:
+            sys.path.insert(0, os.path.dirname(path))
+        sys.argv = [path]
+        names = new_main_module()
+        names["__file__"] = path
+        return run.execute(tree, names)
+
+    def _probe(self, forms: list[Message]) -> Message:
+        """Says why each form cannot run, if it cannot. A syntax error is a mistake in the target file."""
+        for code in self._target["setups"]:
+            if problem := syntax_error_in(code["text"]):
+                raise Refusal(f"{code['place']}: syntax error in line {problem[0]} of this code: {problem[1]}")
+        reasons: list[str] = []
+        for form in forms:
+            for sample in form["samples"]:
+                if problem := syntax_error_in(sample):
+                    raise Refusal(f"{form['place']}: syntax error in the form '{form['name']}': {problem[1]}")
+            failures = filter(None, map(self._execute, form["setups"]))
+            reasons.append(next(failures, None) or missing_name_in(form["samples"][0], self._names) or "")
+        version = re.sub(r"\s+", " ", str(self._function(self._target["version"])() or ""))
+        return {"reasons": reasons, "version": version, "more_forms": self._function(self._target["more_forms"])()}
+
+    def is_spoilt(self) -> bool:
+        """A step that raises can leave a mode or a transform open."""
+        try:
+            return self._is_set_up and bool(self._state() != self._clean_state)
+        except Exception:
+            return True

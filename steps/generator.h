@@ -1,0 +1,56 @@
+#pragma once
+
+// Makes and mutates closed steps, from nothing but the forms of a target.
+
+#include "properties/generate/random.h"
+#include "steps/step.h"
+
+namespace leakloop::steps {
+
+using generate::Random;
+
+/// A step of the usual amount of work allocates this many blocks. Work is counted so, rather than in seconds,
+/// to keep the clock from deciding a campaign.
+constexpr std::int64_t kUsualWork = 4'000;
+
+class Generator {
+ public:
+  static constexpr int kFullSize = 7;
+
+  explicit Generator(const TargetFile& target);
+
+  /// A step with up to `size` statements at its top level, besides those that make what they need.
+  Step generate(Random& random, int size = kFullSize);
+  /// A step that differs from its parent by a few changes. A donor's statements may be among them.
+  Step mutate(const Step& parent, Random& random, const Step* donor = nullptr);
+
+  /// Takes note of what a step has cost. A costly form is drawn less often, so that each gets the same time.
+  void note_work(const Step& step, std::int64_t work);
+  /// Steers away from the steps that have all of these forms, because they meet a cause that is known.
+  void avoid(const FormSet& forms);
+
+ private:
+  struct Record {
+    double log_work = 0;  ///< summed over its steps, relative to the usual work
+    int steps = 0;
+    int known_findings = 0;
+  };
+  using Filter = std::function<bool(const Form&)>;
+
+  void reweigh(int form);
+  std::optional<int> draw(Random& random, const Filter& filter) const;
+  Statement statement_of(int form, Random& random, int depth) const;
+  Statement any_statement(Random& random, int depth, const std::set<std::string>& at_hand = {}) const;
+  Block block(Random& random, int size, int depth) const;
+  std::optional<Statement> region(Random& random) const;
+  void change(Step& step, Random& random, const Step* donor) const;
+  void complete(Step& step, Random& random) const;
+  bool is_wanted(const Step& step, Random& random) const;
+
+  const TargetFile& target_;
+  std::vector<Record> records_;
+  std::vector<int> weights_;
+  std::set<FormSet> avoided_;
+};
+
+}  // namespace leakloop::steps
