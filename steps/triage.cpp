@@ -197,7 +197,13 @@ std::optional<FormSet> Triage::learn(const Step& step, const Symptom& symptom) {
   if (!shows(again, symptom)) return std::nullopt;
   const Step smaller = drop_statements(target_, step, holds);
   const FormSet forms = telling_forms(target_, smaller);
-  const Suspect suspect = suspect_from(runner_, shrink(target_, smaller, holds), symptom);
+  Step smallest = shrink(target_, smaller, holds);
+  // If shrinking has changed the shared process so that the symptom is gone, every cure would seem to work.
+  if (!shows(screen(smallest), symptom)) {
+    runner_.renew();
+    return std::nullopt;
+  }
+  const Suspect suspect = suspect_from(runner_, std::move(smallest), symptom);
   const FormSet simplest = telling_forms(target_, suspect.step);
 
   const FormSet special = special_forms(target_, simplest);

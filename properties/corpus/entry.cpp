@@ -62,7 +62,8 @@ std::optional<Header> read_header(std::string_view text) {
   }
   if (verdict_line > 0) return header;
   if (missing_verdict) throw loop::Refusal(*missing_verdict);
-  return std::nullopt;
+  // The correct verdict of a closed step goes without saying.
+  return header.target.empty() ? std::nullopt : std::optional(header);
 }
 
 std::string framework_of(std::string_view text) {
