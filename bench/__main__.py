@@ -2,7 +2,7 @@
 
 import argparse
 
-from bench import against_pytorch, guidance, power, scaling
+from bench import against_pytorch, closed_steps, guidance, power, scaling
 
 PARTS = {
     "defects": power.first_findings,
@@ -15,6 +15,7 @@ PARTS = {
     "cpu": against_pytorch.cpu_device,
     "check": scaling.check_cost,
     "worker": against_pytorch.worker,
+    "steps": closed_steps.steps,
     "watch": against_pytorch.watch_overhead,
     "replay": scaling.replay,
 }

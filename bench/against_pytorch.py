@@ -106,7 +106,8 @@ def throughput(_: Namespace) -> None:
 
 def worker(_: Namespace) -> None:
     """Loops a second that `prop --target torch` checks on one core, its worker included, with known findings muted."""
-    options = ["--target", "torch", "--python", sys.executable, "--mute", ROOT / "corpus/pytorch/known.txt"]
+    known = ROOT / "corpus/pytorch/known.txt"
+    options = ["--target", "torch", "--only", "loops", "--python", sys.executable, "--mute", known]
     with tempfile.TemporaryDirectory() as out, one_core():
         start, whole = (leakloop("prop", "--seed", 1, "--runs", runs, "--out", out, *options) for runs in (1, 20_000))
     rate = whole["loops"] / (whole["seconds"] - start["seconds"])
