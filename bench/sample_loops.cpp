@@ -1,11 +1,12 @@
-// Prints generated loops as lines of JSON, each with the engine's figures and the time that generating and
-// checking it took. The scripts that run the same loops on PyTorch read this.
+// Prints generated loops as lines of JSON, each with the figures that plain `check` predicts for PyTorch, and
+// the time that generating and checking it took under the engine's rules. The scripts that run the same loops
+// on PyTorch read this.
 //
 //     leakloop-sample FIRST_SEED COUNT
 
 #include <chrono>
 
-#include "properties/check/check.h"
+#include "properties/check/pytorch_rules.h"
 #include "properties/generate/generator.h"
 #include "properties/loop/printer.h"
 #include "properties/plumbing/json.h"
@@ -20,8 +21,9 @@ void sample(std::uint64_t seed, Target& target) {
                              .explain_growth = false};
   const auto start = std::chrono::steady_clock::now();
   auto [program, prediction] = generate::generate(seed);
-  const Report report = check(program, std::move(prediction), target, options);
+  check(program, std::move(prediction), target, options);
   const std::chrono::duration<double> seconds = std::chrono::steady_clock::now() - start;
+  const Report report = check_for_pytorch(program, target, options);
 
   Json bytes = Json::array();
   Json nodes = Json::array();

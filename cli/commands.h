@@ -17,6 +17,7 @@ struct Options {
   bool json = false;
   bool thorough = false;
   std::int64_t memory = 0;
+  std::string rules;  ///< "pytorch" or "engine"; it is empty unless it was given
   bool no_passes = false;
   bool no_minimiser = false;
   bool issue = false;

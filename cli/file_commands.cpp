@@ -1,5 +1,7 @@
 // check, shrink and defects.
 
+#include <regex>
+
 #include "cli/output.h"
 #include "cli/targets.h"
 #include "engine/core/defects.h"
@@ -22,7 +24,8 @@ CheckOptions checking_for(const Options& options) {
 
 CheckedFile check_file(const std::string& path, Targets& targets, const Options& options) {
   CheckedFile file{.name = path, .source = read_source(path)};
-  const CheckOptions checking = checking_for(options);
+  CheckOptions checking = checking_for(options);
+  if (!options.target_file && options.rules != "engine") checking.rules = Rules::PyTorch;
   Targets::Judged judged = targets.check(file.source, path, checking);
   file.report = std::move(judged.report);
   file.device = targets.name();
@@ -32,14 +35,25 @@ CheckedFile check_file(const std::string& path, Targets& targets, const Options&
   const loop::Program& program = *judged.program;
   // Every device gives the same figures, and meta gives them soonest.
   const std::unique_ptr<Target> meta = engine_target({"meta", options.defects});
+  if (options.rules != "engine") checking.rules = Rules::PyTorch;
   file.fix = find_fix(program, file.report, *meta, checking);
   if (options.memory > 0) file.exhaustion = find_exhaustion(program, file.report, *meta, options.memory);
   return file;
 }
 
+/// The command that diagnoses the file by running it, for pasting into a shell.
+std::string watch_command(const std::string& path) {
+  if (path == "-") return "leakloop watch SCRIPT";
+  std::string word = path.starts_with('-') ? "./" + path : path;
+  if (std::regex_search(word, std::regex(R"([^\w./+@:,=-])")))
+    word = "'" + std::regex_replace(word, std::regex("'"), R"('\'')") + "'";
+  return "leakloop watch " + word;
+}
+
 void write_snapshot(const CheckedFile& file, const Options& options) {
   const Trace& checked = file.report.trace;
-  const Plan plan{.iterations = checked.stopped_in + 1, .record_memory = true};
+  const Plan plan{
+      .iterations = checked.stopped_in + 1, .record_memory = true, .rules = file.report.prediction.rules};
   const Trace trace =
       engine_target({"meta", options.defects})->run(loop::compile(loop::parse(file.source)), plan);
   write_atomically(options.snapshot, to_snapshot(file, trace));
@@ -96,6 +110,9 @@ int check_files(const Options& options) {
     throw std::runtime_error(
         "--thorough, --memory and --snapshot need the engine's allocator, so not --target torch or a target "
         "file");
+  if (options.target_file && !options.rules.empty())
+    throw std::runtime_error(
+        "--rules chooses what the model predicts, whereas --target runs the framework itself");
   const Stopwatch stopwatch;
   Targets targets(options, options.thorough ? "cpu" : "meta");
   if (options.thorough && options.device == "meta")
@@ -115,7 +132,7 @@ int check_files(const Options& options) {
       if (!options.html.empty()) for_page.push_back(std::move(file));
     } catch (const loop::Refusal& refusal) {
       complain(describe(refusal, path) +
-               (refusal.may_be_python ? "; `leakloop watch` takes any PyTorch script" : ""));
+               (refusal.may_be_python ? "; any PyTorch script can be run with: " + watch_command(path) : ""));
       codes.push_back(kExitUsage);
       run.cases.push_back({path, TestCase::Outcome::Error, describe(refusal, path)});
     }

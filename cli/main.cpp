@@ -7,6 +7,18 @@
 namespace leakloop::cli {
 namespace {
 
+/// Turns a size such as "4.5GiB" into a number of bytes. As CLI11 wants, it returns what is wrong.
+std::string to_whole_bytes(std::string& size) {
+  char* unit = nullptr;
+  const double count = std::strtod(size.c_str(), &unit);
+  std::string one = "1" + std::string(unit);
+  if (unit == size.c_str() || !CLI::AsSizeValue(true)(one).empty() ||
+      !(std::abs(count * std::stod(one)) < 0x1p63))
+    return fmt::format("'{}' is not a size, such as 16GiB or 4.5GB", size);
+  size = std::to_string(static_cast<std::int64_t>(count * std::stod(one)));
+  return "";
+}
+
 class CommandLine {
  public:
   CommandLine() {
@@ -127,9 +139,12 @@ class CommandLine {
     app->add_option("files", options_.paths, "Loops; - reads standard input")->required();
     app->add_flag("--thorough", options_.thorough, "Check the costly invariants too");
     app->add_option("--memory", options_.memory, "Say when this much device memory runs out")
-        ->transform(CLI::AsSizeValue(true).description(""))
+        ->transform(CLI::Validator(to_whole_bytes, ""))
         ->check(CLI::PositiveNumber.description(""))
         ->type_name("SIZE");
+    app->add_option("--rules", options_.rules,
+                    "Answer for PyTorch, or for leakloop's engine (default: pytorch)")
+        ->check(CLI::IsMember({"pytorch", "engine"}));
     app->add_option("--html", options_.html, "Write a page with plots, the source and the owners")
         ->type_name("FILE");
     app->add_option("--snapshot", options_.snapshot, "Write a snapshot for PyTorch's memory viewer")

@@ -1,5 +1,7 @@
 #include "cli/targets.h"
 
+#include "properties/check/pytorch_rules.h"
+
 namespace leakloop::cli {
 
 Targets::Targets(const Options& options, const std::string& automatic_device)
@@ -28,7 +30,10 @@ Targets::Judged Targets::check(const std::string& text, const std::string& path,
   if (framework.empty() && options_.has_model_loops()) {
     try {
       loop::Program program = loop::compile_text(text);
-      Report report = leakloop::check(program, for_loops(), checking);
+      CheckOptions own = checking;
+      own.rules = Rules::Engine;
+      Report report = checking.rules == Rules::PyTorch ? check_for_pytorch(program, for_loops(), own)
+                                                       : leakloop::check(program, for_loops(), own);
       return {std::move(report), std::move(program)};
     } catch (const loop::Refusal&) {
       if (!options_.target_file) throw;

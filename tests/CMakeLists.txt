@@ -29,7 +29,8 @@ foreach(regression IN LISTS regressions)
   add_test(NAME regression.${name} COMMAND leakloop replay ${regression})
 endforeach()
 
-set(command_line_suites commands_test.FileCommands commands_test.PropCommand reports_test.Reports floors_test.Floors)
+set(command_line_suites commands_test.FileCommands commands_test.PropCommand predictions_test.Predictions reports_test.Reports
+  floors_test.Floors)
 if(TARGET leakloop-fuzzer)
   list(APPEND command_line_suites commands_test.FuzzCommand commands_test.Manual corpus_test.Upkeep
     corpus_test.Mishaps campaign_test.Workers campaign_test.Output campaign_test.Sanitizers

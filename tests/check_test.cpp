@@ -1,4 +1,6 @@
 #include "properties/explain/exhaustion.h"
+#include "properties/generate/generator.h"
+#include "properties/loop/printer.h"
 #include "tests/support.h"
 
 namespace leakloop::tests {
@@ -39,6 +41,37 @@ TEST(Horizon, ALateStartIsNotSteady) {
   });
 }
 
+TEST(Horizon, ADecisionThatIsAboutToTurnIsNotSteady) {
+  const std::string keep = ": xs.append(w + 1)";
+  expect_cases({
+      {"xs = []", "if i * i - 30 * i > 400" + keep, "grows", 16},
+      {"xs = []; q = deque([False] * 40)", "q.append(True)\nif q.popleft()" + keep, "grows", 16},
+      {"xs = []; q = [0] * 40", "q.append(1)\nif q[i] > 0" + keep, "grows", 16},
+      {"xs = []; q = [None] * 40", "q = q[1:] + [0.5]\nif q[0] is not None" + keep, "grows", 16},
+      {"xs = []; q = ['warm'] * 40", "q.append('go')\nif q.pop(0) == 'go'" + keep, "grows", 16},
+      {"xs = []; a = b = c = d = e = f = g = False",
+       "a = b; b = c; c = d; d = e; e = f; f = g; g = True\nif a" + keep, "grows", 16},
+      {"xs = []; n = 0; v = -60", "v += 1\nn += v\nif n > 0" + keep, "grows", 16},
+      {"xs = []", "n = 0\nfor j in range(i): n += j\nif n - 40 * i > 0" + keep, "grows", 16},
+      {"xs = []; d = {90: 1}", "if i in d: d = {}\nif not d" + keep, "grows", 16},
+      {"xs = []; c = torch.rand(2, 2); q = deque([c] * 90)",
+       "q.append(w)\nif q.popleft().requires_grad" + keep, "grows", 16},
+      {"xs = []; q = deque([True] * 300)", "q.append(False)\nif q.popleft()" + keep, "steady"},
+      {"", "if i * i > 5: pass", "undecided"},
+      {"n = 1", "if i == n: n *= 2", "undecided"},
+  });
+}
+
+TEST(Horizon, NumbersThatDecideNothingOrKeepTheirCourseLeaveItProved) {
+  expect_cases({
+      {"total = 0; steps = []", "total += i * i\nsteps.append(i)\nif i % 3 == 0: x = sum(steps) / len(steps)",
+       "steady"},
+      {"size = 4; first = True; log = {}",
+       "x = torch.rand(size)\nif first: first = False\nlog[f'step {i}'] = 0.5", "steady"},
+      {"on = True; n = 0", "on = not on\nn += 3\nif on and n * 2 > 7: x = w + 1", "steady"},
+  });
+}
+
 TEST(Horizon, ABoundedRiseIsNotGrowth) {
   expect_cases({
       {"xs = []", "if i < 500: xs.append(w + 1)", "steady"},
@@ -51,6 +84,10 @@ TEST(Horizon, ABoundedRiseIsNotGrowth) {
       {"a = b = c = d = e = f = g = w",
        "g = f.exp(); f = e.exp(); e = d.exp(); d = c.exp(); c = b.exp(); b = a.exp()", "steady"},
       {"x = torch.zeros(0)", "x = torch.cat([x, torch.rand(1)])[-90:].clone()", "steady"},
+      {"d = {k: None for k in range(150)}", "d[i + 150] = w.exp()\ndel d[i]", "steady"},
+      {"m = torch.nn.Module(); m.a = m.b = m.c = m.d = m.e = m.f = m.g = w",
+       "m.g = m.f.exp(); m.f = m.e.exp(); m.e = m.d.exp(); m.d = m.c.exp(); m.c = m.b.exp(); m.b = m.a.exp()",
+       "steady"},
       {"log = []", "log.append((i, w.sum().item()))", "steady"},
       {"xs = []", "xs.append(w)", "steady"},
       {"", "if i % 100 == 0: print(w)", "steady"},
@@ -88,6 +125,25 @@ TEST(Check, HoldsWhatPyTorchDoesInOddCorners) {
       {"", twice + "g.sum().backward()", "error"},
       {"", "with torch.autograd.graph.saved_tensors_hooks(lambda t: t, w): pass", "error"},
   });
+}
+
+TEST(Check, ByPyTorchsRulesANodeOwnsMore) {
+  for (const char* body : {"b = w + 1\nb += b.sin()", "b = w + 1\nout = b.sin().sum()\nb += prev\nprev = out",
+                           "a, b = w.chunk(2)\nb.register_hook(lambda g, seen=a.sum(): g)"}) {
+    const std::string text = loop_with("prev = 0", body);
+    EXPECT_EQ(check_text(text).verdict, Verdict::Steady) << body;
+    EXPECT_EQ(check_text(text, {}, {.rules = Rules::PyTorch}).verdict, Verdict::Grows) << body;
+  }
+}
+
+TEST(Check, TheModelAndTheEngineAgreeByPyTorchsRulesToo) {
+  const auto target = engine_target({});
+  for (int seed = 0; seed < 500; ++seed) {
+    const loop::Program program = generate::generate(seed).program;
+    const Report report =
+        check(program, *target, {.budget = loop::Budget::for_campaigns(), .rules = Rules::PyTorch});
+    ASSERT_FALSE(is_bug(report.verdict)) << report.message << "\n" << loop::print(program.loop);
+  }
 }
 
 TEST(Check, BlamesTheVariableThatCarries) {
@@ -186,6 +242,21 @@ TEST(Check, SaysWhenMemoryRunsOut) {
   EXPECT_EQ(exhaustion("xs.append(torch.rand(4, 1024, 1024))", 100 << 20).iteration, 6);
   EXPECT_EQ(exhaustion("x = torch.rand(4, 1024, 1024)", 100 << 20).iteration, std::nullopt);
   EXPECT_EQ(exhaustion("x = torch.rand(4, 1024, 1024)", 20 << 20).iteration, 1);
+  // In a loop that uses cuda, only what is there counts.
+  const std::string made = "torch.rand(4, 1024, 1024, device='cuda')";
+  EXPECT_EQ(exhaustion("xs.append(" + made + ")", 100 << 20).iteration, 6);
+  EXPECT_EQ(exhaustion("xs.append(torch.rand(4, 1024, 1024).to('cuda') * 2)", 100 << 20).iteration, 5);
+  for (const std::string& kept : {made + ".detach().cpu()", made + ".to('cpu') * 2"}) {
+    const Exhaustion on_host = exhaustion("xs.append(" + kept + ")", 100 << 20);
+    EXPECT_TRUE(on_host.known && !on_host.iteration) << kept;
+  }
+  // Four parameters of 16 MiB have gradients and two moments, and Adam's step needs as much again as they
+  // take.
+  const std::string adam =
+      "if i == 0:\n xs = [torch.rand(4, 1024, 1024, requires_grad=True) for j in range(4)]\n"
+      " adam = torch.optim.Adam(xs)\n for x in xs: x.grad = torch.rand_like(x)\nadam.step()";
+  EXPECT_EQ(exhaustion(adam, 321 << 20).iteration, 0);
+  EXPECT_EQ(exhaustion(adam, 322 << 20).iteration, std::nullopt);
   const Exhaustion far = exhaustion("xs.append(torch.rand(1))", 1 << 30);
   EXPECT_TRUE(far.extrapolated);
   EXPECT_NEAR(static_cast<double>(far.iteration.value()), (1 << 30) / 512.0, 4096);

@@ -1,4 +1,4 @@
-"""Runs generated loops on the engine and on PyTorch, and requires a reason for every disagreement.
+"""Holds what plain `check` says of generated loops against PyTorch, and requires a rule for every disagreement.
 
     python tests/differential.py [COUNT [FIRST_SEED]]
 
@@ -14,7 +14,7 @@ from collections import Counter
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-RULES = ["snapshots", "fresh_gradients", "clean_failures", "composite_products", "newer_leaves_first"]
+RULES = ["fresh_gradients", "clean_failures", "composite_products", "newer_leaves_first"]
 # What these keep is an engine's own choice, so only errors and the verdict are compared.
 OWN_CHOICES = {"create_graph": "second derivatives", "checkpoint(": "checkpoints", "GRUCell": "GRU cells"}
 
@@ -67,6 +67,8 @@ def agrees(sample, reply):
 
 def classify(sample, worker):
     """Why the two agree or differ; or None."""
+    if sample["verdict"] in ("leak", "fault"):
+        return None
     if sample["verdict"] == "undecided":
         return "beyond a campaign's budget"
     iterations = len(sample["bytes"]) + (sample["error"] is not None)
@@ -79,14 +81,14 @@ def classify(sample, worker):
     if agrees(sample, reply):
         choice = next((name for form, name in OWN_CHOICES.items() if form in sample["loop"]), None)
         return f"agree, but for the bytes of {choice}" if choice else "agree to the byte"
-    leaks = sample["verdict"] == "steady" and rises(reply["figures"], sample["cycle"])
-    for rules in [*([rule] for rule in [*RULES, "stale_views_count"]), RULES]:
-        if agrees(sample, worker.run(sample["loop"], iterations, rules)):
-            return ("PyTorch leaks; " if leaks else "") + (f"rule {rules[0]}" if len(rules) == 1 else "several rules")
-    if leaks:
+    if sample["verdict"] == "steady" and rises(reply["figures"], sample["cycle"]):
         worker.ask(renew=True)
         if rises(worker.run(sample["loop"], iterations + 32 * sample["cycle"])["figures"], 16 * sample["cycle"]):
-            return "PyTorch leaks; no rule"
+            sample["pytorch"] = "grows"
+            return None  # No rule excuses a wrong `steady`.
+    for rules in [*([rule] for rule in [*RULES, "stale_views_count"]), RULES]:
+        if agrees(sample, worker.run(sample["loop"], iterations, rules)):
+            return f"rule {rules[0]}" if len(rules) == 1 else "several rules"
     silent = re.sub(r"(?m)^( *)print\(.*", r"\1pass", sample["loop"])
     if any(agrees(sample, worker.run(silent, iterations, rules)) for rules in ([], RULES)):
         return "rule: the arguments of print are not evaluated"
@@ -94,7 +96,7 @@ def classify(sample, worker):
     if "p[0] + 0" in silent and ("came back" in str(sample["error"]) or "boolean tensor" in str(reply.get("error"))):
         return "rule: an unpack hook must give back the type that was packed"
     sample["pytorch"] = worker.run(sample["loop"], iterations, RULES)
-    return "PyTorch crashes, once it follows a rule" if "crash" in sample["pytorch"] else None
+    return None
 
 
 def compare(first, count):

@@ -34,7 +34,9 @@ void cross_off(const loop::Loop& loop, std::set<std::string>& missing) {
 
 TEST(Generator, EmitsEveryFormAndAllOfTheLibrary) {
   std::set<std::string> missing;
-  for (const loop::Builtin& builtin : loop::library().all()) missing.insert(builtin.name);
+  for (const loop::Builtin& builtin : loop::library().all()) {
+    if (!builtin.is_convenience) missing.insert(builtin.name);
+  }
   ASSERT_TRUE(missing.contains("torch.nn.Sigmoid") && missing.contains(".needs_input_grad"));
   // These modules occur only in import statements, which bind no expression.
   for (const char* imported : {"builtins", "collections", "torch.utils", "torch.utils.checkpoint"})

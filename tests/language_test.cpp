@@ -21,7 +21,21 @@ TEST(Language, RefusesBadInputWithItsLineAndCause) {
       {std::string("\177ELF\0\1", 6), 1, "binary"},
       {"\xff\xfei", 1, "UTF-16"},
       {"import torch\nx = torch.rand(2)\n", 2, "no loop"},
-      {"import numpy\nfor i in range(2): pass", 1, "'numpy' is not in the loop language"},
+      {"import numpy as np\nfor i in range(2): np.zeros(2)", 2, "'numpy' is not in the loop language"},
+      {"def main():\n for i in range(2):\n  if i: return\nmain()", 3, "would leave the loop"},
+      {"def main(n):\n for i in range(2): pass\nmain()", 3, "do not plainly match"},
+      {"def main(): main()\nmain()", 2, "no loop"},
+      {"class Meter:\n def add(self): pass\nfor i in range(2): pass", 1, "derives from nn.Module"},
+      {"import torch\nclass A(torch.nn.Module):\n def __len__(self): pass\nfor i in range(2): pass", 3,
+       "'__len__'"},
+      {"import functools\n@functools.cache\ndef f(): pass\nfor i in range(2): pass", 2,
+       "decorator 'functools.cache'"},
+      {"i = 0\nwhile i < 3: i += 1", 2, "only as `while True`"},
+      {body("x = {w: 1}"), 7, "keys are integers"},
+      {body("x = {f'{w}': 1}"), 7, "keys are integers"},
+      {body("x = {1, 2}"), 7, "a set"},
+      {body("x = [].sort()"), 7, "'.sort' on a list"},
+      {body("print(w.normal_())"), 7, "'.normal_' is not"},
       {"for i in range(2): pass\nfor j in range(2): pass", 2, "second top-level loop"},
       {"for i in range(2):\n\tx = 1\n        y = 2", 3, "tabs and spaces"},
       {repeated("# padding\n", 500'000), 1, "too large"},
@@ -30,8 +44,8 @@ TEST(Language, RefusesBadInputWithItsLineAndCause) {
       {body("x = 'text"), 7, "never closed"},
       {body("x = w\xc2\xa0+ 1"), 7, "unexpected byte"},
       {body("x = 99999999999999999999"), 7, "64 bits"},
-      {body("while True: pass"), 7, "'while' is not in the loop language"},
-      {body("x = [w for j in range(2)]"), 7, "comprehension"},
+      {body("while True: pass"), 7, "only as the main loop"},
+      {body("x = (w for j in range(2))"), 7, "generator expression"},
       {body("return 1"), 7, "outside a function"},
       {body("x = y + 1"), 7, "name 'y' is not defined"},
       {body("x = w\ndel x\nx.sum()"), 9, "name 'x' is not defined here"},
@@ -79,10 +93,29 @@ TEST(Language, TheWayAFileIsSavedChangesNothing) {
 }
 
 TEST(Language, PrintsOnlyTheParenthesesThatMatter) {
-  for (const char* text :
-       {"a - (b - c)", "a - b - c", "(-a) ** -b", "-a ** 2", "(a ** b) ** c", "not a == b", "(not a) == b",
-        "(a < b) < c", "(a + b).t()", "(1).x", "(a,)", "x[1:, ::2, ...]", "x[a,]", "x[()]", "(lambda: a)()",
-        "f(*a, k=lambda x, y=1: x)", "(a if b else c) if d else e", "a is not None and (b or c)"}) {
+  for (const char* text : {"a - (b - c)",
+                           "a - b - c",
+                           "(-a) ** -b",
+                           "-a ** 2",
+                           "(a ** b) ** c",
+                           "not a == b",
+                           "(not a) == b",
+                           "(a < b) < c",
+                           "(a + b).t()",
+                           "(1).x",
+                           "(a,)",
+                           "x[1:, ::2, ...]",
+                           "x[a,]",
+                           "x[()]",
+                           "(lambda: a)()",
+                           "f(*a, k=lambda x, y=1: x)",
+                           "(a if b else c) if d else e",
+                           "a is not None and (b or c)",
+                           "a not in {1: b}",
+                           "[a for a, b in c if b for d in (a if b else c)]",
+                           "{a: b for a in c}",
+                           "f(a for a in b)",
+                           "f'{a + 1:>{b}} {{c}} {d(\"}\")!r}'"}) {
     EXPECT_EQ(loop::print(loop::parse_expression(text)), text);
   }
 }
@@ -92,6 +125,45 @@ TEST(Language, PrintingAndParsingAreInverses) {
     const loop::Loop loop = generate::generate(seed).program.loop;
     ASSERT_EQ(loop::parse(loop::print(loop)), loop) << "seed " << seed << "\n" << loop::print(loop);
   }
+}
+
+TEST(Language, FindsTheLoopWhereverPeoplePutIt) {
+  const std::string head =
+      "import os, torch, numpy as np\nfrom tqdm import tqdm, trange\nw = torch.rand(4, requires_grad=True)\n";
+  const std::vector<std::tuple<std::string, std::string, int>> table{
+      {"xs = []\nwhile True: xs.append(w.exp())", "xs", 1},
+      {"xs = []\nfor i in tqdm(range(9), desc=os.getcwd()): xs.append(w.exp())", "xs", 1},
+      {"xs = []\nbar = trange(9)\nfor i in bar:\n xs.append(w.exp())\n bar.set_postfix(n=np.mean(xs))", "xs",
+       1},
+      {"if __name__ == '__main__':\n xs = []\n for i in range(9): xs.append(w.exp())\n print(xs)", "xs", 1},
+      {"def train(w, xs, n=2):\n for i in range(n): xs.append(w.exp())\n return xs\n"
+       "def main():\n ys = train(w, xs=[])\nif __name__ == \"__main__\":\n main()",
+       "xs", 1},
+      {"xs = 0\ndef f(): return xs + w\ndef main():\n xs = []\n for i in range(9): xs.append(f())\nmain()",
+       "xs_", 1},
+      {"with torch.no_grad():\n xs = []\n for i in range(9): xs.append(w.exp())", "xs", 0},
+      {"@torch.no_grad\ndef main():\n xs = []\n while 1: xs.append(w.exp())\nmain()", "xs", 0},
+  };
+  for (const auto& [text, holder, nodes] : table) {
+    const Report report = check_text(head + text);
+    EXPECT_EQ(std::tuple(report.holder, report.bytes_per_iteration, report.nodes_per_iteration),
+              std::tuple(holder, 16, nodes))
+        << text;
+  }
+}
+
+TEST(Language, ModulesRaiseWherePyTorchDoes) {
+  const std::string module = "class A(torch.nn.Module):\n def __init__(self):\n  ";
+  const std::vector<std::tuple<std::string, std::string, std::string>> table{
+      {"class F(torch.autograd.Function):\n def forward(self, x): return x", "F()(w)", "RuntimeError"},
+      {module + "self.a = torch.nn.Tanh()", "A()", "AttributeError"},
+      {module + "super().__init__()", "A()(w)", "RuntimeError"},
+      {module + "super().__init__()\n  self.p = torch.nn.Parameter(w)\nm = A()", "m.p = m.p * 2",
+       "TypeError"},
+      {"d = {}", "d[i]", "KeyError"},
+  };
+  for (const auto& [set_up, body, type] : table)
+    EXPECT_EQ(check_text(loop_with(set_up, body)).error.value_or(Raised()).type, type) << body;
 }
 
 /// Each condition is true in Python.
@@ -106,6 +178,24 @@ TEST(Language, MeansWhatPythonMeans) {
       {"a = [1, 2, 3, 4]\nb = a\nb += [5]\ndel a[:2]", "len(b) == 3 and b[::-1][0] == 5"},
       {"x = torch.rand(2, 3, 4)[0, ..., None, 1:]", "x.shape[0] == 3 and x.size(1) == 1 and x.numel() == 9"},
       {"a = [1]\nprint(a.pop(), f'{w.norm():.2f}', w.norm(), end='')", "not a"},
+      {"a = [1, 2]\nprint(f'{a.pop():>{w.dim()}}', end=str(round(a.pop())))", "not a"},
+      {"a = [1]\nprint(a.pop() if not a else 0)", "len(a) == 1"},
+      {"x = 5\ny = [x * k for x in [x, 1] for k in range(x) if k != 2]",
+       "x == 5 and len(y) == 5 and sum(y) == 40"},
+      {"d = {k: k + 1 for k in range(3)}\ndel d[0]\nd['a' + str(1)] = 7\nd[1] += 1",
+       "0 not in d and d[f'a{1}'] + d['a%d' % 1] == 14 and list(d)[0] == 1 and sum(d.values()) == 13"},
+      {"d = dict(a=1)\nd.update(b=2)\nk, v = d.popitem()",
+       "k == 'b' and d.get('b') is None and k in ('a', 'b')"},
+      {"@torch.no_grad()\ndef f(): return w * 2", "not f().requires_grad and (w * 2).requires_grad"},
+      {"class A(torch.nn.Module):\n def __init__(self, n=1):\n  super(A, self).__init__()\n"
+       "  self.a = torch.nn.Linear(1, n)\n  self.p = torch.nn.Parameter(w)\n  self.plain = "
+       "[torch.nn.Linear(1, 1)]\n"
+       "  self.register_buffer('b', w)\n def forward(self, x): return x + 1\n"
+       "class B(A):\n def forward(self, x): return 2 * super().forward(x)\nm = B(n=3).eval()",
+       "m(1) == 4 and len(list(m.parameters())) == 3 and list(m.parameters())[1].shape[0] == 3 and not "
+       "m.a.training"},
+      {"s = torch.nn.Sequential({'a': torch.nn.Tanh()})\ns.add_module('b%d' % 2, torch.nn.Linear(2, 3))",
+       "len(s) == 2 and s(w).shape[1] == s.b2.weight.shape[0] and len(s[1:]) == 1"},
       {"with torch.no_grad(): x = w * 2", "not x.requires_grad and w.grad is None"},
   };
   for (const auto& [set_up, condition] : table) {

@@ -66,7 +66,7 @@ TEST(Mutator, EachMakesItsOwnChange) {
     ASSERT_TRUE(signs.contains(name)) << name;
     const std::string& sign = signs.at(name);
     ASSERT_EQ(kParent.find(sign), std::string::npos) << name;
-    const std::set<std::string> mutants = mutants_of(kParent, name, 600);
+    const std::set<std::string> mutants = mutants_of(kParent, name, 1000);
     EXPECT_FALSE(mutants.contains(kParent)) << name;
     EXPECT_TRUE(std::ranges::any_of(mutants, [&](const std::string& mutant) {
       return mutant.find(sign) != std::string::npos;

@@ -2,8 +2,8 @@
 
 #include <fstream>
 
+#include "properties/check/pytorch_rules.h"
 #include "properties/corpus/files.h"
-#include "properties/fixes/fixes.h"
 #include "tests/support.h"
 
 namespace leakloop::tests {
@@ -59,11 +59,11 @@ class Pattern : public testing::TestWithParam<Row> {};
 
 TEST_P(Pattern, AgreesWithPyTorch) {
   const std::string text = pattern(GetParam().at("file"));
-  const Report on_meta = check_text(text);
+  const Report on_meta = check_for_pytorch(program_of(text), *engine_target({}), {});
   expect_row(GetParam(), on_meta);
   // ci/nightly.sh runs the large ones.
   if (on_meta.trace.last.peak_bytes > 4 << 20 && std::getenv("LEAKLOOP_FULL_SIZE") == nullptr) return;
-  const Report on_cpu = check_text(text, {.device = "cpu"});
+  const Report on_cpu = check_for_pytorch(program_of(text), *engine_target({.device = "cpu"}), {});
   expect_row(GetParam(), on_cpu);
   EXPECT_EQ(on_cpu.trace.last.peak_bytes, on_meta.trace.last.peak_bytes);
   EXPECT_EQ(on_cpu.trace.last.peak_reserved_bytes, on_meta.trace.last.peak_reserved_bytes);
@@ -71,6 +71,20 @@ TEST_P(Pattern, AgreesWithPyTorch) {
 
 INSTANTIATE_TEST_SUITE_P(Each, Pattern, testing::ValuesIn(table()),
                          [](const auto& row) { return identifier(row.param.at("file")); });
+
+TEST(Patterns, GiveTheSameFiguresWithModulesAndAMain) {
+  int compared = 0;
+  for (const auto& entry : std::filesystem::directory_iterator(source_dir() / "corpus/posted")) {
+    const auto figures = [](const std::string& text) {
+      const Report report = check_text(text);
+      return std::tuple(report.verdict, report.live_bytes, report.bytes_per_iteration,
+                        report.nodes_per_iteration, report.trace.last.peak_bytes);
+    };
+    EXPECT_EQ(figures(read_source(entry.path())), figures(pattern(entry.path().filename()))) << entry.path();
+    ++compared;
+  }
+  EXPECT_GE(compared, 5);
+}
 
 TEST(Patterns, OldPyTorchBehaviourLeaks) {
   const auto verdict = [](const char* name, const char* defect) {
@@ -97,25 +111,6 @@ TEST(Patterns, InferenceReservesTheSegmentsReportedFromAGpu) {
   };
   EXPECT_EQ(new_segments("inference_peak.py"), (std::vector<std::int64_t>{1916, 1916}));
   EXPECT_EQ(new_segments("inference_peak_inplace.py"), (std::vector<std::int64_t>{1916, 480}));
-}
-
-TEST(Patterns, GetTheUsualFixOnlyIfItHelps) {
-  const std::vector<std::pair<std::string, std::string>> fixes{
-      {"basic_sum_losses.py", "total += loss.detach()"},
-      {"basic_keep_outputs.py", "outputs.append(out.mean().item())"},
-      {"basic_state_retained.py", "h = h.detach() at the end of each iteration, and drop retain_graph"},
-      {"conv_create_graph.py", "optimizer.zero_grad()"},
-      {"function_output_on_ctx.py", "ctx.save_for_backward(y)"},
-      {"hook_every_step.py", "handle.remove()"},
-      {"view_pins_base.py", "rows.append(out[0].detach().clone())"},
-      {"view_cloned.py", "none"}};
-  for (const auto& [name, change] : fixes) {
-    const loop::Program program = program_of(pattern(name));
-    const auto target = engine_target({});
-    const Fix fix = find_fix(program, check(program, *target), *target, {}).value_or(Fix{"none"});
-    EXPECT_EQ(fix.change.substr(0, change.size()), change);
-    EXPECT_EQ(fix.verdict, name == "view_pins_base.py" ? Verdict::Grows : Verdict::Steady) << name;
-  }
 }
 
 }  // namespace

@@ -81,7 +81,11 @@ TEST_P(PlantedDefect, IsFoundAndShrunkToWhatTheHealthyEnginePasses) {
   const std::string text = loop::print(found->loop);
   EXPECT_LE(loop::count_statements(found->loop), 10) << text;
   const Verdict healthy = check_text(text, {}, {.invariants = invariants}).verdict;
-  EXPECT_TRUE(healthy == Verdict::Steady || healthy == Verdict::Grows) << text;
+  // Where the bug is that the target does not raise, the repro needs its error.
+  const bool may_raise = found->signature.ends_with(stored_text(Cause::RaisesDifferently));
+  EXPECT_TRUE(healthy == Verdict::Steady || healthy == Verdict::Grows ||
+              (may_raise && healthy == Verdict::Error))
+      << text;
 }
 
 /// The deep ones take too many loops. Their repros are in the corpus, and `bench/run deep` hunts them.

@@ -22,15 +22,6 @@ def fresh(gradient):
     return None if gradient is None else gradient.clone(memory_format=torch.contiguous_format)
 
 
-def snapshots():
-    def unpack(packed):
-        if packed[0]._version != packed[1]:
-            raise RuntimeError("modified by an inplace operation")
-        return packed[0]
-
-    yield torch.autograd.graph.saved_tensors_hooks(lambda tensor: (tensor.detach(), tensor._version), unpack)
-
-
 def fresh_gradients():
     def grad(original, *args, **kwargs):
         return tuple(map(fresh, original(*args, **kwargs)))
@@ -120,7 +111,7 @@ def stale_views_count():
 
 RULES = {
     rule.__name__: rule
-    for rule in [snapshots, fresh_gradients, clean_failures, composite_products, newer_leaves_first, stale_views_count]
+    for rule in [fresh_gradients, clean_failures, composite_products, newer_leaves_first, stale_views_count]
 }
 
 

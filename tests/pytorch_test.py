@@ -11,6 +11,7 @@ import venv
 from pathlib import Path
 
 import differential
+import torch
 from command import CORPUS, ROOT, Command, pattern
 
 LEAKS = CORPUS / "pytorch"
@@ -33,7 +34,6 @@ class Differential(Command):
         self.addCleanup(worker.close)
         failing = "def refuse(g): raise RuntimeError"
         for rule, text in {
-            "snapshots": loop("", "b = w + 1\nb += b.sin()"),
             "fresh_gradients": loop("", "(g,) = torch.autograd.grad(w.sum(), w)"),
             "clean_failures": loop(
                 failing,
@@ -66,6 +66,31 @@ class Differential(Command):
         for view, expected in [("stats", "total_allocated: 9.5KiB"), ("trace", "cudaMalloc(")]:
             command = [sys.executable, "-m", "torch.cuda._memory_viz", view, self.folder / "memory.pickle"]
             self.assertIn(expected, subprocess.run(command, capture_output=True, text=True, check=True).stdout)
+
+
+class Patches(Command):
+    def test_a_patched_loop_is_steady_and_its_first_step_gets_the_same_gradients(self):
+        def first_gradients(text):
+            torch.manual_seed(0)
+            names = {}
+            exec(text.replace("range(100)", "range(1)"), names)
+            found = [each.grad for each in names["opt"].param_groups[0]["params"]] if "opt" in names else [names["g"]]
+            return [each.tolist() for each in found]
+
+        names = ["kept_features.py", "manual_sgd.py", "recording_hook.py", "average_in_a_deque.py"]
+        untrained = ["residual_in_place.py", "states_in_a_slice.py", "module_state.py"]
+        for name in names + untrained:
+            before = (ROOT / "tests/data/loops" / name).read_text()
+            patch = self.json_of("check", self.write(name, before), code=1)["fix"]["patch"]
+            subprocess.run(["git", "apply"], input=patch, text=True, cwd=self.folder, check=True)
+            if name in names:
+                self.assertEqual(first_gradients((self.folder / name).read_text()), first_gradients(before), name)
+        self.leakloop("check", *TORCH, *names, *untrained, code=0)
+
+    def test_a_loop_in_a_function_is_measured_where_it_stands(self):
+        body = "def main():\n    xs = []\n    while True:\n        xs.append(torch.rand(4))\nmain()\n"
+        report = self.json_of("check", *TORCH, self.write("main.py", f"import torch\n{body}"), code=1)
+        self.assertEqual((report["verdict"], report["bytes_per_iteration"]), ("grows", 16))
 
 
 class Benchmark(unittest.TestCase):
@@ -147,7 +172,7 @@ class Target(Command):
 
     def test_the_fuzzer_is_guided_by_the_engine_as_a_stand_in(self):
         known = ["--mute", LEAKS / "known.txt"]
-        result = self.json_of("fuzz", *TORCH, *known, "--runs", 300, "--seed", 1, code=0)
+        result = self.json_of("fuzz", *TORCH, "--only", "loops", *known, "--runs", 300, "--seed", 1, code=0)
         self.assertEqual((result["loops"], result["sanitized"]), (300, 0))
         self.assertGreater(result["kept"], 20)
 
@@ -165,15 +190,17 @@ class Target(Command):
         named = [
             file
             for file in sorted(LEAKS.glob("*.py"))
-            if version in re.search("# torch: (.*)", file.read_text())[1].split()
+            if version in re.search("# (?:torch|seen in): (.*)", file.read_text())[1].split()
         ]
         self.assertGreaterEqual(len(named), 4)
         self.assertEqual([each["file"] for each in result["muted"]], list(map(str, named)))
 
     def test_a_campaign_finds_a_leak_whose_issue_shows_it_without_leakloop(self):
-        (finding,) = self.json_of("prop", *TORCH, "--seed", 1, "--runs", 3000, "--max-findings", 1, code=1)["findings"]
+        options = ["--only", "loops", "--seed", 1, "--runs", 3000, "--max-findings", 1]
+        (finding,) = self.json_of("prop", *TORCH, *options, code=1)["findings"]
         self.assertEqual(finding["verdict"], "leak")
-        self.leakloop("check", finding["file"], code=0)
+        self.leakloop("check", "--rules", "engine", finding["file"], code=0)
+        self.assertEqual(self.json_of("check", finding["file"], code=1)["upstream"], "pytorch#105147")
         issue = self.leakloop("shrink", *TORCH, "--issue", finding["file"], code=0).stdout
         self.assertNotIn("leakloop", issue)
         self.assertEqual(len(re.findall(r"^[1-9]\d* more bytes", issue, re.MULTILINE)), 3, issue)

@@ -58,6 +58,7 @@ HookHandle register_hook(const Tensor& tensor, const Ref<Hook>& hook) {
     if (edge.node) {
       Ref<HookList>& list = edge.node->outputs[edge.output].hooks;
       if (list) tensor->hooks = list;
+      if (!list && edge.node->siblings) edge.node->siblings->lists.push_back(tensor->hooks);
       list = tensor->hooks;
     }
   }

@@ -34,6 +34,21 @@ class HookList final : public Object {
   void visit(const RefVisitor& visitor) override;
 };
 
+/// In PyTorch the pieces of a split have one node, so each piece owns the hooks of all. Here each has a node
+/// of its own, and in a context that `owns_as_pytorch` those nodes share this.
+class SiblingHooks final : public Object {
+ public:
+  using Object::Object;
+  std::string_view kind() const override { return "hooks"; }
+
+  std::vector<Ref<HookList>> lists;
+
+ protected:
+  void visit(const RefVisitor& visitor) override {
+    for (Ref<HookList>& list : lists) visitor("hooks", list);
+  }
+};
+
 /// Keeps nothing alive.
 class HookHandle {
  public:

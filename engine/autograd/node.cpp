@@ -15,6 +15,7 @@ void Node::visit(const RefVisitor& visitor) {
   for (Input& input : inputs) visitor("next", input.edge.node);
   for (Ref<Saved>& value : saved) visitor("saved", value);
   for (Output& output : outputs) visitor("hooks", output.hooks);
+  visitor("hooks", siblings);
 }
 
 Tensors Node::unpack() {

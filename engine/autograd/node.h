@@ -45,6 +45,7 @@ class Node : public Object {
   std::vector<Output> outputs;
   std::vector<Ref<Saved>> saved;  ///< entries may be null
   bool released = false;
+  Ref<SiblingHooks> siblings;
 
  protected:
   void visit(const RefVisitor& visitor) override;

@@ -11,6 +11,7 @@ void Saved::visit(const RefVisitor& visitor) {
   visitor("storage", storage_);
   visitor(is_output_ ? "own node" : "grad_fn", edge_.node);
   visitor("packed", packed_);
+  visitor("tensor", original_.impl());
 }
 
 Ref<Saved> Saved::save(const Tensor& tensor, std::optional<std::uint32_t> output) {
@@ -23,7 +24,12 @@ Ref<Saved> Saved::save(const Tensor& tensor, std::optional<std::uint32_t> output
 
   const auto& stack = context.autograd().saved_tensor_hooks;
   if (stack.empty() || tensor.layout().is_number) {
-    saved->storage_ = tensor->storage;
+    if (!output && context.autograd().owns_as_pytorch) {
+      saved->original_ = tensor;
+      saved->edge_ = {};
+    } else {
+      saved->storage_ = tensor->storage;
+    }
     saved->version_ = tensor->version.share();
     saved->saved_version_ = saved->version_.value();
     return saved;
@@ -48,6 +54,10 @@ Tensor Saved::unpack(Node* owner) {
     if (version_.value() != saved_version_) {
       fail("{} was saved for backward at version {}, but an in-place operation has taken it to version {}",
            to_string(layout_), saved_version_, version_.value());
+    }
+    if (original_.defined()) {
+      if (original_.sizes() == layout_.sizes && original_.dtype() == layout_.dtype) return original_;
+      fail("{} was saved for backward, but {} came back", to_string(layout_), to_string(original_.layout()));
     }
     tensor = Tensor(make<TensorImpl>(context(), layout_, storage_, version_));
   }

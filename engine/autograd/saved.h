@@ -27,7 +27,8 @@ class SavedTensorHooks : public Object {
 /// Note [Saved tensors are snapshots]
 /// This holds the storage, layout, version and edge that the tensor had, never the tensor object: a later
 /// in-place op can make that object own the saving node. For the same reason a saved output holds no edge;
-/// its node supplies that when unpacking.
+/// its node supplies that when unpacking. PyTorch does hold an input's object, and leaks for it. A context
+/// that `owns_as_pytorch` does the same, in order to predict those leaks.
 class Saved final : public Object {
  public:
   static Ref<Saved> input(const Tensor& tensor) { return save(tensor, std::nullopt); }
@@ -56,6 +57,7 @@ class Saved final : public Object {
   Edge edge_;
   bool is_output_ = false;
   Ref<Packed> packed_;  ///< in place of the storage
+  Tensor original_;     ///< in place of the storage and the edge, where tensor objects are saved
   Counted counted_;
 };
 

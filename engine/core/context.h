@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -43,6 +44,8 @@ struct AutogradState {
   BackwardPass* pass = nullptr;                           ///< the innermost one running
   Observer* observer = nullptr;
   std::uint64_t random_stream = 0;
+  /// See Note [Saved tensors are snapshots], and SiblingHooks.
+  bool owns_as_pytorch = false;
   Tally nodes, saved, hooks;
   std::int64_t operations = 0;  ///< ops applied and nodes run
 };
@@ -62,6 +65,11 @@ class Context {
   AutogradState& autograd() { return autograd_; }
   const AutogradState& autograd() const { return autograd_; }
   bool planted(Defect defect) const { return defects_.has(defect); }
+
+  /// Whether new storage is the host's, and takes nothing from the allocator. If this is empty, an op's
+  /// result is the host's if all its inputs are. The host's storage has no data, so it is only for a device
+  /// that computes nothing.
+  std::optional<bool> allocates_on_host;
 
   /// Every live object by slot; free slots are null.
   std::span<Object* const> objects() const { return objects_; }

@@ -23,6 +23,13 @@ Tensor produce(Op op, std::span<const Tensor> inputs, const Attrs& attrs, const 
   if (outcome.kind == Outcome::Kind::Alias) {
     return Tensor(make<TensorImpl>(context, outcome.layout, inputs[0]->storage));
   }
+  // A gradient is taken to be on the device, because the copies between the two are not told from other
+  // clones.
+  const bool follows_inputs =
+      context.autograd().pass == nullptr &&
+      std::ranges::all_of(inputs, [](const Tensor& input) { return input->storage->is_on_host(); });
+  const Scoped<std::optional<bool>> place(context.allocates_on_host,
+                                          context.allocates_on_host.value_or(follows_inputs));
   Tensor result = Tensor::allocate(context, outcome.layout, outcome.bytes);
   try {
     compute(op, inputs, attrs, result);
@@ -92,6 +99,10 @@ Tensors split(const Tensor& tensor, std::span<const Range> ranges) {
   for (const Range& range : ranges) {
     pieces.push_back(apply(Op::Slice, {tensor}, range));
     if (tensor.context().autograd().grad_enabled) pieces.back()->origin = ViewOrigin::MultiOutput;
+  }
+  if (tensor.context().autograd().owns_as_pytorch && !pieces.empty() && pieces[0]->history.node) {
+    const Ref<SiblingHooks> siblings = make<SiblingHooks>(tensor.context());
+    for (const Tensor& piece : pieces) piece->history.node->siblings = siblings;
   }
   if (pieces.size() > 1 && tensor.context().planted(Defect::SiblingCycle)) {
     for (std::size_t i = 0; i < pieces.size(); ++i) pieces[i]->keep(pieces[(i + 1) % pieces.size()].impl());

@@ -10,7 +10,7 @@
 namespace leakloop {
 
 /// The Python exception that PyTorch raises for the same mistake.
-enum class ErrorKind : std::uint8_t { Runtime, Index, Type, Value, Attribute, ZeroDivision };
+enum class ErrorKind : std::uint8_t { Runtime, Index, Type, Value, Attribute, ZeroDivision, Key };
 
 /// A mistake by the caller. Broken internal assumptions are `std::logic_error` instead.
 class Error : public std::runtime_error {

@@ -9,8 +9,9 @@ namespace leakloop::engine {
 /// One block of device memory, or none for zero bytes.
 class Storage final : public Object {
  public:
-  Storage(Context& context, std::int64_t bytes) : Object(context) {
-    if (bytes > 0) block_ = context.allocator().allocate(bytes);
+  Storage(Context& context, std::int64_t bytes)
+      : Object(context), is_on_host_(context.allocates_on_host == true) {
+    if (bytes > 0 && !is_on_host_) block_ = context.allocator().allocate(bytes);
   }
   ~Storage() override {
     if (block_) context().allocator().free(*block_);
@@ -19,8 +20,10 @@ class Storage final : public Object {
   std::string_view kind() const override { return "storage"; }
   std::byte* data() const { return block_ ? (*block_)->data() : nullptr; }
   std::int64_t bytes() const { return block_ ? (*block_)->requested : 0; }
+  bool is_on_host() const { return is_on_host_; }
 
  private:
+  bool is_on_host_;
   std::optional<CachingAllocator::Handle> block_;
 };
 

@@ -37,7 +37,8 @@ struct TensorImpl final : Object {
 
   bool wants_grad = false;
   bool retains_grad = false;
-  Edge history;  ///< stale on a view whose version has moved; read it through `grad_fn`
+  bool is_parameter = false;  ///< whether a module registers it
+  Edge history;               ///< stale on a view whose version has moved; read it through `grad_fn`
   Ref<TensorImpl> grad;
   Ref<HookList> hooks;
   Weak<Node> accumulator;

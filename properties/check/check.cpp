@@ -15,7 +15,8 @@ Plan plan_for(const Report& report, const CheckOptions& options) {
             .budget = options.budget,
             .audit_allocator = options.invariants.has(Invariant::Allocator),
             .fresh = options.fresh,
-            .ownership_features = options.ownership_features};
+            .ownership_features = options.ownership_features,
+            .rules = report.prediction.rules};
   if (model.error) plan.iterations = model.error->iteration + 1;
   if (report.expected == Verdict::Undecided)
     plan.iterations = std::min(plan.iterations, kIterationsWhenUndecided);
@@ -127,8 +128,8 @@ void explain_verdict(const loop::Program& program, const CheckOptions& options, 
     report.message = report.error->message;
     report.line = report.error->line;
   } else if (report.verdict == Verdict::Grows && options.explain_growth && report.prediction.course) {
-    const GrowthExplanation& growth =
-        report.growth.emplace(explain_growth(program, options.budget, model, *report.prediction.course));
+    const GrowthExplanation& growth = report.growth.emplace(
+        explain_growth(program, options.budget, model, *report.prediction.course, report.prediction.rules));
     report.signature = fmt::format("{}: {}", kGrowthCheck, stored_text(growth.id));
     report.message = growth.cause;
     report.holder = growth.holder;
@@ -146,7 +147,7 @@ Verdict expectation(const model::Prediction& prediction) {
 }
 
 Report check(const loop::Program& program, Target& target, const CheckOptions& options) {
-  return check(program, model::predict(program, options.budget), target, options);
+  return check(program, model::predict(program, options.budget, {}, options.rules), target, options);
 }
 
 Report check(const loop::Program& program, model::Prediction prediction, Target& target,

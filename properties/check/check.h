@@ -17,6 +17,8 @@ struct CheckOptions {
   bool fresh = true;
   /// As in a Plan. The fuzzer is guided by these.
   std::vector<OwnershipFeature>* ownership_features = nullptr;
+  /// Of the model, and of the engine if that is the target.
+  Rules rules = Rules::Engine;
 };
 
 /// The verdict of a correct target.

@@ -51,8 +51,10 @@ std::vector<Kept> list_kept(const HeapGraph& heap, const Vertices& grown) {
   for (const Vertex& holder : heap.vertices) {
     for (const loop::Link& link : holder.links) {
       const Vertex& value = heap[link.target];
-      if (value.links.empty() || value.links[0].role != "storage") continue;
-      const auto kept = by_storage.find(value.links[0].target);
+      if (value.links.empty() || link.role == "tensor") continue;
+      const Vertex& owner = value.links[0].role == "tensor" ? heap[value.links[0].target] : value;
+      if (owner.links.empty() || owner.links[0].role != "storage") continue;
+      const auto kept = by_storage.find(owner.links[0].target);
       if (kept == by_storage.end() || (!kept->second.what.empty() && value.bytes <= kept->second.shown_bytes))
         continue;
       kept->second.what =
@@ -70,8 +72,22 @@ std::vector<Kept> list_kept(const HeapGraph& heap, const Vertices& grown) {
 bool is_structural(const Hop& hop) {
   const std::set<std::string_view> roles{"grad_fn",    "next",  "leaf",     "saved",    "base",
                                          "update",     "hooks", "callback", "function", "closure",
-                                         "derivative", "ctx",   "class"};
+                                         "derivative", "ctx",   "class",    "tensor"};
   return roles.contains(hop.link->role);
+}
+
+/// Finds a saved tensor on the path that has got its next link, or whose base has, since it was saved.
+int changing_line(const HeapGraph& heap, const Path& path, bool is_cycle) {
+  for (std::size_t i = 0; i < path.size(); ++i) {
+    if (heap[path[i].holder].kind != "saved" || path[i].link->role != "tensor") continue;
+    const std::size_t after = path[(i + 1) % path.size()].link->role == "base" ? i + 2 : i + 1;
+    if (after >= path.size() && !is_cycle) continue;
+    const loop::Link& link = *path[after % path.size()].link;
+    // Older vertices come first.
+    if (link.role == "grad" || (link.role != "storage" && link.target > path[i].holder))
+      return link.made.line;
+  }
+  return 0;
 }
 
 Cause cause_of_cycle(const HeapGraph& heap, const Hop& closing) {
@@ -125,9 +141,11 @@ Cause cause_of_path(const HeapGraph& heap, const Path& path, const Hop& keeping,
 }
 
 GrowthExplanation find_holder(const loop::Program& program, const loop::Budget& budget, const Trace& trace,
-                              const model::Course& course) {
-  Plan plan{
-      .iterations = static_cast<int>(trace.iterations.size()), .budget = budget, .draw_heap_at = Plan::kEnd};
+                              const model::Course& course, Rules rules) {
+  Plan plan{.iterations = static_cast<int>(trace.iterations.size()),
+            .budget = budget,
+            .draw_heap_at = Plan::kEnd,
+            .rules = rules};
   const Trace drawn = model::run_on_model(program, plan);
   if (!drawn.heap) throw std::logic_error("the model drew no heap");
   const HeapGraph& heap = *drawn.heap;
@@ -143,13 +161,18 @@ GrowthExplanation find_holder(const loop::Program& program, const loop::Budget& 
       *std::ranges::max_element(grown, {}, [&](std::uint32_t i) { return weight_of(heap[i]); });
   GrowthExplanation explanation{.made_line = heap[witness].born.line, .kept = list_kept(heap, grown)};
 
-  // A variable that carries a value between iterations is to blame before one that merely sees the result.
-  Path carrying;
-  for (const loop::Link& link : heap[0].links) {
-    if (std::ranges::count(drawn.carried, link.role) > 0) carrying.push_back({0, &link});
-  }
+  // A variable that carries a value between iterations is to blame before one that merely sees the result;
+  // and a tensor or a module before a container, which may hold only the last few of that tensor's values.
   Search search(heap);
-  search.spread(carrying);
+  for (const std::string_view kind : {"tensor", "layer", ""}) {
+    Path carrying;
+    for (const loop::Link& link : heap[0].links) {
+      if (std::ranges::count(drawn.carried, link.role) > 0 &&
+          (kind.empty() || heap[link.target].kind == kind))
+        carrying.push_back({0, &link});
+    }
+    search.spread(carrying);
+  }
   search.spread_from(0);
 
   if (!search.reached(witness)) {
@@ -160,6 +183,7 @@ GrowthExplanation find_holder(const loop::Program& program, const loop::Budget& 
     explanation.id = cause_of_cycle(heap, *closing);
     explanation.line = closing->link->made.line;
     std::ranges::rotate(cycle, closing);
+    explanation.changing_line = changing_line(heap, cycle, true);
     explanation.chain = word_cycle(heap, cycle);
     return explanation;
   }
@@ -170,6 +194,7 @@ GrowthExplanation find_holder(const loop::Program& program, const loop::Budget& 
   explanation.id = cause_of_path(heap, path, keeping, grown, explanation.kept);
   explanation.holder = path.front().link->role;
   explanation.line = keeping.link->made.line;
+  explanation.changing_line = changing_line(heap, path, false);
   explanation.chain = word_path(heap, path);
   return explanation;
 }
@@ -177,8 +202,8 @@ GrowthExplanation find_holder(const loop::Program& program, const loop::Budget& 
 }  // namespace
 
 GrowthExplanation explain_growth(const loop::Program& program, const loop::Budget& budget, const Trace& trace,
-                                 const model::Course& course) {
-  GrowthExplanation explanation = find_holder(program, budget, trace, course);
+                                 const model::Course& course, Rules rules) {
+  GrowthExplanation explanation = find_holder(program, budget, trace, course, rules);
   explanation.cause = wording_of(explanation.id);
   return explanation;
 }

@@ -6,6 +6,6 @@
 namespace leakloop {
 
 GrowthExplanation explain_growth(const loop::Program& program, const loop::Budget& budget, const Trace& trace,
-                                 const model::Course& course);
+                                 const model::Course& course, Rules rules = Rules::Engine);
 
 }  // namespace leakloop

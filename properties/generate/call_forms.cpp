@@ -1,4 +1,5 @@
-// Expressions that call something defined in the set-up: functions, custom Functions and layers.
+// Expressions that call something defined in the set-up: functions, custom Functions, layers, modules and
+// dicts.
 
 #include "properties/generate/draft.h"
 
@@ -149,6 +150,68 @@ Text layer_parameter(Draft& d, S shape) {
   return fill("($ + $.$.sum())", {d.tensor(shape), layer, parameter});
 }
 
+/// In a module's `forward`, this keeps something of `h` on the module, and may use what the last call has
+/// kept.
+void keep_state(Draft& d, const Text& state) {
+  const Text value = Text("h") + d.random.of({"", "", ".detach()", ".exp()", "[...]"});
+  const auto store = [&] {
+    d.line(d.random.of({fill("$ = $", {state, value}), fill("$ = 0.9 * $ + $", {state, state, value}),
+                        fill("$ = $.detach() + $", {state, state, value}), fill("$ += $", {state, value}),
+                        fill("self.kept_all.append($)", {value}), Text("self.kept_method = self.forward")}));
+  };
+  d.random.percent(25) ? d.block("if self.training", store) : store();
+  d.line("return " + d.random.of({Text("h"), "h * " + state, state + ".clone()"}));
+}
+
+Text stateful_module(Draft& d, S shape) {
+  const Text name = d.fresh_name("Net");
+  const Text input = d.fresh_name("x");
+  const Text zeros = fill("torch.zeros($)", {sizes(shape)});
+  const Text parameter = fill("nn.Parameter(torch.rand($))", {sizes(shape)});
+  const bool has_list = d.random.percent(30);
+  d.in_set_up([&] {
+    d.block(fill("class $(nn.Module)", {name}), [&] {
+      d.block("def __init__(self)", [&] {
+        d.line("super().__init__()");
+        d.line(d.random.of({"self.kept_scale = " + parameter,
+                            fill("self.register_parameter('kept_scale', $)", {parameter})}));
+        d.line(d.random.of({"self.kept = " + zeros, fill("self.register_buffer('kept', $)", {zeros})}));
+        d.line(Text("self.kept_all = ") + d.random.of({"[]", "deque(maxlen=2)"}));
+        if (has_list) d.line("self.add_module('kept_layers', nn.ModuleList([nn.Tanh()]).append(nn.ReLU()))");
+      });
+      d.block(fill("def forward(self, $)", {input}), [&] {
+        d.line(fill("h = $ * self.kept_scale", {input}));
+        if (has_list) d.block("for layer in self.kept_layers", [&] { d.line("h = layer(h)"); });
+        keep_state(d, "self.kept");
+      });
+    });
+  });
+  const Text module = d.declare_in_set_up({d.fresh_name("m"), Variable::Kind::Layer},
+                                          name + d.random.of({"()", "()", "().eval()"}))
+                          .name;
+  d.tracked = true;
+  return fill("$($)", {module, d.tensor(shape)});
+}
+
+/// Passes a tensor through a dict, which may keep it, or give back one that it has kept.
+Text through_dict(Draft& d, S shape) {
+  const Text dict = d.fresh_name("d");
+  const Text first = d.constant(shape);
+  d.in_set_up([&] {
+    d.line(fill(d.random.of({"$ = {0: $}", "$ = OrderedDict([(0, $)])", "$ = dict({0: $})"}), {dict, first}));
+  });
+  const Text key = d.random.of({Text("0"), d.counter, d.counter + " % 2", fill("str($ % 2)", {d.counter}),
+                                fill("'k{}'.format($ % 2)", {d.counter})});
+  const Text value = d.tensor(shape);
+  if (d.random.percent(30)) return fill("$.setdefault($, $)", {dict, key, value});
+  const Text read = d.random.of({"$[0]", "$.get(0)", "$.pop(list($.keys())[0])", "$.popitem()[1]",
+                                 "sum($.values())", "[x for k, x in $.items()][-1]"});
+  if (d.random.percent(10)) return fill("($.clear(), $.setdefault($, $))[1]", {dict, dict, key, value});
+  return fill(
+      "($.update({$: $}), $)[1]",
+      {dict, key, value, std::ranges::count(read, '$') > 1 ? fill(read, {dict, dict}) : fill(read, {dict})});
+}
+
 Text gradient_attribute(Draft& d, S shape) {
   const Variable* found = d.find([&](const Variable& v) { return v.parameter && v.shape == shape; });
   if (found == nullptr) return "";
@@ -164,6 +227,8 @@ std::span<const ExpressionForm> call_forms() {
       {Feature::CustomFunctions, 8, custom_function, "custom_function"},
       {Feature::Layers, 12, layer, "layer"},
       {Feature::Layers, 2, layer_parameter, "layer_parameter"},
+      {Feature::Layers, 4, stateful_module, "stateful_module"},
+      {Feature::Containers, 1, through_dict, "through_dict"},
       {Feature::GradAttribute, 4, gradient_attribute, "gradient_attribute"},
   });
   return kForms;

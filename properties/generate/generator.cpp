@@ -65,7 +65,7 @@ std::vector<int> forms_of(const loop::Loop& loop) {
 void add_imports(loop::Loop& loop) {
   static const loop::Block kImports = loop::parse_block(
       "from torch.utils.checkpoint import checkpoint\nfrom torch import nn\nimport torch.nn.functional as F\n"
-      "import torch\nfrom collections import deque\n");
+      "import torch\nfrom collections import deque\nfrom collections import OrderedDict\n");
   static const std::vector<std::string> kNames = [] {
     std::vector<std::string> names;
     for (const Stmt& import : kImports) names.push_back(loop::imported_name(import));

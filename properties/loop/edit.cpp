@@ -9,8 +9,8 @@ namespace leakloop::loop {
 namespace {
 
 bool is_method(const Stmt& stmt) {
-  return stmt.kind == Stmt::Kind::Def &&
-         (stmt.exprs[0].is_name("forward") || stmt.exprs[0].is_name("backward"));
+  return stmt.kind == Stmt::Kind::Def && (stmt.text == Stmt::kMethod || stmt.exprs[0].is_name("forward") ||
+                                          stmt.exprs[0].is_name("backward"));
 }
 
 void fill_empty_blocks(Block& block) {
@@ -56,6 +56,7 @@ Names defined_names(const Loop& loop) {
   });
   for_each_expression(loop.statements, [&](const Expr& expr) {
     if (expr.kind == Expr::Kind::Parameter) names.insert(expr.text);
+    if (expr.kind == Expr::Kind::ForClause) add_target_names(expr.parts[0], names);
   });
   return names;
 }
@@ -107,7 +108,8 @@ std::vector<std::string> bound_names(const Loop& loop) {
   Names pending = defined_names(loop);
   for_each_statement(loop.statements, [&](const Stmt& stmt) {
     if (stmt.is_import()) pending.erase(imported_name(stmt));
-    if (is_method(stmt)) pending.erase(stmt.exprs[0].text);
+    if (stmt.kind != Stmt::Kind::Class) return;
+    for (const Stmt& method : stmt.body) pending.erase(method.exprs[0].text);
   });
   std::vector<std::string> ordered;
   for_each_expression(loop.statements, [&](const Expr& expr) {

@@ -1,6 +1,8 @@
 // Evaluating expressions and calls. Statements are in interpreter.cpp.
 
 #include "properties/loop/closure.h"
+#include "properties/loop/library/classes.h"
+#include "properties/loop/library/dicts.h"
 #include "properties/loop/library/library.h"
 #include "properties/loop/library/protocols.h"
 
@@ -62,7 +64,9 @@ Value Interpreter::evaluate_composite(const Expr& expr) {
     case Ellipsis: return {Type::Ellipsis, {}};
     case Bool: return Value::boolean(expr.integer != 0);
     case Float: return Value::fraction(expr.real);
-    case String: return Value::string(expr.text);
+    case String: return parts.empty() ? Value::string(expr.text) : evaluate_string(expr);
+    case Dict: return evaluate_dict(expr);
+    case Comprehension: return evaluate_comprehension(expr);
     case Tuple:
     case List: {
       Values values;
@@ -109,6 +113,69 @@ Value Interpreter::evaluate_slice(const Expr& expr) {
   return {Type::Slice, heap_.make<Interval>(bounds[0], bounds[1], bounds[2].value_or(1))};
 }
 
+Value Interpreter::evaluate_dict(const Expr& expr) {
+  const Ref<Dict> dict = heap_.make<Dict>();
+  for (std::size_t i = 0; i < expr.parts.size(); i += 2) {
+    const Value key = evaluate(expr.parts[i]);
+    Value value = evaluate(expr.parts[i + 1]);
+    current_ = &expr;
+    dict->set(*this, key, std::move(value));
+  }
+  return {Type::Dict, dict};
+}
+
+Value Interpreter::evaluate_string(const Expr& expr) {
+  Values fields;
+  for (const Expr& part : expr.parts) {
+    if (part.binding.scope == Scope::Ignored) evaluate_effects(part);
+    fields.push_back(part.binding.scope == Scope::Ignored ? Value() : evaluate(part));
+  }
+  current_ = &expr;
+  const std::string pattern = expr.text.substr(1);
+  return formatted(*this, Value::string(pattern), {std::string_view("{\0}", 3)}, fields);
+}
+
+/// See Note [Displayed values].
+void Interpreter::evaluate_effects(const Expr& displayed) {
+  if (displayed.binding.scope != Scope::Ignored) {
+    evaluate(displayed);
+    return;
+  }
+  for (const Expr& part : displayed.parts) evaluate_effects(part);
+}
+
+Value Interpreter::evaluate_comprehension(const Expr& expr) {
+  const Value iterable = evaluate(expr.parts[1].parts[1]);
+  const FunctionInfo& info = program_.functions[expr.binding.index];
+  Frame frame;
+  for (std::size_t i = 0; i < info.locals.size() - info.captures.size(); ++i)
+    frame.cells.push_back(heap_.make<Cell>(info.locals[i]));
+  for (const auto& capture : info.captures) frame.cells.push_back(frame_->cells[capture.outer]);
+  const Finally leave([this, outer = std::exchange(frame_, &frame)] { frame_ = outer; });
+  Values results;
+  run_clauses(expr, 1, iterable, results);
+  current_ = &expr;
+  const Value list = sequence(Type::List, std::move(results));
+  return expr.text == "{" ? make_dict(*this, list) : list;
+}
+
+/// `iterable` is that of the first clause, if it has been evaluated.
+void Interpreter::run_clauses(const Expr& comprehension, std::size_t first, const Value& iterable,
+                              Values& results) {
+  if (first == comprehension.parts.size()) return results.push_back(evaluate(comprehension.parts[0]));
+  const Expr& clause = comprehension.parts[first];
+  const Value subject = iterable.is(Type::Unbound) ? evaluate(clause.parts.back()) : iterable;
+  current_ = &clause;
+  if (clause.kind == Expr::Kind::IfClause) {
+    if (truth(subject)) run_clauses(comprehension, first + 1, {}, results);
+    return;
+  }
+  for (Value& value : elements(subject)) {
+    assign(clause.parts[0], std::move(value));
+    run_clauses(comprehension, first + 1, {}, results);
+  }
+}
+
 void Interpreter::append(const Expr& element, Values& values) {
   if (element.kind != Expr::Kind::Starred) {
     values.push_back(evaluate(element));
@@ -125,11 +192,12 @@ Value Interpreter::evaluate_call(const Expr& expr) {
   arguments.reserve(expr.parts.size() + 3);
   Value callee;
   if (function.kind == Expr::Kind::Attribute && function.binding.scope != Scope::Builtin) {
-    // A method is called directly, without making a bound one first.
+    // A method is called directly, without making a bound one first. A module may override any.
     Value owner = evaluate(function.parts[0]);
     current_ = &function;
-    const Builtin* method =
-        function.binding.member != nullptr ? function.binding.member->of(owner.type) : nullptr;
+    const Builtin* method = function.binding.member != nullptr && !owner.is(Type::Layer)
+                                ? function.binding.member->of(owner.type)
+                                : nullptr;
     if (method != nullptr && !method->is_property) {
       callee = Value::of(*method);
       arguments.push_back(std::move(owner));
@@ -142,8 +210,9 @@ Value Interpreter::evaluate_call(const Expr& expr) {
 
   std::vector<Keyword> keywords;
   for (const Expr& argument : std::span(expr.parts).subspan(1)) {
-    if (argument.binding.scope == Scope::Ignored) continue;
-    if (argument.kind == Expr::Kind::Keyword) {
+    if (argument.binding.scope == Scope::Ignored) {
+      evaluate_effects(argument);
+    } else if (argument.kind == Expr::Kind::Keyword) {
       keywords.reserve(2);
       keywords.push_back({argument.text, evaluate(argument.parts[0])});
     } else {
@@ -151,13 +220,16 @@ Value Interpreter::evaluate_call(const Expr& expr) {
     }
   }
   current_ = &expr;
+  callee.decides();
   if (callee.is(Type::Builtin)) return callee.builtin->call_with(*this, arguments, keywords);
   return call(callee, std::move(arguments), std::move(keywords));
 }
 
 Value Interpreter::call(const Value& callee, Values arguments, std::vector<Keyword> keywords) {
+  callee.decides();
   if (callee.is(Type::Builtin)) return callee.builtin->call_with(*this, arguments, keywords);
-  if (!callee.is(Type::Function) && !callee.is(Type::Layer)) callee.mismatch("something to call");
+  if (!callee.is(Type::Function) && !callee.is(Type::Layer) && !callee.is(Type::Class))
+    callee.mismatch("something to call");
   charge(1);
   ++call_depth_;
   const Finally leave([this] { --call_depth_; });
@@ -166,7 +238,8 @@ Value Interpreter::call(const Value& callee, Values arguments, std::vector<Keywo
   }
   // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): it may rebind its own name
   const Value pinned = callee;
-  if (callee.is(Type::Layer)) return call_layer(*this, pinned, std::move(arguments), keywords);
+  if (callee.is(Type::Layer)) return call_layer(*this, pinned, std::move(arguments), std::move(keywords));
+  if (callee.is(Type::Class)) return instantiate(*this, pinned, std::move(arguments), std::move(keywords));
   return pinned.as<Callable>().call(*this, std::move(arguments), std::move(keywords));
 }
 
@@ -246,12 +319,20 @@ Value Interpreter::sequence(Type type, Values values) {
   return Sequence::make(heap_, type, std::move(values));
 }
 
+const std::string& Interpreter::intern(std::string text) {
+  charge(std::ssize(text) / 4);
+  return *texts_.insert(std::move(text)).first;
+}
+
 Values Interpreter::elements(const Value& iterable) {
+  if (iterable.is(Type::Dict)) return iterable.as<Dict>().keys(*this);
+  if (iterable.is(Type::Layer)) return layers_in(iterable);
   if (iterable.is_sequence()) {
     charge(iterable.as<Sequence>().size());
     return iterable.as<Sequence>().values();
   }
-  if (iterable.is_tensor()) unsupported("iterating over a tensor is not in the loop language");
+  if (iterable.is_tensor() || iterable.is(Type::String))
+    unsupported("iterating over a {} is not in the loop language", name_of(iterable.type));
   if (!iterable.is(Type::Range)) iterable.mismatch("a sequence");
   const auto& range = iterable.as<Interval>();
   std::uint64_t next = range.start.value_or(0);
@@ -264,13 +345,14 @@ Values Interpreter::elements(const Value& iterable) {
 }
 
 bool Interpreter::truth(const Value& value) {
-  if (value.is(Type::Bool)) return value.integer != 0;
+  value.decides();
   if (value.is_tensor() || value.is(Type::Range) || value.is(Type::String) ||
       (value.is_number() && !value.is_integer())) {
     unsupported("a condition may use integers and lengths, but not a tensor's value, a float or a string");
   }
-  if (!value.is(Type::Int) && !value.is_sequence()) return value.is_given();
-  const std::int64_t amount = value.is(Type::Int) ? value.integer : value.as<Sequence>().size();
+  std::int64_t amount = value.is_integer() ? value.integer : static_cast<int>(value.is_given());
+  if (value.is_sequence() || value.is(Type::Dict) || is_list_of_layers(value))
+    amount = length_of(*this, value);
   note(amount, 0);
   return amount != 0;
 }

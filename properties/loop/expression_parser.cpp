@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "properties/loop/parser.h"
+#include "properties/loop/walk.h"
 
 namespace leakloop::loop {
 namespace {
@@ -22,13 +23,23 @@ constexpr auto kKeywords = std::to_array<std::string_view>(
 
 /// Python that the loop language leaves out, by the token that gives it away.
 constexpr auto kLeftOut = std::to_array<std::pair<std::string_view, std::string_view>>({
-    {"{", "a dict or set"},     {"for", "a comprehension"},  {"while", "'while'"},
-    {"break", "'break'"},       {"continue", "'continue'"},  {"assert", "'assert'"},
-    {"yield", "'yield'"},       {"async", "'async'"},        {"await", "'await'"},
-    {"nonlocal", "'nonlocal'"}, {"finally", "'finally'"},    {"in", "the operator 'in'"},
-    {"&", "the operator '&'"},  {"|", "the operator '|'"},   {"^", "the operator '^'"},
-    {"~", "the operator '~'"},  {"<<", "the operator '<<'"}, {">>", "the operator '>>'"},
-    {"@", "a decorator"},       {"**", "'**' unpacking"},
+    {"break", "'break'"},
+    {"continue", "'continue'"},
+    {"assert", "'assert'"},
+    {"yield", "'yield'"},
+    {"async", "'async'"},
+    {"await", "'await'"},
+    {"nonlocal", "'nonlocal'"},
+    {"finally", "'finally'"},
+    {"else", "this 'else'"},
+    {"except", "a second 'except'"},
+    {"&", "the operator '&'"},
+    {"|", "the operator '|'"},
+    {"^", "the operator '^'"},
+    {"~", "the operator '~'"},
+    {"<<", "the operator '<<'"},
+    {">>", "the operator '>>'"},
+    {"**", "'**' unpacking"},
 });
 
 bool is_keyword(std::string_view word) {
@@ -48,6 +59,24 @@ Expr join(Operator op, Expr left, Expr right) {
   joined.op = op;
   joined.parts.push_back(std::move(right));
   return joined;
+}
+
+/// Where the expression of an f-string's field ends: before its `=`, its conversion, its format or its brace.
+std::size_t field_length(std::string_view text) {
+  int depth = 0;
+  for (std::size_t i = 0; i < text.size(); ++i) {
+    const char c = text[i];
+    if (c == '"' || c == '\'') i = std::min(text.find(c, i + 1), text.size());
+    if (text.substr(i).starts_with("==") || text.substr(i).starts_with("!=") ||
+        text.substr(i).starts_with("<=") || text.substr(i).starts_with(">=")) {
+      ++i;
+    } else if (depth == 0 && (c == '}' || c == '!' || c == ':' || c == '=')) {
+      return i;
+    }
+    depth += static_cast<int>(c == '(' || c == '[' || c == '{') -
+             static_cast<int>(c == ')' || c == ']' || c == '}');
+  }
+  return text.size();
 }
 
 }  // namespace
@@ -83,6 +112,30 @@ Expr ExpressionParser::name() {
   return expr;
 }
 
+std::uint32_t ExpressionParser::end_offset() const {
+  std::size_t last = at_ - 1;
+  while (last > 0 && tokens_[last].text.empty()) --last;
+  return static_cast<std::uint32_t>(tokens_[last].text.data() + tokens_[last].text.size() - source_.data());
+}
+
+void ExpressionParser::check_target(const Expr& target, bool may_unpack) {
+  using enum Expr::Kind;
+  if (target.kind == Name || target.kind == Attribute || target.kind == Subscript) return;
+  const auto starred = [](const Expr& part) { return part.kind == Starred; };
+  if (!may_unpack || (target.kind != Tuple && target.kind != List) ||
+      std::ranges::count_if(target.parts, starred) > 1) {
+    throw Refusal(target.position, "syntax error: this cannot be assigned to or deleted");
+  }
+  for (const Expr& part : target.parts) check_target(starred(part) ? part.parts[0] : part, true);
+}
+
+Expr ExpressionParser::loop_target() {
+  Expr target = expression_list(precedence(Operator::Add));
+  check_target(target, true);
+  expect("in");
+  return target;
+}
+
 std::vector<Expr> ExpressionParser::parameters(std::string_view closer) {
   std::vector<Expr> list;
   while (!at(closer)) {
@@ -106,7 +159,7 @@ bool ExpressionParser::at_expression() const {
     return !is_keyword(peek().text) || at("None") || at("True") || at("False") || at("not") || at("lambda");
   }
   return at(Token::Kind::Number) || at(Token::Kind::String) || at("(") || at("[") || at("-") || at("+") ||
-         at("*") || at("...");
+         at("*") || at("...") || at("{");
 }
 
 Expr ExpressionParser::expression_list(int minimum) {
@@ -148,6 +201,7 @@ Expr ExpressionParser::expression() {
 std::optional<Operator> ExpressionParser::binary_operator() const {
   if (at(Token::Kind::Newline) || at(")") || at(",") || at("]") || at("=") || at(":")) return std::nullopt;
   if (at("is") && peek(1).text == "not") return Operator::IsNot;
+  if (at("not") && peek(1).text == "in") return Operator::NotIn;
   for (int i = 0; i <= static_cast<int>(Operator::Pow); ++i) {
     const auto op = static_cast<Operator>(i);
     if (op != Operator::Not && at(spelling(op))) return op;
@@ -162,7 +216,7 @@ Expr ExpressionParser::operation(int minimum) {
   for (auto op = binary_operator(); op && precedence(*op) >= minimum; op = binary_operator()) {
     nesting.deepen();
     take();
-    if (*op == Operator::IsNot) take();
+    if (*op == Operator::IsNot || *op == Operator::NotIn) take();
     Expr right = operation(*op == Operator::Pow ? precedence(Operator::Neg) : precedence(*op) + 1);
     if (!is_comparison(*op)) {
       left = join(*op, std::move(left), std::move(right));
@@ -222,6 +276,7 @@ void ExpressionParser::arguments(Expr& call) {
       throw Refusal(peek().position, "syntax error: a positional argument follows a keyword argument");
     } else {
       call.parts.push_back(element());
+      if (at("for")) call.parts.back() = comprehension(std::move(call.parts.back()), "(");
     }
     if (!accept(",")) break;
   }
@@ -252,12 +307,9 @@ Expr ExpressionParser::atom() {
   if (at(Token::Kind::Number)) return number();
   if (at("(")) return bracketed(Kind::Tuple, ")");
   if (at("[")) return bracketed(Kind::List, "]");
-  Expr expr = node(Kind::String);
-  if (at(Token::Kind::String)) {
-    expr.text = take().text;
-    while (at(Token::Kind::String)) expr.text += " " + std::string(take().text);
-    return expr;
-  }
+  if (at("{")) return braced();
+  if (at(Token::Kind::String)) return strings();
+  Expr expr = node(Kind::Name);
   if (at("None") || at("...")) {
     expr.kind = at("None") ? Kind::None : Kind::Ellipsis;
   } else if (at("True") || at("False")) {
@@ -265,7 +317,6 @@ Expr ExpressionParser::atom() {
     expr.integer = static_cast<int>(at("True"));
   } else {
     if (!at(Token::Kind::Word) || is_keyword(peek().text)) unexpected("an expression");
-    expr.kind = Kind::Name;
     expr.text = peek().text;
   }
   take();
@@ -278,6 +329,11 @@ Expr ExpressionParser::bracketed(Kind kind, std::string_view closer) {
   bool comma = false;
   while (!at(closer)) {
     sequence.parts.push_back(element());
+    if (at("for") && !comma) {
+      Expr whole = comprehension(std::move(sequence.parts[0]), kind == Kind::List ? "[" : "(");
+      expect(closer);
+      return whole;
+    }
     if (!accept(",")) break;
     comma = true;
   }
@@ -285,6 +341,77 @@ Expr ExpressionParser::bracketed(Kind kind, std::string_view closer) {
   if (grouping && sequence.parts[0].kind == Kind::Starred) unexpected("','");
   expect(closer);
   return grouping ? std::move(sequence.parts[0]) : std::move(sequence);
+}
+
+Expr ExpressionParser::braced() {
+  Expr dict = node(Kind::Dict);
+  take();
+  while (!at("}")) {
+    dict.parts.push_back(expression());
+    if (!accept(":")) throw Refusal::left_out(dict.position, "a set is not in the loop language");
+    dict.parts.push_back(expression());
+    if (at("for") && dict.parts.size() == 2) {
+      dict.kind = Kind::Tuple;
+      dict = comprehension(std::move(dict), "{");
+      break;
+    }
+    if (!accept(",")) break;
+  }
+  expect("}");
+  return dict;
+}
+
+Expr ExpressionParser::comprehension(Expr element, std::string_view opener) {
+  if (element.kind == Kind::Starred) unexpected("','");
+  Expr whole = wrap(Kind::Comprehension, std::move(element));
+  whole.text = opener;
+  for (const Nesting nesting(*this); at("for") || at("if"); nesting.deepen()) {
+    Expr clause = node(at("for") ? Kind::ForClause : Kind::IfClause);
+    take();
+    if (clause.kind == Kind::ForClause) clause.parts.push_back(loop_target());
+    clause.parts.push_back(operation(1));
+    whole.parts.push_back(std::move(clause));
+  }
+  return whole;
+}
+
+Expr ExpressionParser::strings() {
+  Expr string = node(Kind::String);
+  while (at(Token::Kind::String)) {
+    const std::string_view literal = take().text;
+    if (!string.text.empty()) string.text += ' ';
+    if (literal.find_first_of("fF") < literal.find_first_of("'\"")) {
+      read_fields(literal, string);
+    } else {
+      string.text += literal;
+    }
+  }
+  return string;
+}
+
+void ExpressionParser::read_fields(std::string_view literal, Expr& string) const {
+  for (std::size_t brace = literal.find('{'); brace != std::string_view::npos; brace = literal.find('{')) {
+    const bool is_escaped = literal.substr(brace).starts_with("{{");
+    string.text += literal.substr(0, brace + (is_escaped ? 2 : 1));
+    literal.remove_prefix(brace + (is_escaped ? 2 : 1));
+    if (is_escaped) continue;
+    const std::string_view field = literal.substr(0, field_length(literal));
+    try {
+      const std::string enclosed = fmt::format("({})", field);
+      ExpressionParser inner(enclosed);
+      inner.depth_ = depth_;
+      Expr part = inner.expression();
+      for_each_part(part, [&](Expr& each) { each.position = string.position; });
+      string.parts.push_back(std::move(part));
+      string.text += Expr::kField;
+      literal.remove_prefix(field.size());
+    } catch (const Refusal& refusal) {
+      // A field without a call changes nothing, so it need not be understood.
+      if (field.find('(') != std::string_view::npos)
+        throw Refusal::left_out(string.position, fmt::format("in this f-string: {}", refusal.what()));
+    }
+  }
+  string.text += literal;
 }
 
 Expr ExpressionParser::number() {

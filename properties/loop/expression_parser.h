@@ -9,7 +9,7 @@ namespace leakloop::loop {
 /// A cursor over tokens that can read expressions. The statement parser builds on it.
 class ExpressionParser {
  public:
-  explicit ExpressionParser(std::string_view source) : tokens_(tokenize(source)) {}
+  explicit ExpressionParser(std::string_view source) : source_(source), tokens_(tokenize(source)) {}
 
   Expr expression();
   /// One expression, or several with commas between them as a tuple. Only operators that bind at least as
@@ -46,7 +46,16 @@ class ExpressionParser {
   void expect(std::string_view text);
   [[noreturn]] void unexpected(std::string_view wanted) const;
 
+  /// The offsets in the source at which the next token begins, and at which the last that has any text ends.
+  std::uint32_t next_offset() const {
+    return static_cast<std::uint32_t>(peek().text.data() - source_.data());
+  }
+  std::uint32_t end_offset() const;
+
   Expr name();
+  /// What a `for` binds.
+  Expr loop_target();
+  static void check_target(const Expr& target, bool may_unpack);
   /// Up to, but not including, `closer`.
   std::vector<Expr> parameters(std::string_view closer);
   bool at_expression() const;
@@ -63,8 +72,14 @@ class ExpressionParser {
   Expr slice_or_index();
   Expr atom();
   Expr bracketed(Expr::Kind kind, std::string_view closer);
+  Expr braced();
+  /// The clauses that follow `element`.
+  Expr comprehension(Expr element, std::string_view opener);
+  Expr strings();
+  void read_fields(std::string_view literal, Expr& string) const;
   Expr number();
 
+  std::string_view source_;
   std::vector<Token> tokens_;
   std::size_t at_ = 0;
   int depth_ = 0;

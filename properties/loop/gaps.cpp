@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "properties/plumbing/hash.h"
+
 namespace leakloop::loop {
 namespace {
 
@@ -35,6 +37,11 @@ void Gaps::note(int site, std::int64_t a, std::int64_t b) {
 void Gaps::note_counter(int variable, std::int64_t value) { counters_.push_back({variable, value}); }
 
 void Gaps::end_iteration() {
+  std::uint64_t outcome = 0;
+  for (const Gap& gap : std::span(gaps_).subspan(gap_starts_.back()))
+    outcome =
+        mix(outcome, 8 * gap.site + (gap.tie ? 4 : 0) + (gap.above > 0 ? 2 : 0) + (gap.below > 0 ? 1 : 0));
+  outcome_sums_.push_back(outcome_sums_.back() + outcome);
   gap_starts_.push_back(gaps_.size());
   counter_starts_.push_back(counters_.size());
   ++epoch_;
@@ -54,6 +61,18 @@ bool Gaps::repeats(int earlier, int later) const {
                               return before.site == now.site && before.tie == now.tie &&
                                      holds(before.above, now.above) && holds(before.below, now.below);
                             });
+}
+
+bool Gaps::keep_widening(int first, int second, int third) const {
+  const auto a = of_iteration(gaps_, gap_starts_, first);
+  const auto b = of_iteration(gaps_, gap_starts_, second);
+  const auto c = of_iteration(gaps_, gap_starts_, third);
+  for (std::size_t i = 0; i < a.size(); ++i) {
+    for (const auto side : {&Gap::above, &Gap::below}) {
+      if (c[i].*side - b[i].*side < b[i].*side - a[i].*side) return false;
+    }
+  }
+  return true;
 }
 
 bool Gaps::counters_keep_course(int first, int second, int third) const {

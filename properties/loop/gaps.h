@@ -24,6 +24,11 @@ class Gaps {
 
   /// Whether iteration `later` decided everything as `earlier` did, and none of it more narrowly.
   bool repeats(int earlier, int later) const;
+  /// A hash of how the iterations from `from` up to `to` decided, in any order. It takes constant time.
+  std::uint64_t outcomes(int from, int to) const { return outcome_sums_[to] - outcome_sums_[from]; }
+  /// Whether no gap has widened less from `second` to `third` than before, as one that is about to turn does.
+  /// The three must repeat each other.
+  bool keep_widening(int first, int second, int third) const;
   /// Whether each counter moved in the same direction from `first` to `second` as from there to `third`.
   bool counters_keep_course(int first, int second, int third) const;
   std::int64_t size() const { return std::ssize(gaps_) + std::ssize(counters_); }
@@ -50,6 +55,7 @@ class Gaps {
   std::int64_t epoch_ = 0;
   std::vector<Gap> gaps_;
   std::vector<Counter> counters_;
+  std::vector<std::uint64_t> outcome_sums_{0};
   std::vector<std::size_t> gap_starts_{0};
   std::vector<std::size_t> counter_starts_{0};
 };

@@ -26,6 +26,7 @@ struct Stamp {
 
 class Heap;
 class Object;
+struct Value;
 struct Vertex;
 
 /// Holds an object of any type alive.
@@ -70,8 +71,11 @@ class HoldVisitor {
   void operator()(std::string_view role, Hold& hold, const Stamp* made = nullptr) {
     if (hold) see(role, hold, made);
   }
+  void operator()(std::string_view role, Value& value, const Stamp* made = nullptr);
 
  private:
+  /// Is shown a value that is no object, such as a number.
+  virtual void see_plain(Value& /*value*/, const Stamp* /*made*/) {}
   virtual void see(std::string_view role, Hold& hold, const Stamp* made) = 0;
 };
 

@@ -19,7 +19,7 @@ std::string word_hop(const loop::HeapGraph& graph, const Hop& hop) {
   if (role == "grad_fn" || role == "next" || role == "update" || role == "saved") return target.label;
   if (role == "grad") return ".grad";
   for (const std::string_view plumbing :
-       {"storage", "hooks", "callback", "function", "closure", "derivative", "packed"}) {
+       {"storage", "hooks", "callback", "function", "closure", "derivative", "packed", "tensor"}) {
     if (role == plumbing) return "";
   }
   return role == "value" ? "packed value" : role;

@@ -3,8 +3,11 @@
 #include "properties/loop/interpreter.h"
 
 #include "properties/loop/closure.h"
+#include "properties/loop/library/classes.h"
+#include "properties/loop/library/dicts.h"
 #include "properties/loop/library/library.h"
 #include "properties/loop/library/protocols.h"
+#include "properties/loop/printer.h"
 
 namespace leakloop::loop {
 namespace {
@@ -27,6 +30,7 @@ Interpreter::Interpreter(const Program& program, Heap& heap, Machine& machine, c
       budget_(budget),
       observer_(std::move(observer)),
       gaps_(program.sites),
+      doubts_(heap, program.sites),
       globals_(heap.make<Record>("variables")),
       carried_(program.globals.size()) {
   globals_->fields.reserve(program.globals.size());
@@ -44,6 +48,7 @@ void Interpreter::set_up() {
   counter_ = Value::whole(range.as<Interval>().start.value_or(0));
   counter_step_ = Value::whole(range.as<Interval>().step);
   gaps_.discard();
+  doubts_.end_iteration();
 }
 
 void Interpreter::iterate() {
@@ -53,6 +58,7 @@ void Interpreter::iterate() {
   heap_.now.line = main.position.line;
   assign(main.exprs[0], counter_);
   run(main.body);
+  current_ = main.exprs.data();
   counter_ = binary(*this, Operator::Add, counter_, counter_step_);
 
   const auto& fields = globals_->fields;
@@ -61,7 +67,8 @@ void Interpreter::iterate() {
     if (fields[i].second.value.is_integer()) gaps_.note_counter(i, fields[i].second.value.integer);
   }
   gaps_.end_iteration();
-  enforce(gaps_.size(), 2 * budget_.nodes, "comparisons");
+  doubts_.end_iteration();
+  enforce(gaps_.size() + doubts_.size(), 2 * budget_.nodes, "comparisons");
 }
 
 void Interpreter::drop_variables() {
@@ -135,7 +142,7 @@ void Interpreter::run_simple(const Stmt& stmt) {
       break;
     case Raise: {
       const bool has_text = exprs[0].parts.size() == 2 && exprs[0].parts[1].kind == Expr::Kind::String;
-      fail("{}", has_text ? Value::string(exprs[0].parts[1].text).to_text() : "raised by the loop");
+      fail("{}", has_text ? Value::string(print(exprs[0].parts[1])).to_text() : "raised by the loop");
     }
     case Def: assign(exprs[0], make_closure(stmt.function, exprs.subspan(1), &stmt.body, nullptr)); break;
     case Class: define_class(stmt); break;
@@ -162,6 +169,7 @@ Interpreter::Flow Interpreter::run_for(const Stmt& stmt) {
     }
     return Flow::Next;
   }
+  const Value dict = iterable.is(Type::Dict) ? iterable : Value();
   if (!iterable.is_sequence()) iterable = sequence(Type::Tuple, elements(iterable));
   const auto& entries = iterable.as<Sequence>();
   const std::int64_t size = entries.size();
@@ -169,6 +177,7 @@ Interpreter::Flow Interpreter::run_for(const Stmt& stmt) {
   for (std::int64_t i = 0; i < entries.size(); ++i) {  // the body may change a list's length
     if (turn(entries[i]) == Flow::Return) return Flow::Return;
     if (iterable.is(Type::Deque) && entries.size() != size) fail("deque mutated during iteration");
+    if (dict.is_given() && dict.as<Dict>().size() != size) fail("dictionary changed size during iteration");
   }
   return Flow::Next;
 }
@@ -194,12 +203,13 @@ Interpreter::Flow Interpreter::run_try(const Stmt& stmt) {
 }
 
 void Interpreter::define_class(const Stmt& stmt) {
-  const Ref<Record> methods = heap_.make<Record>("class");
+  const Ref<Class> type = heap_.make<Class>(evaluate(stmt.exprs[1]));
   for (const Stmt& def : stmt.body) {
-    methods->set(def.exprs[0].text,
-                 make_closure(def.function, std::span(def.exprs).subspan(1), &def.body, nullptr));
+    type->define(def.exprs[0].text,
+                 make_closure(def.function, std::span(def.exprs).subspan(1), &def.body, nullptr),
+                 def.text != Stmt::kMethod);
   }
-  assign(stmt.exprs[0], {Type::Class, methods});
+  assign(stmt.exprs[0], {Type::Class, type});
 }
 
 void Interpreter::update(const Stmt& stmt) {

@@ -1,6 +1,9 @@
 #pragma once
 
+#include <set>
+
 #include "properties/loop/budget.h"
+#include "properties/loop/doubts.h"
 #include "properties/loop/gaps.h"
 #include "properties/loop/machine.h"
 #include "properties/loop/program.h"
@@ -40,6 +43,7 @@ class Interpreter {
   /// Whether an iteration has read what an earlier one, or the set-up, left in this global.
   bool is_carried(std::size_t global) const { return carried_[global]; }
   const Gaps& gaps() const { return gaps_; }
+  Doubts& doubts() { return doubts_; }
   /// Of the expression being evaluated.
   Position position() const { return current_ != nullptr ? current_->position : Position{1, 1}; }
 
@@ -49,6 +53,11 @@ class Interpreter {
   /// If set, this is shown the value of every expression but the literals and the library's names.
   std::function<void(const Expr&, const Value&)> on_value;
 
+  /// If set, this hears of each optimizer's step before it is taken, with that optimizer and its parameters.
+  std::function<void(const Object&, std::span<const Value>)> on_optimizer_step;
+  /// If set, this hears of each backward pass once it has run, with what `autograd.grad` has returned.
+  std::function<void(std::span<const Value>)> on_backward;
+
   // The rest is for the library.
 
   Heap& heap() const { return heap_; }
@@ -57,6 +66,8 @@ class Interpreter {
   /// A call from inside the machine.
   Value call_back(const Value& callee, Values arguments);
   Value sequence(Type type, Values values);
+  /// A copy of the text that lasts as long as the interpreter.
+  const std::string& intern(std::string text);
   Values elements(const Value& iterable);
   bool truth(const Value& value);
   /// That what happens next depends on how `a` compares with `b`.
@@ -94,6 +105,11 @@ class Interpreter {
   Value evaluate_operator(const Expr& expr);
   Value evaluate_call(const Expr& expr);
   Value evaluate_slice(const Expr& expr);
+  Value evaluate_dict(const Expr& expr);
+  Value evaluate_string(const Expr& expr);
+  Value evaluate_comprehension(const Expr& expr);
+  void run_clauses(const Expr& comprehension, std::size_t first, const Value& iterable, Values& results);
+  void evaluate_effects(const Expr& displayed);
   void append(const Expr& element, Values& values);
   Slot& slot_of(const Expr& name);
   const Value& load(const Expr& name);
@@ -106,6 +122,8 @@ class Interpreter {
   Budget budget_;
   Observer observer_;
   Gaps gaps_;
+  Doubts doubts_;
+  std::set<std::string> texts_;
   Ref<Record> globals_;
   std::vector<bool> carried_;
   Frame* frame_ = nullptr;

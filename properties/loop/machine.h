@@ -73,6 +73,15 @@ struct BackwardRequest {
   bool create_graph = false;
 };
 
+/// What a run imitates.
+enum class Hardware : std::uint8_t {
+  Cpu,
+  Gpu,         ///< Optimizers update all their parameters at once, as PyTorch's do there.
+  GpuAndHost,  ///< Also, tensors that the loop has not put on the GPU take none of its memory.
+};
+
+enum class Placement : std::uint8_t { WithInputs, Host, Device };
+
 /// Executes single tensor operations for the interpreter. The model is one, the engine another. Both throw
 /// Error where PyTorch raises.
 class Machine {
@@ -114,6 +123,11 @@ class Machine {
   virtual Values apply_function(const void* identity, std::span<const Value> inputs,
                                 const std::function<Forwarded()>& forward) = 0;
 
+  virtual Hardware hardware() const { return Hardware::Cpu; }
+  virtual Placement placement_of(const Value& /*tensor*/) { return Placement::Device; }
+  /// Says where new tensors go, if the machine has a host.
+  virtual void set_placement(Placement /*placement*/) {}
+
   virtual Usage usage() const = 0;
   /// Adds the objects that the machine keeps outside the interpreter's heap.
   virtual void complete(HeapDrawing& /*drawing*/) {}
@@ -132,6 +146,19 @@ class GradModeScope {
  private:
   Machine& machine_;
   bool before_;
+};
+
+class PlacementScope {
+ public:
+  PlacementScope(Machine& machine, Placement placement) : machine_(machine) {
+    machine.set_placement(placement);
+  }
+  PlacementScope(const PlacementScope&) = delete;
+  PlacementScope& operator=(const PlacementScope&) = delete;
+  ~PlacementScope() { machine_.set_placement(Placement::WithInputs); }
+
+ private:
+  Machine& machine_;
 };
 
 using leakloop::Finally;

@@ -5,23 +5,24 @@
 #include <algorithm>
 
 #include "properties/loop/expression_parser.h"
+#include "properties/loop/main_loop.h"
+#include "properties/loop/walk.h"
 
 namespace leakloop::loop {
 namespace {
 
-void check_target(const Expr& target, bool may_unpack) {
-  using enum Expr::Kind;
-  if (target.kind == Name || target.kind == Attribute || target.kind == Subscript) return;
-  const auto starred = [](const Expr& part) { return part.kind == Starred; };
-  if (!may_unpack || (target.kind != Tuple && target.kind != List) ||
-      std::ranges::count_if(target.parts, starred) > 1) {
-    throw Refusal(target.position, "syntax error: this cannot be assigned to or deleted");
-  }
-  for (const Expr& part : target.parts) check_target(starred(part) ? part.parts[0] : part, true);
-}
-
 bool calls(const Expr& expr, std::string_view function) {
   return expr.kind == Expr::Kind::Call && expr.parts[0].is_name(function);
+}
+
+/// Gives `super()` the arguments that Python finds for it.
+void spell_out_super(Stmt& method, const Expr& class_name) {
+  if (method.exprs.size() < 2) return;
+  for_each_expression(method.body, [&](Expr& expr) {
+    if (!calls(expr, "super") || expr.parts.size() > 1) return;
+    for (const std::string& name : {class_name.text, method.exprs[1].text})
+      expr.parts.push_back({.kind = Expr::Kind::Name, .position = expr.position, .text = name});
+  });
 }
 
 class Parser : public ExpressionParser {
@@ -37,24 +38,30 @@ class Parser : public ExpressionParser {
  private:
   using Kind = Stmt::Kind;
 
-  Stmt begin(Kind kind) { return {.kind = kind, .position = take().position}; }
+  Stmt begin(Kind kind) {
+    const Span span{next_offset()};
+    return {.kind = kind, .position = take().position, .span = span};
+  }
 
   void statement(Block& block) {
     if (at("if")) {
       block.push_back(if_statement());
     } else if (at("for")) {
       block.push_back(for_statement());
+    } else if (at("while")) {
+      block.push_back(while_statement());
     } else if (at("with")) {
       block.push_back(with_statement());
     } else if (at("try")) {
       block.push_back(try_statement());
-    } else if (at("def")) {
-      block.push_back(def_statement());
+    } else if (at("def") || at("@")) {
+      block.push_back(decorated_def(false));
     } else if (at("class")) {
       block.push_back(class_statement());
     } else {
-      simple_line(block);
+      return simple_line(block);
     }
+    block.back().span.end = end_offset();
   }
 
   Block suite() {
@@ -87,10 +94,21 @@ class Parser : public ExpressionParser {
 
   Stmt for_statement() {
     Stmt stmt = begin(Kind::For);
-    stmt.exprs.push_back(expression_list(precedence(Operator::Add)));
-    check_target(stmt.exprs[0], true);
-    expect("in");
+    stmt.exprs.push_back(loop_target());
     stmt.exprs.push_back(expression_list());
+    stmt.body = suite();
+    return stmt;
+  }
+
+  /// The loop is taken to run for ever, so `while True` is the same as a `for`.
+  Stmt while_statement() {
+    Stmt stmt = begin(Kind::For);
+    const Expr condition = expression();
+    if (condition.integer == 0 || (condition.kind != Expr::Kind::Bool && condition.kind != Expr::Kind::Int))
+      throw Refusal::left_out(stmt.position, "'while' is in the loop language only as `while True`");
+    stmt.text = Stmt::kWhileTrue;
+    stmt.exprs = parse_expression("_iteration, range(100)").parts;
+    for (Expr& expr : stmt.exprs) for_each_part(expr, [&](Expr& part) { part.position = stmt.position; });
     stmt.body = suite();
     return stmt;
   }
@@ -129,25 +147,47 @@ class Parser : public ExpressionParser {
     return stmt;
   }
 
+  /// The decorators of the language are context managers, so each becomes a `with` around the body.
+  Stmt decorated_def(bool in_class) {
+    bool is_static = false;
+    Block guards;
+    for (const Nesting nesting(*this); accept("@"); nesting.deepen()) {
+      Expr decorator = expression();
+      if (!accept(Token::Kind::Newline)) unexpected("the end of the line");
+      if (in_class && decorator.is_name("staticmethod")) {
+        is_static = true;
+        continue;
+      }
+      if (decorator.kind != Expr::Kind::Call)
+        decorator = {.kind = Expr::Kind::Call, .position = decorator.position, .parts = {decorator}};
+      guards.push_back(
+          {.kind = Kind::With, .position = decorator.position, .exprs = {decorator}, .is_decorator = true});
+    }
+    if (!at("def"))
+      throw Refusal::left_out(peek().position, "in the loop language, only a function has decorators");
+    Stmt def = def_statement();
+    if (in_class && !is_static) def.text = Stmt::kMethod;
+    for (; !guards.empty(); guards.pop_back()) {
+      guards.back().body = std::move(def.body);
+      def.body = {std::move(guards.back())};
+    }
+    return def;
+  }
+
   Stmt class_statement() {
     Stmt stmt = begin(Kind::Class);
-    const auto require = [&](bool found) {
-      if (found) return;
-      throw Refusal::left_out(stmt.position,
-                              "the only classes in the loop language are subclasses of autograd.Function "
-                              "with a static forward and backward");
-    };
     stmt.exprs.push_back(name());
-    require(accept("("));
+    if (!accept("(") || at(")")) throw Refusal::left_out(stmt.position, std::string(kClassRule));
     stmt.exprs.push_back(expression());
-    require(accept(")") && accept(":") && accept(Token::Kind::Newline) && accept(Token::Kind::Indent));
+    if (!accept(")")) throw Refusal::left_out(peek().position, "in the loop language, a class has one base");
+    expect(":");
+    if (!accept(Token::Kind::Newline) || !accept(Token::Kind::Indent)) unexpected("an indented block");
     while (!accept(Token::Kind::Dedent)) {
-      if (accept(Token::Kind::String) && accept(Token::Kind::Newline)) continue;
-      require(accept("@") && accept("staticmethod") && accept(Token::Kind::Newline) && at("def"));
-      stmt.body.push_back(def_statement());
-      require(stmt.body.back().exprs[0].is_name("forward") || stmt.body.back().exprs[0].is_name("backward"));
+      if ((accept(Token::Kind::String) || accept("pass")) && accept(Token::Kind::Newline)) continue;
+      if (!at("@") && !at("def"))
+        throw Refusal::left_out(peek().position, "in the loop language, a class has only methods");
+      spell_out_super(stmt.body.emplace_back(decorated_def(true)), stmt.exprs[0]);
     }
-    require(!stmt.body.empty());
     return stmt;
   }
 
@@ -157,8 +197,11 @@ class Parser : public ExpressionParser {
         imports(block);
         continue;
       }
+      const std::uint32_t start = next_offset();
       Stmt stmt = simple_statement();
-      const bool is_docstring = stmt.kind == Kind::Expression && stmt.exprs[0].kind == Expr::Kind::String;
+      stmt.span = {start, end_offset()};
+      const bool is_docstring = stmt.kind == Kind::Expression && stmt.exprs[0].kind == Expr::Kind::String &&
+                                stmt.exprs[0].parts.empty();
       if (!is_docstring) block.push_back(std::move(stmt));
     }
     if (!accept(Token::Kind::Newline)) unexpected("the end of the line");
@@ -175,8 +218,10 @@ class Parser : public ExpressionParser {
     Stmt first = begin(at("from") ? Kind::ImportFrom : Kind::Import);
     const bool from = first.kind == Kind::ImportFrom;
     if (from) {
-      first.text = dotted_name() + ".";
+      while (at(".") || at("...")) first.text += take().text;
+      if (!at("import")) first.text += dotted_name() + ".";
       expect("import");
+      if (at("*")) throw Refusal::left_out(peek().position, "'import *' is not in the loop language");
     }
     const bool parenthesised = from && accept("(");
     for (bool more = true; more; more = accept(",") && !(parenthesised && at(")"))) {
@@ -213,7 +258,7 @@ class Parser : public ExpressionParser {
     Stmt stmt{.kind = Kind::Expression, .position = peek().position};
     stmt.exprs.reserve(2);
     stmt.exprs.push_back(expression_list());
-    if (stmt.exprs[0].kind == Expr::Kind::Name && accept(":")) {  // an annotation
+    if (accept(":")) {  // an annotation
       expression();
       if (!at("=")) unexpected("'='");
     }
@@ -237,11 +282,6 @@ class Parser : public ExpressionParser {
   }
 };
 
-bool is_range_loop(const Stmt& stmt) {
-  return stmt.kind == Stmt::Kind::For && stmt.exprs[0].kind == Expr::Kind::Name &&
-         calls(stmt.exprs[1], "range");
-}
-
 }  // namespace
 
 Block parse_block(std::string_view source) {
@@ -253,23 +293,6 @@ Block parse_block(std::string_view source) {
 
 Expr parse_expression(std::string_view source) { return ExpressionParser(source).expression_list(); }
 
-Loop parse(std::string_view source) {
-  Block block = parse_block(source);
-  if (block.empty()) throw Refusal({1, 1}, "the file is empty: expected a top-level `for NAME in range(N):`");
-  const auto main = std::ranges::find_if(block, is_range_loop);
-  if (main == block.end()) {
-    throw Refusal::left_out(block.back().position,
-                            "there is no loop: expected a top-level `for NAME in range(N):`");
-  }
-  for (auto after = main + 1; after != block.end(); ++after) {
-    if (after->kind == Stmt::Kind::Expression && calls(after->exprs[0], "print")) continue;
-    throw Refusal::left_out(
-        after->position,
-        fmt::format("{} after the loop of line {}, which is taken to run for ever",
-                    is_range_loop(*after) ? "a second top-level loop" : "a statement", main->position.line));
-  }
-  block.erase(main + 1, block.end());
-  return {std::move(block)};
-}
+Loop parse(std::string_view source) { return around_main_loop(parse_block(source)); }
 
 }  // namespace leakloop::loop

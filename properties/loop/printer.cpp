@@ -65,8 +65,23 @@ class Printer {
       case Bool: text += expr.integer != 0 ? "True" : "False"; break;
       case Int: text += std::to_string(expr.integer); break;
       case Float:
-      case String:
       case Name: text += expr.text; break;
+      case String: string(expr); break;
+      case Dict:
+        enclosed_pairs(parts);
+        text += '}';
+        break;
+      case Comprehension: comprehension(expr); break;
+      case ForClause:
+        text += " for ";
+        outermost(parts[0]);
+        text += " in ";
+        expression(parts[1], 1);
+        break;
+      case IfClause:
+        text += " if ";
+        expression(parts[0], 1);
+        break;
       case Keyword:
       case Parameter:
         text += parts.empty() ? expr.text : expr.text + '=';
@@ -86,7 +101,11 @@ class Printer {
       case Slice: slice(parts); break;
       case Call:
         expression(parts[0], kAtom);
-        enclosed("(", parts.subspan(1), ")");
+        if (parts.size() == 2 && parts[1].kind == Comprehension && parts[1].text == "(") {
+          comprehension(parts[1]);
+        } else {
+          enclosed("(", parts.subspan(1), ")");
+        }
         break;
       case Unary:
       case Binary: operation(expr); break;
@@ -107,6 +126,38 @@ class Printer {
     text += before;
     list(exprs);
     text += after;
+  }
+
+  void string(const Expr& expr) {
+    auto field = expr.parts.begin();
+    for (const char c : expr.text) {
+      if (c != Expr::kField) {
+        text += c;
+      } else if (field != expr.parts.end()) {
+        const std::size_t start = text.size();
+        expression(*field++, 1);
+        if (text[start] == '{') text.insert(start, 1, ' ');  // Two braces would be an escape.
+      }
+    }
+  }
+
+  /// Leaves the brace open.
+  void enclosed_pairs(std::span<const Expr> exprs) {
+    text += '{';
+    for (std::size_t i = 0; i < exprs.size(); ++i) {
+      if (i > 0) text += i % 2 == 1 ? ": " : ", ";
+      expression(exprs[i]);
+    }
+  }
+
+  void comprehension(const Expr& expr) {
+    if (expr.text == "{") {
+      enclosed_pairs(expr.parts[0].parts);
+    } else {
+      enclosed(expr.text, std::span(expr.parts).first(1), "");
+    }
+    for (const Expr& clause : std::span(expr.parts).subspan(1)) bare(clause);
+    text += expr.text == "{" ? '}' : (expr.text == "[" ? ']' : ')');
   }
 
   void subscript(const Expr& subject, const Expr& index) {
@@ -168,7 +219,7 @@ class Printer {
     text += ":\n";
     if (block.empty()) statement({}, depth + 1);
     for (const Stmt& stmt : block) {
-      if (in_class) {
+      if (in_class && stmt.text != Stmt::kMethod) {
         indent(depth + 1);
         text += "@staticmethod\n";
       }

@@ -9,23 +9,13 @@
 
 #include "properties/loop/library/library.h"
 #include "properties/loop/parser.h"
+#include "properties/loop/printer.h"
 #include "properties/loop/walk.h"
 
 namespace leakloop::loop {
 namespace {
 
 using Scope = Expr::Binding::Scope;
-
-/// Visits the statements of one scope, leaving out the functions defined in it.
-template <class Visit>
-void for_each_in_scope(const Block& block, const Visit& visit) {
-  for (const Stmt& stmt : block) {
-    visit(stmt);
-    if (stmt.kind == Stmt::Kind::Def || stmt.kind == Stmt::Kind::Class) continue;
-    for_each_in_scope(stmt.body, visit);
-    for_each_in_scope(stmt.orelse, visit);
-  }
-}
 
 class Compiler {
  public:
@@ -40,7 +30,7 @@ class Compiler {
       program_.globals.push_back(name);
     }
     for (const auto& [name, import] : imports_) {
-      if (globals.contains(name))
+      if (import.builtin != nullptr && globals.contains(name))
         throw Refusal(import.position, fmt::format("'{}' is both imported and assigned", name));
     }
     block(file);
@@ -48,8 +38,9 @@ class Compiler {
 
  private:
   struct Import {
-    const Builtin* builtin;
+    const Builtin* builtin;  ///< null for what the language lacks, which a loop may import but not use
     Position position;
+    std::string path;
   };
   struct Function {
     int index;
@@ -59,23 +50,31 @@ class Compiler {
   void survey(const Stmt& stmt, Names& globals) {
     if (stmt.is_import()) add_import(stmt);
     if (stmt.kind == Stmt::Kind::Try && !stmt.text.empty()) exceptions_.insert(stmt.text);
+    if (stmt.kind == Stmt::Kind::Class) {
+      for (const Stmt& method : stmt.body) {
+        if (method.kind == Stmt::Kind::Def) own_attributes_.insert(method.exprs[0].text);
+      }
+    }
     for (const Expr& expr : stmt.exprs) {
       if (stmt.kind == Stmt::Kind::Global) globals.insert(expr.text);
-      if (stmt.kind != Stmt::Kind::Assign || &expr == &stmt.exprs.back()) continue;
+      const bool is_target = stmt.kind == Stmt::Kind::Assign && &expr != &stmt.exprs.back();
       for_each_part(expr, [&](const Expr& part) {
-        if (part.kind == Expr::Kind::Attribute) stored_attributes_.insert(part.text);
+        if (is_target && part.kind == Expr::Kind::Attribute) own_attributes_.insert(part.text);
+        // A Sequential takes its layers' names from a dict, and `register_buffer` and the like take a string.
+        if (part.kind == Expr::Kind::Call && part.parts[0].text == "OrderedDict") {
+          for (const Expr& entry : std::span(part.parts).subspan(1)) own_attributes_.insert(entry.text);
+        }
+        if (part.kind == Expr::Kind::String) strings_.push_back(&part.text);
       });
     }
   }
 
   void add_import(const Stmt& stmt) {
     const std::string name = imported_name(stmt);
-    const Builtin* builtin = library().find(stmt.text);
-    if (builtin == nullptr || (stmt.kind == Stmt::Kind::Import && !builtin->is_module())) {
-      throw Refusal::left_out(stmt.position, fmt::format("'{}' is not in the loop language", stmt.text));
-    }
-    if (stmt.kind == Stmt::Kind::Import && stmt.exprs.empty()) builtin = library().find(name);
-    if (imports_.try_emplace(name, Import{builtin, stmt.position}).first->second.builtin != builtin) {
+    const std::string path = stmt.kind == Stmt::Kind::Import && stmt.exprs.empty() ? name : stmt.text;
+    const Builtin* builtin = library().find(path);
+    if (builtin != nullptr && stmt.kind == Stmt::Kind::Import && !builtin->is_module()) builtin = nullptr;
+    if (imports_.try_emplace(name, Import{builtin, stmt.position, path}).first->second.builtin != builtin) {
       throw Refusal(stmt.position, fmt::format("'{}' is imported twice, as different things", name));
     }
   }
@@ -87,6 +86,8 @@ class Compiler {
   void statement(Stmt& stmt) {
     using enum Stmt::Kind;
     if (stmt.is_import() || stmt.kind == Global || stmt.kind == Raise) return;
+    if (stmt.kind == For && stmt.text == Stmt::kWhileTrue)
+      throw Refusal::left_out(stmt.position, "'while' is in the loop language only as the main loop");
     if (stmt.kind == Return && open_.empty())
       throw Refusal(stmt.position, "syntax error: 'return' outside a function");
     if (stmt.kind == Def) {
@@ -94,16 +95,39 @@ class Compiler {
       define(stmt);
       return;
     }
+    if (stmt.is_decorator) return decorator(stmt);
+    if (stmt.kind == Class) return define_class(stmt);
     for (Expr& expr : stmt.exprs) expression(expr);
-    if (stmt.kind == Class) {
-      if (stmt.exprs[1].binding.builtin != library().find("torch.autograd.Function")) {
-        throw Refusal::left_out(stmt.position, "a class must derive from torch.autograd.Function");
-      }
-      for (Stmt& method : stmt.body) define(method);
-      return;
-    }
     block(stmt.body);
     block(stmt.orelse);
+  }
+
+  void decorator(Stmt& guard) {
+    Expr& call = guard.exprs[0];
+    const std::string written = print(call.parts[0]);
+    if (!attempt(call) || call.parts[0].binding.builtin == nullptr ||
+        !call.parts[0].binding.builtin->name.ends_with("_grad"))
+      throw Refusal::left_out(guard.position,
+                              fmt::format("the decorator '{}' is not in the loop language", written));
+    block(guard.body);
+  }
+
+  void define_class(Stmt& stmt) {
+    expression(stmt.exprs[0]);
+    if (stmt.exprs[1].is_name("object")) throw Refusal::left_out(stmt.position, std::string(kClassRule));
+    expression(stmt.exprs[1]);
+    const Builtin* base = stmt.exprs[1].binding.builtin;
+    if (base != nullptr && !base->is_base_class)
+      throw Refusal::left_out(stmt.position, std::string(kClassRule));
+    for (Stmt& method : stmt.body) {
+      if (method.kind != Stmt::Kind::Def) throw Refusal(method.position, "a class has only methods");
+      const std::string& name = method.exprs[0].text;
+      // Python or PyTorch would call these by themselves.
+      if ((name.starts_with("__") && name.ends_with("__") && name != "__init__") || name == "setup_context")
+        throw Refusal::left_out(method.position,
+                                fmt::format("defining '{}' is not in the loop language", name));
+      define(method);
+    }
   }
 
   void define(Stmt& def) {
@@ -156,6 +180,9 @@ class Compiler {
     } else if (const auto global = globals_.find(expr.text); global != globals_.end()) {
       expr.binding = {Scope::Global, global->second};
     } else if (const auto import = imports_.find(expr.text); import != imports_.end()) {
+      if (import->second.builtin == nullptr)
+        throw Refusal::left_out(expr.position,
+                                fmt::format("'{}' is not in the loop language", import->second.path));
       expr.binding = {Scope::Builtin, 0, import->second.builtin};
     } else if (const Builtin* builtin = library().find("builtins." + expr.text)) {
       expr.binding = {Scope::Builtin, 0, builtin};
@@ -176,36 +203,121 @@ class Compiler {
       throw Refusal::left_out(expr.position, fmt::format("'{}' is not in the loop language", path));
     }
     expr.binding.member = library().member(expr.text);
-    if (expr.binding.member == nullptr && !stored_attributes_.contains(expr.text)) {
+    if (expr.binding.member == nullptr && !is_own_attribute(expr.text)) {
       throw Refusal::left_out(expr.position, fmt::format("'.{}' is not in the loop language", expr.text));
     }
   }
 
-  /// `print` is ignored, and so are its arguments, unless a call among them may change something.
-  bool has_effect(const Expr& argument) {
-    bool found = false;
-    for_each_part(argument, [&](const Expr& part) {
-      if (part.kind != Expr::Kind::Call) return;
-      const Expr& callee = part.parts[0];
-      const Member* member = callee.kind == Expr::Kind::Attribute ? library().member(callee.text) : nullptr;
-      found |= member != nullptr && member->has_effect;
-      found |= callee.kind == Expr::Kind::Name &&
-               (globals_.contains(callee.text) || local(callee.text, open_.size()));
+  bool is_own_attribute(const std::string& name) const {
+    return own_attributes_.contains(name) || std::ranges::any_of(strings_, [&](const std::string* literal) {
+             // A name may also be a literal with a number added, as `"conv%d" % i` gives.
+             const std::string_view text = Value::string(*literal).to_text();
+             const std::string_view stem = text.substr(0, text.find_first_of("%{"));
+             return !stem.empty() && name.starts_with(stem) &&
+                    name.find_first_not_of("0123456789", stem.size()) == std::string::npos;
+           });
+  }
+
+  /// Compiles the expression, and says whether it is in the language.
+  bool attempt(Expr& expr) {
+    const std::size_t depth = open_.size();
+    try {
+      expression(expr);
+      return true;
+    } catch (const Refusal&) {
+      open_.resize(depth);
+      return false;
+    }
+  }
+
+  /// Whether this very call may change something. A function that the language lacks is taken not to.
+  bool has_effect(const Expr& call) {
+    if (call.kind != Expr::Kind::Call) return false;
+    const Expr& callee = call.parts[0];
+    const auto names = [](const Expr& part) {
+      return part.kind == Expr::Kind::Keyword && part.text == "inplace";
+    };
+    if (callee.text.ends_with('_') || std::ranges::any_of(call.parts, names)) return true;
+    if (callee.kind == Expr::Kind::Name &&
+        (globals_.contains(callee.text) || local(callee.text, open_.size())))
+      return true;
+    if (callee.kind != Expr::Kind::Name && callee.kind != Expr::Kind::Attribute) return true;
+    Expr resolved = callee;
+    const bool is_known = attempt(resolved);
+    if (is_known && resolved.binding.builtin != nullptr) return resolved.binding.builtin->has_effect;
+    const Member* member = library().member(callee.text);
+    return callee.kind == Expr::Kind::Attribute &&
+           ((member != nullptr && member->has_effect) || is_own_attribute(callee.text));
+  }
+
+  /// Note [Displayed values]
+  /// People print what the language lacks, such as `torch.cuda.memory_allocated()`, and printing keeps
+  /// nothing. So of an expression that is only displayed, just the calls that may change something are run.
+  void displayed(Expr& expr) {
+    using enum Expr::Kind;
+    const bool decides_what_runs = expr.kind == Conditional || expr.kind == Lambda ||
+                                   expr.kind == Comprehension ||
+                                   (expr.kind == Binary && expr.op <= Operator::And);
+    bool must_run = has_effect(expr);
+    if (decides_what_runs) for_each_part(expr, [&](const Expr& part) { must_run |= has_effect(part); });
+    if (must_run) return expression(expr);
+    expr.binding = {Scope::Ignored};
+    for (Expr& part : expr.parts) displayed(part);
+  }
+
+  /// A string that is made of integers and strings may be a key. Any other is only displayed.
+  void field(Expr& expr) {
+    bool is_simple = true;
+    for_each_part(expr, [&](const Expr& part) {
+      is_simple &= part.kind == Expr::Kind::Name || part.kind == Expr::Kind::Int ||
+                   (part.kind == Expr::Kind::Binary && part.op >= Operator::Add && part.op <= Operator::Mul);
     });
-    return found;
+    if (!is_simple || !attempt(expr)) displayed(expr);
+  }
+
+  /// Its variables are those of a function of its own, but the first iterable is evaluated outside that.
+  void comprehension(Expr& expr) {
+    const std::span clauses = std::span(expr.parts).subspan(1);
+    expression(clauses[0].parts[1]);
+    Names names;
+    for (const Expr& clause : clauses) {
+      if (clause.kind == Expr::Kind::ForClause) add_target_names(clause.parts[0], names);
+    }
+    open_function(expr.binding.index, {}, {});
+    program_.functions.back().locals.assign(names.begin(), names.end());
+    for (Expr& clause : clauses) {
+      clause.site = program_.sites++;
+      for (Expr& part : clause.parts) {
+        if (&part != &clauses[0].parts[1]) expression(part);
+      }
+    }
+    expression(expr.parts[0]);
+    open_.pop_back();
   }
 
   void call(Expr& expr) {
     expression(expr.parts[0]);
     const Builtin* callee = expr.parts[0].binding.builtin;
-    const bool prints = callee != nullptr && callee->name == "builtins.print";
+    const Member* member = expr.parts[0].binding.member;
+    const bool displays = callee != nullptr ? callee->only_displays
+                                            : member != nullptr && member->only_displays &&
+                                                  !is_own_attribute(expr.parts[0].text);
     for (Expr& argument : std::span(expr.parts).subspan(1)) {
-      if (prints && (argument.kind == Expr::Kind::Keyword || !has_effect(argument))) {
-        argument.binding = {Scope::Ignored};
+      const bool is_option = argument.kind == Expr::Kind::Keyword && callee != nullptr &&
+                             callee->displays_options && !callee->position_of(argument.text);
+      if (displays || is_option) {
+        displayed(argument);
+        continue;
+      }
+      if (argument.kind == Expr::Kind::Comprehension) {
+        argument.binding = {};
+        argument.site = program_.sites++;
+        comprehension(argument);
         continue;
       }
       expression(argument);
-      if (callee != nullptr && argument.kind == Expr::Kind::Keyword && !callee->position_of(argument.text)) {
+      if (callee != nullptr && argument.kind == Expr::Kind::Keyword && !callee->takes_any_keyword &&
+          !callee->position_of(argument.text)) {
         throw Refusal::left_out(
             argument.position,
             fmt::format("{}: the argument '{}' is not in the loop language", callee->name, argument.text));
@@ -221,6 +333,13 @@ class Compiler {
       name(expr);
     } else if (expr.kind == Call) {
       call(expr);
+    } else if (expr.kind == String) {
+      for (Expr& part : expr.parts) field(part);
+    } else if (expr.kind == Comprehension) {
+      if (expr.text == "(")
+        throw Refusal::left_out(expr.position,
+                                "in the loop language, a generator expression must be an argument");
+      comprehension(expr);
     } else if (expr.kind == Lambda) {
       open_function(expr.binding.index, std::span(expr.parts).first(expr.parts.size() - 1), {});
       expression(expr.parts.back());
@@ -234,7 +353,8 @@ class Compiler {
   Program& program_;
   std::map<std::string, int, std::less<>> globals_;
   std::map<std::string, Import, std::less<>> imports_;
-  Names stored_attributes_;
+  Names own_attributes_;
+  std::vector<const std::string*> strings_;
   Names exceptions_;
   std::vector<Function> open_;
 };

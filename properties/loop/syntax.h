@@ -36,7 +36,7 @@ struct Refusal : std::runtime_error {
 // clang-format off
 enum class Operator : std::uint8_t {
   Or, And, Not,
-  Less, LessEqual, Greater, GreaterEqual, Equal, NotEqual, Is, IsNot,
+  Less, LessEqual, Greater, GreaterEqual, Equal, NotEqual, In, NotIn, Is, IsNot,
   Add, Sub, Mul, Div, FloorDiv, Mod, MatMul, Neg, Plus, Pow,
 };
 // clang-format on
@@ -54,7 +54,7 @@ struct Expr {
     Bool,
     Int,
     Float,        ///< `text` as written
-    String,       ///< `text` as written, with its quotes
+    String,       ///< `text` as written, with its quotes; an f-string has kField for each of its parts
     Name,         ///< `text`
     Tuple,        ///< parts
     List,         ///< parts
@@ -69,10 +69,18 @@ struct Expr {
     Conditional,  ///< parts[0] if parts[1] else parts[2]
     Lambda,       ///< lambda parts[0], ...: parts.back()
     Parameter,    ///< `text`, with its default in parts[0] if it has one
+    Dict,         ///< {parts[0]: parts[1], ...}
+    /// parts[0] and then clauses, within the bracket that `text` is. In a dict's, parts[0] is a pair.
+    Comprehension,
+    ForClause,  ///< for parts[0] in parts[1]
+    IfClause,   ///< if parts[0]
   };
+  static constexpr char kField = '\0';
 
   /// What `compile` found out. It takes no part in comparing trees.
   struct Binding {
+    /// The value of an expression that is `Ignored` is only displayed. Of its parts, only those are evaluated
+    /// that are not ignored themselves.
     enum class Scope : std::uint8_t { Unresolved, Global, Local, Builtin, Ignored };
     Scope scope = Scope::Unresolved;
     int index = 0;  ///< of the variable or the function
@@ -91,8 +99,15 @@ struct Expr {
   int site = 0;  ///< a number that `compile` gives to each expression
 
   bool is_name(std::string_view name) const { return kind == Kind::Name && text == name; }
+  bool is_clause() const { return kind == Kind::ForClause || kind == Kind::IfClause; }
   /// Compares structure, not positions.
   friend bool operator==(const Expr& a, const Expr& b);
+};
+
+/// The bytes of the source that a statement was read from. It is empty for one that was not read.
+struct Span {
+  std::uint32_t begin = 0;
+  std::uint32_t end = 0;
 };
 
 struct Stmt;
@@ -111,12 +126,14 @@ struct Stmt {
     Import,      ///< import text as exprs[0], the name being optional
     ImportFrom,  ///< from package import name as exprs[0], where `text` is "package.name"
     If,          ///< if exprs[0]: body, else: orelse
-    For,         ///< for exprs[0] in exprs[1]: body
+    For,         ///< for exprs[0] in exprs[1]: body; `text` is kWhileTrue if it was written so
     With,        ///< with exprs: body
     Try,         ///< try: body, except RuntimeError as text: orelse
-    Def,         ///< def exprs[0](exprs[1], ...): body; a static method inside a class
+    Def,         ///< def exprs[0](exprs[1], ...): body; inside a class it is static, unless `text` is kMethod
     Class,       ///< class exprs[0](exprs[1]): body
   };
+
+  static constexpr std::string_view kWhileTrue = "while", kMethod = "method";
 
   Kind kind = Kind::Pass;
   Operator op = Operator::Add;
@@ -129,11 +146,16 @@ struct Stmt {
   /// The generator's forms that wrote this statement. Like its position, they take no part in comparing
   /// trees.
   std::vector<int> forms;
+  Span span;
+  bool is_decorator = false;  ///< whether this `with` around a function's body was written as a decorator
 
   bool is_import() const { return kind == Kind::Import || kind == Kind::ImportFrom; }
   bool is_compound() const { return kind >= Kind::If; }
   friend bool operator==(const Stmt& a, const Stmt& b);
 };
+
+constexpr std::string_view kClassRule =
+    "in the loop language, a class derives from nn.Module or from autograd.Function";
 
 /// Imports and set-up statements; then, last, the `for` that is taken to run for ever.
 struct Loop {

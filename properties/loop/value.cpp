@@ -13,7 +13,8 @@ std::string_view name_of(Type type) {
   constexpr std::array<std::string_view, kTypeCount> kNames{
       "nothing",  "None",     "bool",    "int",    "float", "int",       "float",           "str",
       "ellipsis", "dtype",    "builtin", "tensor", "tuple", "list",      "deque",           "range",
-      "slice",    "function", "class",   "ctx",    "layer", "optimizer", "context manager", "hook handle"};
+      "slice",    "function", "class",   "ctx",    "layer", "optimizer", "context manager", "hook handle",
+      "dict",     "super"};
   return kNames[static_cast<std::size_t>(type)];
 }
 
@@ -32,6 +33,7 @@ std::int64_t Value::to_integer() const {
     unsupported("sizes, indices and conditions cannot depend on a tensor's value, a float or a huge integer");
   }
   if (!is_integer()) mismatch("an integer");
+  decides();
   return integer;
 }
 
@@ -53,7 +55,7 @@ Sequence::Sequence(Heap& heap, Type type, Values values)
 }
 
 void Sequence::visit(HoldVisitor& visitor) {
-  for (Slot& slot : slots_) visitor("entry", slot.value.hold, &slot.stored);
+  for (Slot& slot : slots_) visitor("entry", slot.value, &slot.stored);
 }
 
 std::uint64_t Sequence::fingerprint() const {
@@ -97,7 +99,7 @@ void Sequence::erase(std::int64_t i, std::int64_t count) {
 }
 
 void Record::visit(HoldVisitor& visitor) {
-  for (auto& [name, slot] : fields) visitor(name, slot.value.hold, &slot.stored);
+  for (auto& [name, slot] : fields) visitor(name, slot.value, &slot.stored);
 }
 
 std::uint64_t Record::fingerprint() const {

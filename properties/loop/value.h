@@ -37,8 +37,10 @@ enum class Type : std::uint8_t {
   Optimizer,
   Guard,
   Handle,
+  Dict,
+  Super,  ///< what `super()` gives
 };
-constexpr std::size_t kTypeCount = static_cast<std::size_t>(Type::Handle) + 1;
+constexpr std::size_t kTypeCount = static_cast<std::size_t>(Type::Super) + 1;
 
 std::string_view name_of(Type type);
 
@@ -48,6 +50,20 @@ class TensorObject : public Object {
   using Object::Object;
   std::string_view kind() const override { return "tensor"; }
   virtual const Layout& layout() const = 0;
+  /// Whether it is an `nn.Parameter`. A machine that makes several objects for one tensor keeps this itself.
+  virtual bool& is_parameter() { return is_parameter_; }
+
+ private:
+  bool is_parameter_ = false;
+};
+
+/// A plain value that holds this is one whose future is unknown. See Note [Doubts].
+struct Doubt final : Object {
+  using Object::Object;
+  std::string_view kind() const override { return "doubt"; }
+  bool is_inert() const override { return true; }
+
+  bool has_decided = false;
 };
 
 struct Value {
@@ -86,6 +102,15 @@ struct Value {
   bool is_number() const { return type >= Type::Bool && type <= Type::OpaqueFloat; }
   bool is_opaque() const { return type == Type::OpaqueInt || type == Type::OpaqueFloat; }
   bool is_sequence() const { return type >= Type::Tuple && type <= Type::Deque; }
+  bool is_object() const { return type >= Type::Tensor; }
+  /// Whether it is a string whose characters are known, unlike one with a tensor's value in it.
+  bool is_known_text() const {
+    return type == Type::String && (literal->front() == '"' || literal->front() == '\'');
+  }
+  /// Says that what happens next depends on this value.
+  void decides() const {
+    if (hold && !is_object()) as<Doubt>().has_decided = true;
+  }
 
   template <class T>
   T& as() const {
@@ -109,8 +134,16 @@ struct Value {
     const std::string* literal;
     const Builtin* builtin;
   };
-  Hold hold;
+  Hold hold;  ///< the object; or, for a plain value, nothing or a Doubt
 };
+
+inline void HoldVisitor::operator()(std::string_view role, Value& value, const Stamp* made) {
+  if (value.is_object()) {
+    (*this)(role, value.hold, made);
+  } else if (!value.is(Type::Unbound)) {
+    see_plain(value, made);
+  }
+}
 
 using Values = std::vector<Value>;
 

@@ -27,6 +27,16 @@ std::size_t target_count(const Stmt& stmt) {
   }
 }
 
+/// The clauses of a comprehension, their targets and the pair of a dict's are syntax, and have no value.
+void add_operands(Expr& expr, std::vector<Expr*>& found, bool is_syntax = false) {
+  if (!is_syntax) found.push_back(&expr);
+  const bool has_pair = expr.kind == Expr::Kind::Comprehension && expr.text == "{";
+  for (std::size_t i = expr.kind == Expr::Kind::ForClause ? 1 : 0; i < expr.parts.size(); ++i)
+    add_operands(expr.parts[i], found, expr.parts[i].is_clause() || (has_pair && i == 0));
+}
+
+}  // namespace
+
 void add_target_names(const Expr& target, Names& names) {
   if (target.kind == Expr::Kind::Name) names.insert(target.text);
   if (target.kind == Expr::Kind::Tuple || target.kind == Expr::Kind::List ||
@@ -34,8 +44,6 @@ void add_target_names(const Expr& target, Names& names) {
     for (const Expr& part : target.parts) add_target_names(part, names);
   }
 }
-
-}  // namespace
 
 void Place::replace(Block statements) const {
   block->insert(block->erase(iterator()), std::make_move_iterator(statements.begin()),
@@ -50,15 +58,14 @@ std::vector<Place> places(Loop& loop) {
 
 std::vector<Expr*> operands(Loop& loop) {
   std::vector<Expr*> found;
-  const auto add = [&](Expr& expr) { found.push_back(&expr); };
   for (const Place& place : places(loop)) {
     if (place->kind == Stmt::Kind::Global || place->kind == Stmt::Kind::Class) continue;
     for (std::size_t i = 0; i < place->exprs.size(); ++i) {
       Expr& expr = place->exprs[i];
       if (i >= target_count(*place)) {
-        for_each_part(expr, add);
+        add_operands(expr, found);
       } else if (expr.kind == Expr::Kind::Attribute || expr.kind == Expr::Kind::Subscript) {
-        for (Expr& part : expr.parts) for_each_part(part, add);
+        for (Expr& part : expr.parts) add_operands(part, found);
       }
     }
   }

@@ -27,6 +27,17 @@ void for_each_statement(B& block, const Visit& visit) {
   }
 }
 
+/// Visits the statements of one scope, leaving out those inside its functions and classes.
+template <class Visit>
+void for_each_in_scope(const Block& block, const Visit& visit) {
+  for (const Stmt& stmt : block) {
+    visit(stmt);
+    if (stmt.kind == Stmt::Kind::Def || stmt.kind == Stmt::Kind::Class) continue;
+    for_each_in_scope(stmt.body, visit);
+    for_each_in_scope(stmt.orelse, visit);
+  }
+}
+
 template <class B, class Visit>
 void for_each_expression(B& block, const Visit& visit) {
   for_each_statement(block, [&](auto& stmt) {
@@ -53,6 +64,7 @@ std::vector<Expr*> operands(Loop& loop);
 
 using Names = std::set<std::string, std::less<>>;
 
+void add_target_names(const Expr& target, Names& names);
 /// The names that this statement itself binds or deletes, leaving out the blocks inside it.
 void add_bound_names(const Stmt& stmt, Names& names);
 /// The name that an import binds.

@@ -1,6 +1,6 @@
 #include "properties/model/horizon.h"
 
-#include "properties/model/objects.h"
+#include "properties/model/delays.h"
 
 namespace leakloop::model {
 namespace {
@@ -8,8 +8,12 @@ namespace {
 using loop::Figures;
 
 constexpr int kRisingCycles = 3;
-constexpr int kMaxCarriedVariables = 64;
+constexpr int kMaxRelays = 64;
 constexpr std::size_t kMaxShapes = 64;
+/// A loop whose decisions cannot be predicted is run for this long in case it starts to grow; and one that
+/// grows is watched for this many cycles in case it stops.
+constexpr int kIterationsWithoutProof = 4096;
+constexpr int kRisingCyclesWithoutProof = 128;
 
 template <class Test>
 bool for_all(int from, int to, Test test) {
@@ -17,39 +21,6 @@ bool for_all(int from, int to, Test test) {
     if (!test(iteration)) return false;
   }
   return true;
-}
-
-/// The cycles it may take until the containers hold only what was made on the present course. A queue that
-/// starts full of placeholders rises for that long, without any change in its length.
-std::int64_t container_turnover(const loop::Heap& heap, int window_start, int last_cycle_start) {
-  constexpr std::int64_t kShort = 16;
-  std::int64_t total = 0;
-  for (const loop::Object* object : heap.objects()) {
-    const auto* entries = dynamic_cast<const loop::Sequence*>(object);
-    if (entries == nullptr) continue;
-    std::int64_t old = 0;
-    std::int64_t recent = 0;
-    for (std::int64_t i = 0; i < entries->size(); ++i) {
-      const loop::Object* entry = (*entries)[i].hold.object();
-      old += static_cast<int>(entry == nullptr || entry->born().iteration < window_start);
-      recent += static_cast<int>(entry != nullptr && entry->born().iteration >= last_cycle_start);
-    }
-    // Entries that are all new may still be computed each from the one before.
-    if (recent > 0) total = std::max(total, old / recent + std::min(recent, kShort));
-  }
-  return total;
-}
-
-/// Whether a variable can pass a graph on from one iteration to the next. Constants, functions and
-/// parameters with plain gradients cannot.
-bool may_relay(const loop::Slot& slot) {
-  const auto has_changed = [](const Tensor& tensor) {
-    return tensor.source.node || tensor.storage->born().iteration >= 0 ||
-           (tensor.grad && tensor.grad->source.node);
-  };
-  if (slot.stored.iteration >= 0) return !slot.value.is_number();
-  if (slot.value.is_tensor()) return has_changed(slot.value.as<Tensor>());
-  return slot.value.is(loop::Type::Context);
 }
 
 }  // namespace
@@ -63,6 +34,11 @@ std::optional<Course> Horizon::observe(const Figures& figures) {
 void Horizon::search() {
   next_search_ = count() + 1 + count() / 16;
   for (int cycle = 1; 3 * cycle <= count(); ++cycle) {
+    const loop::Gaps& gaps = interpreter_.gaps();
+    const std::uint64_t outcomes = gaps.outcomes(count() - cycle, count());
+    if (outcomes != gaps.outcomes(count() - 2 * cycle, count() - cycle) ||
+        outcomes != gaps.outcomes(count() - 3 * cycle, count() - 2 * cycle))
+      continue;
     const int flat_from = count() - 3 * cycle;
     const int rising_from = count() - (kRisingCycles + 1) * cycle;
     if (decides_alike(cycle, flat_from) && is_flat(cycle, flat_from + cycle)) {
@@ -77,19 +53,15 @@ void Horizon::search() {
 void Horizon::propose(int cycle, int from, bool rising) {
   Candidate candidate{.cycle = cycle, .from = from, .rising = rising, .next_look = count()};
   if (!course_of(candidate)) return;
-  // A value can pass through each carried variable in turn, one cycle at a time, before anything levels off.
-  int carried = 0;
-  for (std::size_t i = 0; i < interpreter_.variables().fields.size(); ++i) {
-    carried +=
-        static_cast<int>(interpreter_.is_carried(i) && may_relay(interpreter_.variables().fields[i].second));
-  }
+  const Delays delays = delays_of(interpreter_, from, count() - cycle);
   const auto after = [&](std::int64_t cycles) {
     return static_cast<int>(std::min<std::int64_t>(count() + cycles * cycle, 1 << 30));
   };
-  const std::int64_t turnover = container_turnover(interpreter_.heap(), from, count() - cycle);
-  candidate.containers_deadline = after(std::max<std::int64_t>(turnover - kRisingCycles, 0));
-  candidate.deadline = after(turnover + std::min(carried, kMaxCarriedVariables) + (rising ? 0 : 2));
+  candidate.containers_deadline = after(std::max<std::int64_t>(delays.turnover - kRisingCycles, 0));
+  candidate.deadline =
+      after(delays.turnover + std::min(delays.relays, kMaxRelays) + (rising ? 0 : 2 + delays.unread));
   candidate_ = std::move(candidate);
+  proof_.emplace(interpreter_);
 }
 
 std::optional<Course> Horizon::look() {
@@ -100,15 +72,33 @@ std::optional<Course> Horizon::look() {
   const bool on_course =
       decides_alike(cycle, count() - 3 * cycle) &&
       (candidate.rising ? rises(cycle, count() - 2 * cycle) : is_flat(cycle, count() - 2 * cycle));
-  std::optional<Course> course;
-  if (on_course) {
-    const bool recurs = !candidate.rising && candidate.shapes.size() < kMaxShapes &&
-                        !candidate.shapes.insert(loop::shape_of(interpreter_.variables())).second;
-    if (!recurs && count() < candidate.deadline) return std::nullopt;
-    course = course_of(candidate);
-  }
+  if (on_course && !is_decided(candidate)) return std::nullopt;
+  const std::optional<Course> course = on_course ? course_of(candidate) : std::nullopt;
   candidate_.reset();
   return course;
+}
+
+bool Horizon::is_decided(Candidate& candidate) {
+  using enum StateProof::Result;
+  if (!proof_) return count() >= candidate.deadline;
+  // A rising heap is costly to walk, so its proof waits until the last cycle before the deadline.
+  if (candidate.rising && count() + candidate.cycle < candidate.deadline) return false;
+  const StateProof::Result result = proof_->observe(candidate.cycle);
+  if (result == Failed && candidate.rising) {
+    const std::int64_t wait = (kRisingCyclesWithoutProof + proof_->size()) * candidate.cycle;
+    candidate.deadline = static_cast<int>(std::min<std::int64_t>(count() + wait, 1 << 30));
+    proof_.reset();
+  } else if (result == Failed) {
+    // What is irregular now may only be settling.
+    has_given_up_ = count() >= kIterationsWithoutProof + proof_->size() * candidate.cycle;
+    next_search_ = count() + count() / 2;
+    candidate_.reset();
+    return false;
+  }
+  if (result != Holds) candidate.shapes.clear();
+  const bool recurs = !candidate.rising && candidate.shapes.size() < kMaxShapes &&
+                      !candidate.shapes.insert(loop::shape_of(interpreter_.variables())).second;
+  return result == Holds && (recurs || count() >= candidate.deadline);
 }
 
 std::optional<Course> Horizon::best_effort() const {
@@ -119,8 +109,10 @@ std::optional<Course> Horizon::best_effort() const {
 bool Horizon::decides_alike(int cycle, int from) const {
   const loop::Gaps& gaps = interpreter_.gaps();
   return for_all(from + cycle, count(), [&](int t) { return gaps.repeats(t - cycle, t); }) &&
-         for_all(from + 2 * cycle, count(),
-                 [&](int t) { return gaps.counters_keep_course(t - 2 * cycle, t - cycle, t); });
+         for_all(from + 2 * cycle, count(), [&](int t) {
+           return gaps.counters_keep_course(t - 2 * cycle, t - cycle, t) &&
+                  gaps.keep_widening(t - 2 * cycle, t - cycle, t);
+         });
 }
 
 bool Horizon::is_flat(int cycle, int from) const {

@@ -4,6 +4,7 @@
 #include <unordered_set>
 
 #include "properties/loop/interpreter.h"
+#include "properties/model/state_proof.h"
 #include "properties/trace/prediction.h"
 
 namespace leakloop::model {
@@ -12,12 +13,14 @@ namespace leakloop::model {
 /// docs/invariants.md.
 class Horizon {
  public:
-  explicit Horizon(const loop::Interpreter& interpreter) : interpreter_(interpreter) {}
+  explicit Horizon(loop::Interpreter& interpreter) : interpreter_(interpreter) {}
 
   /// Takes the figures at the end of the next iteration.
   std::optional<Course> observe(const loop::Figures& figures);
   /// What can still be said when the budget has run out.
   std::optional<Course> best_effort() const;
+  /// Whether the figures have stayed flat for long, and it still cannot be proved that they always will.
+  bool has_given_up() const { return has_given_up_; }
 
  private:
   /// A course that the last few cycles have kept, and that is decided if it lasts until `deadline`.
@@ -28,7 +31,7 @@ class Horizon {
     int next_look = 0;
     int deadline = 0;
     int containers_deadline = 0;
-    std::unordered_set<std::uint64_t> shapes;
+    std::unordered_set<std::uint64_t> shapes;  ///< of the heap, for as long as the proof has held
   };
 
   int count() const { return static_cast<int>(history_.size()); }
@@ -38,15 +41,18 @@ class Horizon {
   void search();
   void propose(int cycle, int from, bool rising);
   std::optional<Course> look();
+  bool is_decided(Candidate& candidate);
   bool decides_alike(int cycle, int from) const;
   bool is_flat(int cycle, int from) const;
   bool rises(int cycle, int from) const;
   std::optional<Course> course_of(const Candidate& candidate) const;
 
-  const loop::Interpreter& interpreter_;
+  loop::Interpreter& interpreter_;
   std::vector<loop::Figures> history_;
   int next_search_ = 0;
   std::optional<Candidate> candidate_;
+  std::optional<StateProof> proof_;  ///< of the candidate; it is empty once a rising one has failed it
+  bool has_given_up_ = false;
 };
 
 }  // namespace leakloop::model

@@ -100,7 +100,12 @@ Ref<Saved> Model::save(const Ref<Tensor>& tensor, std::optional<std::size_t> out
   saved->source = output ? Port{{}, *output} : port_of(*tensor);
   const std::int64_t version = *tensor->shared_version();
   if (packers.empty() || tensor->shape.is_number) {
-    saved->storage = tensor->storage;
+    if (!output && rules_ == Rules::PyTorch) {
+      saved->original = tensor;
+      saved->source = {};
+    } else {
+      saved->storage = tensor->storage;
+    }
     saved->version = tensor->version;
     saved->expected_version = version;
   } else {
@@ -116,12 +121,16 @@ Ref<Tensor> Model::restore(const Saved& saved, Node* owner) const {
     fail("{} was saved for backward at line {}, and has been modified by an in-place operation since",
          to_string(saved.layout), saved.born().line);
   }
-  Ref<Tensor> tensor = saved.packed ? alias(*saved.packed->unpack())
-                                    : heap_.make<Tensor>(saved.layout, saved.storage, saved.version);
+  Ref<Tensor> tensor = saved.original;
+  if (!tensor) {
+    tensor = saved.packed ? alias(*saved.packed->unpack())
+                          : heap_.make<Tensor>(saved.layout, saved.storage, saved.version);
+  }
   if (tensor->shape.sizes != saved.layout.sizes || tensor->shape.dtype != saved.layout.dtype) {
     fail("{} was saved for backward, but {} came back", to_string(saved.layout), to_string(tensor->shape));
   }
-  tensor->source = {saved.is_output ? Ref<Node>(owner) : saved.source.node, saved.source.output};
+  if (!saved.original)
+    tensor->source = {saved.is_output ? Ref<Node>(owner) : saved.source.node, saved.source.output};
   return tensor;
 }
 

@@ -2,6 +2,7 @@
 
 #include "engine/shape/rules.h"
 #include "properties/model/objects.h"
+#include "properties/trace/plan.h"
 
 namespace leakloop::model {
 
@@ -14,7 +15,7 @@ class Model : public loop::Machine {
   using Value = loop::Value;
   using Values = loop::Values;
 
-  explicit Model(Heap& heap) : heap_(heap) {}
+  explicit Model(Heap& heap, Rules rules = Rules::Engine) : heap_(heap), rules_(rules) {}
 
   Value create(const Layout& layout, const Initializer& initializer) override;
   Value apply(Op op, std::span<const Value> inputs, const Attrs& attrs) override;
@@ -80,6 +81,7 @@ class Model : public loop::Machine {
   Ref<Tensor> adopt_output(const Ref<Tensor>& output, const Port& port, const Tensors& inputs, bool dirty);
 
   Heap& heap_;
+  Rules rules_;
   loop::Usage usage_;
   std::int64_t nodes_made_ = 0;
   bool grad_enabled_ = true;

@@ -27,6 +27,7 @@ void Saved::visit(HoldVisitor& visitor) {
   visitor("storage", storage);
   visitor("grad_fn", source.node);
   visitor("packed", packed);
+  visitor("tensor", original);
 }
 
 void Saved::describe(loop::Vertex& vertex) const {
@@ -38,6 +39,7 @@ void Node::visit(HoldVisitor& visitor) {
   for (Input& input : inputs) visitor("next", input.port.node);
   for (Ref<Saved>& value : saved) visitor("saved", value);
   for (Output& output : outputs) visitor("hooks", output.hooks);
+  visitor("hooks", siblings);
   visitor("leaf", leaf);
   visitor("update", update);
   visitor("derivative", derivative);

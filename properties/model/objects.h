@@ -69,6 +69,18 @@ struct Hooks final : loop::Object {
   std::vector<Ref<Hook>> list;
 };
 
+/// By PyTorch's rules the pieces of a split have one node, so the node of each piece here holds the hooks of
+/// all.
+struct SiblingHooks final : loop::Object {
+  using Object::Object;
+  std::string_view kind() const override { return "hooks"; }
+  void visit(HoldVisitor& visitor) override {
+    for (Ref<Hooks>& hooks : lists) visitor("hooks", hooks);
+  }
+
+  std::vector<Ref<Hooks>> lists;
+};
+
 struct Tensor final : loop::TensorObject {
   Tensor(Heap& heap, const Layout& layout, Ref<Storage> memory, Version counter = {})
       : TensorObject(heap), shape(layout), storage(std::move(memory)), version(std::move(counter)) {}
@@ -134,6 +146,7 @@ struct Saved final : loop::Object {
   Port source;  ///< without a node for a saved output, which must not hold its own node
   bool is_output = false;
   Ref<Packed> packed;
+  Ref<Tensor> original;  ///< by PyTorch's rules, this stands in for an input's storage and source
   Entry entry;
 };
 
@@ -171,6 +184,7 @@ struct Node final : loop::Object {
   bool freed = false;  ///< what it saved has gone
   loop::Vertex::Visit visited = loop::Vertex::Visit::Never;
 
+  Ref<SiblingHooks> siblings;
   Ref<Tensor> leaf;                        ///< Accumulate
   Ref<Node> update;                        ///< ViewUpdate: the in-place op on the view
   std::size_t updated_input = 0;           ///< ViewUpdate

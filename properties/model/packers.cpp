@@ -12,7 +12,7 @@ struct PackedValue final : Packed {
   PackedValue(Heap& heap, loop::Value packed, Ref<Callback> hook = {})
       : Packed(heap), value(std::move(packed)), unpack_hook(std::move(hook)) {}
   void visit(HoldVisitor& visitor) override {
-    visitor("value", value.hold);
+    visitor("value", value);
     visitor("callback", unpack_hook);
   }
   Ref<Tensor> unpack() override {

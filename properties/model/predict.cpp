@@ -8,27 +8,35 @@ namespace {
 
 Prediction run(const loop::Program& program, const Plan& plan, bool until_known) {
   Heap heap;
-  Model model(heap);
+  Model model(heap, plan.rules);
   Recorder recorder(program, heap, model, plan);
   Horizon horizon(recorder.interpreter());
   std::optional<Course> course;
   recorder.set_up();
-  while (!course && recorder.iterate()) {
+  while (!course && !horizon.has_given_up() && recorder.iterate()) {
     if (until_known) course = horizon.observe(recorder.trace().iterations.back().live);
   }
   Trace trace = recorder.finish();
   if (trace.refusal && until_known)
     throw loop::Refusal::left_out(*trace.refusal, trace.error ? trace.error->message : "");
   if (!course && !trace.error) course = horizon.best_effort();
-  return {std::move(trace), course};
+  if (horizon.has_given_up()) {
+    trace.exhausted = fmt::format(
+        "nothing has grown in {} iterations, but a decision depends on a number that does not change by the "
+        "same amount in each",
+        trace.iterations.size());
+  }
+  return {std::move(trace), course, plan.rules};
 }
 
 }  // namespace
 
 Prediction predict(const loop::Program& program, const loop::Budget& budget,
-                   std::optional<std::size_t> draw_heap_at) {
-  return run(program, {.iterations = budget.iterations, .budget = budget, .draw_heap_at = draw_heap_at},
-             true);
+                   std::optional<std::size_t> draw_heap_at, Rules rules) {
+  return run(
+      program,
+      {.iterations = budget.iterations, .budget = budget, .draw_heap_at = draw_heap_at, .rules = rules},
+      true);
 }
 
 Trace run_on_model(const loop::Program& program, const Plan& plan) { return run(program, plan, false).trace; }

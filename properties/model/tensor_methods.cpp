@@ -38,6 +38,10 @@ loop::Values Model::split(const Value& tensor, std::span<const Range> ranges) {
     pieces.push_back(apply(Op::Slice, {&tensor, 1}, range));
     if (grad_enabled_) pieces.back().as<Tensor>().restriction = "one of several views from one op";
   }
+  if (rules_ == Rules::PyTorch && !pieces.empty() && pieces[0].as<Tensor>().source.node) {
+    const Ref<SiblingHooks> siblings = heap_.make<SiblingHooks>();
+    for (const Value& piece : pieces) piece.as<Tensor>().source.node->siblings = siblings;
+  }
   return pieces;
 }
 
@@ -95,7 +99,10 @@ Value Model::register_hook(const Value& tensor, Ref<loop::Callback> hook) {
   if (!self.requires_grad()) fail("a hook cannot be registered on a tensor that does not require grad");
   if (!self.hooks) {
     Ref<Hooks>& list = is_leaf(tensor) ? self.hooks : self.source.node->outputs[self.source.output].hooks;
-    if (!list) list = heap_.make<Hooks>();
+    if (!list) {
+      list = heap_.make<Hooks>();
+      if (self.source.node && self.source.node->siblings) self.source.node->siblings->lists.push_back(list);
+    }
     self.hooks = list;
   }
   self.hooks->list.push_back(heap_.make<Hook>(usage_.live, std::move(hook)));

@@ -156,6 +156,11 @@ std::string section(const CheckedFile& file) {
         "<h2>Ownership</h2>" +
         OwnerGraph().draw(wording.chain, file.report.growth ? file.report.growth->kept : std::vector<Kept>());
   }
+  if (!wording.patch.empty()) {
+    html += "<h2>Fix</h2><pre>";
+    for (const std::string_view line : lines_of(wording.patch)) html += markup_escaped(line) + "\n";
+    html += "</pre>";
+  }
   return html + listing(file, wording) + "</section>\n";
 }
 

@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include "properties/fixes/patch.h"
 #include "properties/plumbing/json.h"
 #include "properties/report/report.h"
 
@@ -40,6 +41,8 @@ std::string to_json(const CheckedFile& file) {
       {"fix", nullptr},
       {"iterations", report.trace.iterations.size()},
       {"device", file.device},
+      {"rules", report.prediction.rules == Rules::PyTorch ? "pytorch" : "engine"},
+      {"upstream", report.growth && report.growth->is_pytorchs ? Json(kSavedTensorReport) : Json()},
   };
   if (!file.target->follows_model()) {
     json["expected"] = name_of(report.expected);
@@ -60,16 +63,21 @@ std::string to_json(const CheckedFile& file) {
                      {"message", error->message}};
   }
   if (file.fix) {
-    json["fix"] = {{"change", file.fix->change},
-                   {"verdict", name_of(file.fix->verdict)},
-                   {"bytes_per_iteration", rate(file.fix->bytes_per_iteration)},
-                   {"nodes_per_iteration", rate(file.fix->nodes_per_iteration)}};
+    json["fix"] = {
+        {"change", file.fix->change},
+        {"verdict", name_of(file.fix->verdict)},
+        {"bytes_per_iteration", rate(file.fix->bytes_per_iteration)},
+        {"nodes_per_iteration", rate(file.fix->nodes_per_iteration)},
+        {"patch", unified_diff(file.name, file.fix->hunks)},
+        {"gradients", std::array<Json, 3>{nullptr, "same values",
+                                          "same graph"}[static_cast<std::size_t>(file.fix->gradients)]}};
   }
   if (file.exhaustion) {
     json["out_of_memory"] = {{"memory", file.exhaustion->memory},
                              {"iteration", or_null(file.exhaustion->iteration)},
                              {"extrapolated", file.exhaustion->extrapolated},
-                             {"known", file.exhaustion->known}};
+                             {"known", file.exhaustion->known},
+                             {"left_out", kLeftOutOfMemory}};
   }
   return dump(json);
 }

@@ -36,6 +36,7 @@ class Terminal {
       if (std::ranges::min(series.values) != std::ranges::max(series.values))
         row({std::exchange(label, ""), plot(series)});
     }
+    if (!wording.patch.empty()) patch(wording.patch);
     while (text_.ends_with("\n\n")) text_.pop_back();
     return std::move(text_);
   }
@@ -47,6 +48,12 @@ class Terminal {
 
   void row(const Row& row) {
     text_ += painted("1", fmt::format("{:<9}", row.label)) + " " + printable(row.text) + "\n";
+  }
+
+  void patch(std::string_view diff) {
+    text_ += '\n';
+    for (const std::string_view line : lines_of(diff))
+      text_ += painted(line.starts_with('+') ? "32" : (line.starts_with('-') ? "31" : "0"), line) + '\n';
   }
 
   void quote(int number, std::string_view source, const std::string& note) {

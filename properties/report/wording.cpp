@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "properties/fixes/patch.h"
+
 namespace leakloop {
 namespace {
 
@@ -44,6 +46,7 @@ class Writer {
     if (file_.target->oracle == TargetProfile::Oracle::SteadyState && !is_bug(report_.verdict) &&
         report_.verdict != report_.expected)
       row("differs", fmt::format("on leakloop's engine, the verdict is {}", name_of(report_.expected)));
+    if (file_.fix) fix(*file_.fix);
     if (file_.exhaustion) exhaustion(*file_.exhaustion);
     return std::move(wording_);
   }
@@ -109,6 +112,11 @@ class Writer {
     const GrowthExplanation& growth = *report_.growth;
     quote(growth.line, (growth.holder ? "keeps " : "closes ") + growth.cause);
     chain(growth.holder ? "held by" : "cycle");
+    if (growth.is_pytorchs) {
+      row("cause", fmt::format("PyTorch, whose nodes hold the very tensor that they save, and so all that it "
+                               "comes to own ({})",
+                               kSavedTensorReport));
+    }
     if (growth.kept.empty()) {
       row("keeps", fmt::format("no tensor data, but host memory for what line {} makes", growth.made_line));
     }
@@ -123,13 +131,18 @@ class Writer {
     }
     if (growth.kept.size() > kMaxKeptShown)
       row("", fmt::format("and {} more", growth.kept.size() - kMaxKeptShown));
-    if (!file_.fix) return;
-    const Fix& fix = *file_.fix;
+  }
+
+  void fix(const Fix& fix) {
+    constexpr std::array kGradients{"", ", and the first step gets the same gradients",
+                                    ", and backward still runs through the same graph"};
+    wording_.patch = unified_diff(file_.name, fix.hunks);
     row("fix", fix.change);
     row("", "re-run with this change: " +
                 (fix.verdict == Verdict::Steady
                      ? "steady"
-                     : "grows by only " + growth_rate(fix.bytes_per_iteration, fix.nodes_per_iteration, 0)));
+                     : "grows by only " + growth_rate(fix.bytes_per_iteration, fix.nodes_per_iteration, 0)) +
+                kGradients[static_cast<std::size_t>(fix.gradients)]);
   }
 
   void bug() {
@@ -164,6 +177,8 @@ class Writer {
     } else {
       row("memory", memory + (found.known ? " is enough" : " lasts for as long as the loop could be run"));
     }
+    row("", fmt::format("left out: {}{}", found.has_host ? "tensors that are on the cpu, " : "",
+                        kLeftOutOfMemory));
   }
 
   const CheckedFile& file_;

@@ -21,6 +21,7 @@ struct Wording {
   Row chain_row;
   std::vector<std::string> chain;
   std::vector<Row> rows;
+  std::string patch;  ///< the fix, as a unified diff
 };
 
 Wording word(const CheckedFile& file);

@@ -12,6 +12,7 @@ class TensorValue final : public loop::TensorObject {
  public:
   TensorValue(loop::Heap& heap, engine::Tensor held) : TensorObject(heap), tensor(std::move(held)) {}
   const Layout& layout() const override { return tensor.layout(); }
+  bool& is_parameter() override { return tensor->is_parameter; }
   void cut() override { tensor = {}; }
 
   engine::Tensor tensor;

@@ -94,6 +94,17 @@ class EngineMachine : public loop::Machine {
     return bridge::wrap(heap_, engine::record_function(context_, std::move(call)));
   }
 
+  void imitate(loop::Hardware hardware) { hardware_ = hardware; }
+  loop::Hardware hardware() const override { return hardware_; }
+  loop::Placement placement_of(const Value& tensor) override {
+    return bridge::unwrap(tensor)->storage->is_on_host() ? loop::Placement::Host : loop::Placement::Device;
+  }
+  void set_placement(loop::Placement placement) override {
+    if (hardware_ != loop::Hardware::GpuAndHost) return;
+    context_.allocates_on_host = placement == loop::Placement::Host;
+    if (placement == loop::Placement::WithInputs) context_.allocates_on_host.reset();
+  }
+
   loop::Usage usage() const override {
     const engine::MemoryStats& memory = context_.memory();
     const engine::AutogradState& state = context_.autograd();
@@ -120,6 +131,7 @@ class EngineMachine : public loop::Machine {
 
   engine::Context& context_;
   loop::Heap& heap_;
+  loop::Hardware hardware_ = loop::Hardware::Cpu;
 };
 
 std::unique_ptr<loop::Machine> make_engine_machine(engine::Context& context, loop::Heap& heap);

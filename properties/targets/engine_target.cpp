@@ -38,6 +38,8 @@ class EngineTarget final : public Target {
     if (plan.ownership_features != nullptr) probe.emplace(context, *plan.ownership_features);
     const std::unique_ptr<loop::Machine> machine =
         probe ? make_probed_machine(context, heap, *probe) : make_engine_machine(context, heap);
+    context.autograd().owns_as_pytorch = plan.rules == Rules::PyTorch;
+    if (!device_->computes()) static_cast<EngineMachine&>(*machine).imitate(plan.hardware);
     Recorder recorder(program, heap, *machine, plan);
     if (probe) probe->follow(recorder.interpreter());
     Trace& trace = recorder.trace();

@@ -36,6 +36,7 @@ class TorchTarget final : public Target {
     return trace_of(
         worker_.ask({{"text", text.starts_with("\xef\xbb\xbf") ? text.substr(3) : text},
                      {"line", has_text ? program.loop.statements.back().position.line : line_of_loop(text)},
+                     {"is_as_written", has_text},
                      {"iterations", plan.iterations},
                      {"measured_from", plan.measured_from},
                      {"explain", plan.draw_heap_at.has_value()},

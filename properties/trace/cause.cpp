@@ -45,6 +45,9 @@ CauseText text_of(Cause cause) {
     case OutOfMemoryWithFreeSegment: return {"out of memory with a free segment"};
     case SegmentNotReturned: return {"a segment is not given back to the device"};
     case StatisticsDisagree: return {"the statistics do not add up"};
+    case SavedTensorChanged:
+      return {"a saved tensor that is changed afterwards",
+              "a chain of references through a tensor that an earlier op has saved"};
     case Unknown: break;
   }
   return {"unknown"};

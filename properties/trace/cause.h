@@ -48,6 +48,8 @@ enum class Cause : std::uint8_t {
   OutOfMemoryWithFreeSegment,
   SegmentNotReturned,
   StatisticsDisagree,
+  // Why a loop grows by PyTorch's rules alone.
+  SavedTensorChanged,
 };
 
 /// The text of a cause in a signature. Findings and mute lists store it, so it never changes.

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "properties/loop/budget.h"
+#include "properties/loop/machine.h"
 
 namespace leakloop {
 
@@ -14,6 +15,13 @@ struct OwnershipFeature {
   /// The site of the expression that brought it about, or that made the node it concerns. It is zero if there
   /// is none.
   int site = 0;
+};
+
+/// Whose rules say what a node owns.
+enum class Rules : std::uint8_t {
+  Engine,   ///< It keeps a snapshot of an input that it saves.
+  PyTorch,  ///< It keeps the tensor object, and so whatever that comes to own; and a split's pieces share
+            ///< their hooks.
 };
 
 /// How to run a loop.
@@ -39,6 +47,9 @@ struct Plan {
   std::optional<std::pair<std::int64_t, std::int64_t>> failing_allocations;
   /// If set, a target that can look into its own heap adds the features of the run.
   std::vector<OwnershipFeature>* ownership_features = nullptr;
+  /// These two are for the model and the engine. Only `meta` imitates other hardware.
+  Rules rules = Rules::Engine;
+  loop::Hardware hardware = loop::Hardware::Cpu;
 };
 
 }  // namespace leakloop

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "properties/trace/plan.h"
 #include "properties/trace/trace.h"
 
 namespace leakloop::model {
@@ -17,6 +18,7 @@ struct Course {
 struct Prediction {
   Trace trace;
   std::optional<Course> course;  ///< empty if the loop raises, or the budget ran out first
+  Rules rules = Rules::Engine;
 };
 
 }  // namespace leakloop::model

@@ -7,7 +7,7 @@ namespace {
 constexpr std::size_t kMaxStatementSamples = 200'000;
 
 std::string python_name(ErrorKind kind) {
-  constexpr std::array kNames{"Runtime", "Index", "Type", "Value", "Attribute", "ZeroDivision"};
+  constexpr std::array kNames{"Runtime", "Index", "Type", "Value", "Attribute", "ZeroDivision", "Key"};
   return std::string(kNames[static_cast<std::size_t>(kind)]) + "Error";
 }
 

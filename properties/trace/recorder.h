@@ -19,7 +19,7 @@ class Recorder {
   Trace finish();
 
   Trace& trace() { return trace_; }
-  const loop::Interpreter& interpreter() const { return interpreter_; }
+  loop::Interpreter& interpreter() { return interpreter_; }
 
  private:
   template <class Part>

@@ -16,7 +16,9 @@ struct Kept {
   std::int64_t shown_bytes = 0;  ///< if less than `bytes`, a view pins a larger base
 };
 
-/// Why a loop grows by its own fault.
+constexpr std::string_view kSavedTensorReport = "pytorch#105147";
+
+/// Why a loop grows, by its own fault or by PyTorch's rule for saved tensors.
 struct GrowthExplanation {
   std::string cause;                  ///< the wording of `id`, for people to read
   std::optional<std::string> holder;  ///< empty for a cycle
@@ -25,6 +27,9 @@ struct GrowthExplanation {
   std::vector<std::string> chain;
   std::vector<Kept> kept;  ///< largest first
   Cause id = Cause::Unknown;
+  /// The line that gave a saved tensor more to own, if the memory is held through that; and else zero.
+  int changing_line = 0;
+  bool is_pytorchs = false;  ///< whether it grows only because PyTorch saves tensor objects
 };
 
 enum class LeakKind : std::uint8_t {

@@ -14,7 +14,7 @@ class Deferred final : public Callback {
 
   void visit(HoldVisitor& visitor) override {
     visitor("function", function_.hold);
-    for (Value& argument : arguments_) visitor("argument", argument.hold);
+    for (Value& argument : arguments_) visitor("argument", argument);
   }
   Value call(Values passed) override {
     if (arguments_.empty()) return in_.call_back(function_, std::move(passed));
@@ -75,7 +75,9 @@ Values differentiate(Call& c, std::size_t first, Values inputs) {
   }
   if (c[first + 1].is_given()) request.retain_graph = c.flag(first + 1);
   c.in.step().ran_backward = true;
-  return c.machine().backward(request);
+  Values grads = c.machine().backward(request);
+  if (c.in.on_backward) c.in.on_backward(grads);
+  return grads;
 }
 
 Value backward(Call& c) {
@@ -163,10 +165,13 @@ void add_methods(Library& library) {
 void add_autograd(Library& library) {
   add_attributes(library);
   add_methods(library);
-  library.function("torch.autograd.backward",
-                   "tensors, grad_tensors=, retain_graph=, create_graph=", backward);
-  library.function("torch.autograd.grad",
-                   "outputs, inputs, grad_outputs=, retain_graph=, create_graph=, *, allow_unused=", grad);
+  library
+      .function("torch.autograd.backward", "tensors, grad_tensors=, retain_graph=, create_graph=", backward)
+      .has_effect = true;
+  library
+      .function("torch.autograd.grad",
+                "outputs, inputs, grad_outputs=, retain_graph=, create_graph=, *, allow_unused=", grad)
+      .has_effect = true;
   for (const bool enabled : {false, true}) {
     library.function(enabled ? "torch.enable_grad" : "torch.no_grad", "", [enabled](Call& c) {
       return Value(Type::Guard, c.in.heap().make<GradModeGuard>(enabled));
@@ -181,8 +186,10 @@ void add_autograd(Library& library) {
     const Ref<Callback> pack = heap.make<Deferred>(c.in, c[0]);
     return Value(Type::Guard, heap.make<SavedHooksGuard>(pack, heap.make<Deferred>(c.in, c[1])));
   });
-  library.function("torch.utils.checkpoint.checkpoint",
-                   "function, *args, use_reentrant=, preserve_rng_state=", checkpoint);
+  library
+      .function("torch.utils.checkpoint.checkpoint",
+                "function, *args, use_reentrant=, preserve_rng_state=", checkpoint)
+      .has_effect = true;
 }
 
 }  // namespace leakloop::loop

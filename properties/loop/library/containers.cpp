@@ -1,5 +1,6 @@
 // Tuples, lists and deques.
 
+#include "properties/loop/library/dicts.h"
 #include "properties/loop/library/protocols.h"
 #include "properties/loop/library/tensors.h"
 
@@ -66,9 +67,24 @@ Range resolve_slice(Interpreter& in, const Interval& slice, std::int64_t size) {
   return {.start = start, .count = count_steps(start, stop, slice.step), .step = slice.step};
 }
 
+std::int64_t length_of(Interpreter& in, const Value& container) {
+  if (container.is_sequence()) return container.as<Sequence>().size();
+  if (container.is(Type::String)) unsupported("len of a str is not in the loop language");
+  return container.is(Type::Dict) ? container.as<Dict>().size() : std::ssize(in.elements(container));
+}
+
 Value get_item(Interpreter& in, const Value& owner, const Value& index) {
   if (owner.is_tensor()) return index_tensor(in, owner, index);
-  if (owner.is(Type::Layer)) return child_layer(in, owner, index);
+  if (owner.is(Type::Layer)) {
+    Value item = get_item(in, in.sequence(Type::Tuple, layers_in(owner)), index);
+    if (!index.is(Type::Slice)) return item;
+    return library().find("torch.nn.Sequential")->call(in, in.elements(item), {});
+  }
+  if (owner.is(Type::Dict)) {
+    Value item = owner.as<Dict>().get(in, index);
+    if (item.is(Type::Unbound)) fail(ErrorKind::Key, "the dict has no such key");
+    return item;
+  }
   if (owner.is(Type::String) || owner.is(Type::Range)) {
     unsupported("indexing a {} is not in the loop language", name_of(owner.type));
   }
@@ -88,6 +104,7 @@ void set_item(Interpreter& in, const Value& owner, const Value& index, const Val
     assign_to_tensor(in, owner, index, value);
     return;
   }
+  if (owner.is(Type::Dict)) return owner.as<Dict>().set(in, index, value);
   if (owner.is(Type::Layer)) unsupported("changing a Sequential is not in the loop language");
   if (!owner.is(Type::List) && !owner.is(Type::Deque)) owner.mismatch("a list, a deque or a tensor");
   auto& sequence = owner.as<Sequence>();

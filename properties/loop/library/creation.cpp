@@ -1,4 +1,4 @@
-// Making tensors, their types, and the calls about devices, which change nothing.
+// Making tensors, and their types.
 
 #include <cmath>
 
@@ -17,7 +17,12 @@ Value with_grad_option(Call& c, Value tensor) {
   return tensor;
 }
 
-Value create(Call& c, Layout layout, const Initializer& initializer) {
+PlacementScope device_option(const Call& c, Placement otherwise = Placement::Host) {
+  return {c.machine(), to_placement(c[c.arguments.size() - 2], otherwise)};
+}
+
+Value create(Call& c, Layout layout, const Initializer& initializer, Placement placement = Placement::Host) {
+  const PlacementScope scope = device_option(c, placement);
   layout.dtype = dtype_option(c, layout.dtype);
   if (initializer.kind != Initializer::Kind::Sequence && !is_floating(layout.dtype)) {
     fail("random numbers must be floating point, not {}", name_of(layout.dtype));
@@ -75,7 +80,7 @@ void add_factories(Library& library) {
       return create(c, Layout::contiguous(to_sizes(c.in, c.rest)), initializer);
     });
     library.function("torch." + factory.first + "_like", "input, *, " + options, [initializer](Call& c) {
-      return create(c, dense_like(c.tensor().layout()), initializer);
+      return create(c, dense_like(c.tensor().layout()), initializer, c.machine().placement_of(c.tensor()));
     });
   }
   library.function("torch.full", "size, fill_value, *, " + options, [](Call& c) {
@@ -84,12 +89,14 @@ void add_factories(Library& library) {
   });
   library.function("torch.arange", "start, end=, step=, *, " + options, arange);
   library.function("torch.tensor", "data, *, " + options, [](Call& c) {
+    const PlacementScope scope = device_option(c);
     const Value tensor = from_numbers(c.in, c[0], 0);
     return with_grad_option(c, run(c.in, Op::Cast, {tensor}, dtype_option(c, tensor.layout().dtype)));
   });
   library.function("torch.nn.Parameter", "data, requires_grad=", [](Call& c) {
     Value parameter = c.machine().detach(c.tensor());
     c.machine().set_requires_grad(parameter, c.flag(1, true));
+    parameter.as<TensorObject>().is_parameter() = true;
     return parameter;
   });
 }
@@ -107,29 +114,6 @@ void add_types(Library& library) {
   }
   library.property(Type::Tensor, "dtype",
                    [](Call& c) { return Value::whole(static_cast<int>(c[0].layout().dtype), Type::DType); });
-  library.method({Type::Tensor}, "to", "self, target=, dtype=, device=, non_blocking=", [](Call& c) {
-    DType dtype = c[c[1].is_tensor() ? 1 : 0].layout().dtype;
-    dtype = to_dtype(c[c[1].is(Type::DType) ? 1 : 2], dtype);
-    return run(c.in, Op::Cast, {c[0]}, dtype);
-  });
-}
-
-void add_devices(Library& library) {
-  static const std::string kDevice = "'cpu'";
-  const auto first = [](Call& c) { return c[0]; };
-  const auto nothing = [](Call&) { return Value::none(); };
-  library.function("torch.device", "type, index=", first);
-  library.property(Type::Tensor, "device", [](Call&) { return Value::string(kDevice); });
-  library.method({Type::Tensor, Type::Layer}, "cuda", "self, device=, non_blocking=", first);
-  library.method({Type::Tensor, Type::Layer}, "cpu", "self", first);
-  library.function("torch.manual_seed", "seed", nothing);
-  library.function("torch.cuda.manual_seed", "seed", nothing);
-  library.function("torch.cuda.synchronize", "device=", nothing);
-  library.function("torch.cuda.is_available", "", [](Call&) { return Value::boolean(true); });
-  library.function("torch.cuda.empty_cache", "", [](Call& c) {
-    c.machine().empty_cache();
-    return Value::none();
-  });
 }
 
 }  // namespace
@@ -148,13 +132,13 @@ Dims to_sizes(Interpreter& in, std::span<const Value> values) {
 DType to_dtype(const Value& value, DType otherwise) {
   if (!value.is_given()) return otherwise;
   if (!value.is(Type::DType)) value.mismatch("a dtype");
+  value.decides();
   return static_cast<DType>(value.integer);
 }
 
 void add_creation(Library& library) {
   add_factories(library);
   add_types(library);
-  add_devices(library);
 }
 
 }  // namespace leakloop::loop

@@ -1,5 +1,6 @@
 // Subclasses of `torch.autograd.Function`, and their `ctx`.
 
+#include "properties/loop/library/classes.h"
 #include "properties/loop/library/tensors.h"
 
 namespace leakloop::loop {
@@ -64,6 +65,8 @@ class FunctionBackward final : public BackwardCallback {
 };
 
 Value apply_function(Call& c) {
+  if (c[0].as<Class>().root() != Class::Root::Function)
+    unsupported("`apply` on a module is not in the loop language");
   const Value forward = c[0].as<Record>().get("forward");
   if (forward.is(Type::Unbound)) fail("this Function has no forward");
   const Ref<FunctionContext> context = c.in.heap().make<FunctionContext>();
@@ -90,7 +93,7 @@ Value apply_function(Call& c) {
 }  // namespace
 
 void add_custom_functions(Library& library) {
-  library.function("torch.autograd.Function", "", {});
+  library.function("torch.autograd.Function", "", {}).is_base_class = true;
   library.mutator({Type::Class}, "apply", "self, *args", apply_function);
   library.mutator({Type::Context}, "save_for_backward", "self, *tensors", [](Call& c) {
     c[0].as<FunctionContext>().to_save = tensors_or_none(c.rest);

@@ -124,6 +124,7 @@ Value operand(Interpreter& in, const Value& value) {
   if (!value.is_number()) value.mismatch("a tensor or a number");
   DType dtype = scalar(value).integral ? DType::Int64 : DType::Float64;
   if (value.is(Type::Bool)) dtype = DType::Bool;
+  const PlacementScope scope(in.machine(), Placement::Host);
   return in.machine().create({.dtype = dtype, .is_number = true}, Initializer::constant(value.to_number()));
 }
 

@@ -1,23 +1,12 @@
-// The layers of `torch.nn`.
+// The built-in layers of `torch.nn`.
 
 #include <cmath>
 
-#include "properties/loop/library/protocols.h"
+#include "properties/loop/library/layer.h"
 #include "properties/loop/library/tensors.h"
 
 namespace leakloop::loop {
 namespace {
-
-/// Its fields are its parameters, or the layers in it.
-struct Layer final : Record {
-  using Forward = std::function<Value(Interpreter&, const Layer&, const Value& input, const Value& second)>;
-
-  Layer(Heap& heap, Forward function, std::size_t inputs)
-      : Record(heap, "layer"), forward(std::move(function)), max_inputs(inputs) {}
-
-  Forward forward;
-  std::size_t max_inputs;
-};
 
 Value make_layer(Call& c, Layer::Forward forward, std::size_t inputs = 1) {
   return {Type::Layer, c.in.heap().make<Layer>(std::move(forward), inputs)};
@@ -28,8 +17,11 @@ void add_parameter(Call& c, const Value& layer, std::string_view name, const Dim
   Value parameter = Value::none();
   if (wanted) {
     const double bound = 1 / std::sqrt(static_cast<double>(std::max<std::int64_t>(fan_in, 1)));
+    // The device is the last argument of each layer that has parameters.
+    const PlacementScope scope(c.machine(), to_placement(c.arguments.back(), Placement::Host));
     parameter = c.machine().create(Layout::contiguous(sizes), Initializer::uniform(-bound, bound));
     c.machine().set_requires_grad(parameter, true);
+    parameter.as<TensorObject>().is_parameter() = true;
   }
   layer.as<Layer>().add(name, std::move(parameter));
 }
@@ -39,7 +31,7 @@ Dims feature_counts(Call& c) { return to_sizes(c.in, std::array{Value::whole(c[0
 Value make_linear(Call& c) {
   const Dims features = feature_counts(c);
   Value layer = make_layer(c, [](Interpreter& in, const Layer& self, const Value& input, const Value&) {
-    return linear(in, input.to_tensor(), self.get("weight"), self.get("bias"));
+    return linear(in, input.to_tensor(), self.get("weight").to_tensor(), self.get("bias"));
   });
   add_parameter(c, layer, "weight", {features[1], features[0]}, features[0]);
   add_parameter(c, layer, "bias", {features[1]}, features[0], c.flag(2, true));
@@ -50,7 +42,7 @@ Value make_conv2d(Call& c) {
   const Dims channels = feature_counts(c);
   const Window window = to_window(c.in, c[2], c[3], c[4], {});
   Value layer = make_layer(c, [window](Interpreter& in, const Layer& self, const Value& input, const Value&) {
-    return conv2d(in, input.to_tensor(), self.get("weight"), self.get("bias"), window);
+    return conv2d(in, input.to_tensor(), self.get("weight").to_tensor(), self.get("bias"), window);
   });
   const Dims sizes{channels[1], channels[0], window.kernel[0], window.kernel[1]};
   add_parameter(c, layer, "weight", sizes, sizes.without(0).numel());
@@ -59,7 +51,7 @@ Value make_conv2d(Call& c) {
 }
 
 Value gru_cell(Interpreter& in, const Layer& self, const Value& input, const Value& given) {
-  const Value weight = self.get("weight_hh");
+  const Value weight = self.get("weight_hh").to_tensor();
   if (input.to_tensor().rank() < 1 || input.rank() > 2 ||
       (given.is_given() && given.to_tensor().rank() != input.rank())) {
     fail(ErrorKind::Value, "GRUCell: the input and the state must both have 1 or 2 dimensions");
@@ -71,7 +63,8 @@ Value gru_cell(Interpreter& in, const Layer& self, const Value& input, const Val
     fail("GRUCell: a state of shape {} does not match an input of shape {}", to_string(state.sizes()),
          to_string(input.sizes()));
   }
-  const Values x = chunk(in, linear(in, input, self.get("weight_ih"), self.get("bias_ih")), 3, -1);
+  const Values x =
+      chunk(in, linear(in, input, self.get("weight_ih").to_tensor(), self.get("bias_ih")), 3, -1);
   const Values h = chunk(in, linear(in, state, weight, self.get("bias_hh")), 3, -1);
   if (x.size() != 3 || h.size() != 3) fail("GRUCell: its weights no longer have three gates");
   const Value reset = run_in_place(in, Op::Sigmoid, {run(in, Op::Add, {x[0], h[0]})});
@@ -94,19 +87,6 @@ Value make_gru_cell(Call& c) {
   return layer;
 }
 
-Value make_sequential(Call& c) {
-  Value layer = make_layer(c, [](Interpreter& in, const Layer& self, const Value& input, const Value&) {
-    Value value = input;
-    for (const auto& [name, child] : self.fields) value = in.call(child.value, {std::move(value)});
-    return value;
-  });
-  for (const Value& child : c.rest) {
-    if (!child.is(Type::Layer)) child.mismatch("a layer");
-    layer.as<Layer>().add("layer", child);
-  }
-  return layer;
-}
-
 /// A layer without parameters that applies one op.
 Value make_op_layer(Call& c, Op op, const Attrs& attrs = {}, bool in_place = false) {
   return make_layer(c, [=](Interpreter& in, const Layer&, const Value& input, const Value&) {
@@ -120,7 +100,6 @@ void add_constructors(Library& library) {
       "torch.nn.Conv2d",
       "in_channels, out_channels, kernel_size, stride=, padding=, *, bias=, device=", make_conv2d);
   library.function("torch.nn.GRUCell", "input_size, hidden_size, bias=, device=", make_gru_cell);
-  library.function("torch.nn.Sequential", "*layers", make_sequential);
   library.function("torch.nn.ReLU",
                    "inplace=", [](Call& c) { return make_op_layer(c, Op::Relu, {}, c.flag(0)); });
   library.function("torch.nn.Tanh", "", [](Call& c) { return make_op_layer(c, Op::Tanh); });
@@ -134,8 +113,8 @@ void add_constructors(Library& library) {
       return leaky_relu(in, input.to_tensor(), slope, in_place);
     });
   });
-  library.function("torch.nn.MSELoss", "*, reduction=", [](Call& c) {
-    const auto forward = [reduction = to_reduction(c[0])](Interpreter& in, const Layer&, const Value& input,
+  library.function("torch.nn.MSELoss", "size_average=, reduce=, reduction=", [](Call& c) {
+    const auto forward = [reduction = to_reduction(c, 0)](Interpreter& in, const Layer&, const Value& input,
                                                           const Value& target) {
       return run(in, Op::MseLoss, {input.to_tensor(), target.to_tensor()}, reduction);
     };
@@ -145,8 +124,9 @@ void add_constructors(Library& library) {
 
 }  // namespace
 
-Value call_layer(Interpreter& in, const Value& layer, Values arguments, std::span<const Keyword> keywords) {
-  const auto& self = layer.as<Layer>();
+Value call_built_in_forward(Interpreter& in, const Layer& self, Values arguments,
+                            std::span<const Keyword> keywords) {
+  if (!self.forward) fail("this module has no `forward`");
   const std::size_t count = arguments.size();
   arguments.resize(std::max<std::size_t>(count, 2));
   for (const Keyword& keyword : keywords) {
@@ -161,57 +141,13 @@ Value call_layer(Interpreter& in, const Value& layer, Values arguments, std::spa
   return self.forward(in, self, arguments[0], arguments[1]);
 }
 
-Value child_layer(Interpreter& in, const Value& layer, const Value& index) {
-  const auto& fields = layer.as<Layer>().fields;
-  if (fields.empty() || fields[0].first != "layer") layer.mismatch("a Sequential");
-  if (index.is(Type::Slice)) unsupported("slicing a Sequential is not in the loop language");
-  return fields[resolve_index(in, index, std::ssize(fields))].second.value;
-}
-
-Values parameters_of(Interpreter& in, const Value& layer) {
-  Values parameters;
-  const std::uint64_t seen = in.heap().fresh_marks();  // a layer used twice counts once
-  for (Values pending{layer}; !pending.empty();) {
-    const Value next = std::move(pending.back());
-    pending.pop_back();
-    in.charge(1);
-    if (!next.hold || std::exchange(next.hold.object()->mark, seen) == seen) continue;
-    if (next.is_tensor()) {
-      parameters.push_back(next);
-      continue;
-    }
-    const auto& fields = next.as<Layer>().fields;
-    for (std::size_t i = fields.size(); i-- > 0;) pending.push_back(fields[i].second.value);
-  }
-  return parameters;
-}
-
 void add_layers(Library& library) {
-  constexpr auto kLayer = Type::Layer;
   add_constructors(library);
+  // A layer that has a field of one of these names gives that instead.
   for (const char* name : {"weight", "bias", "weight_ih", "weight_hh", "bias_ih", "bias_hh"}) {
-    library.property(kLayer, name, [name](Call& c) {
-      Value parameter = c[0].as<Layer>().get(name);
-      if (parameter.is(Type::Unbound)) fail(ErrorKind::Attribute, "this layer has no '{}'", name);
-      return parameter;
-    });
+    library.property(Type::Layer, name,
+                     [name](Call&) -> Value { fail(ErrorKind::Attribute, "this layer has no '{}'", name); });
   }
-  library.method({kLayer}, "parameters", "self",
-                 [](Call& c) { return c.in.sequence(Type::Tuple, parameters_of(c.in, c[0])); });
-  library.mutator({kLayer}, "zero_grad", "self, set_to_none=", [](Call& c) {
-    zero_grad(c.in, parameters_of(c.in, c[0]), c.flag(1, true));
-    return Value::none();
-  });
-  library.mutator({kLayer}, "requires_grad_", "self, requires_grad=", [](Call& c) {
-    for (const Value& parameter : parameters_of(c.in, c[0]))
-      c.machine().set_requires_grad(parameter, c.flag(1, true));
-    return c[0];
-  });
-  // No layer here behaves differently in training, and there is one device.
-  const auto self = [](Call& c) { return c[0]; };
-  library.method({kLayer}, "train", "self, mode=", self);
-  library.method({kLayer}, "eval", "self", self);
-  library.method({kLayer}, "to", "self, device=", self);
 }
 
 }  // namespace leakloop::loop

@@ -1,35 +1,25 @@
 #include "properties/loop/library/library.h"
 
 #include "properties/loop/closure.h"
+#include "properties/loop/library/classes.h"
+#include "properties/loop/library/layer.h"
 #include "properties/loop/library/protocols.h"
 
 namespace leakloop::loop {
 namespace {
-
-class BoundMethod final : public Callable {
- public:
-  BoundMethod(Heap& heap, const Builtin& method, Value owner)
-      : Callable(heap), method_(method), owner_(std::move(owner)) {}
-
-  void visit(HoldVisitor& visitor) override { visitor("self", owner_.hold); }
-  std::uint64_t fingerprint() const override { return std::hash<std::string>()(method_.name); }
-  Value call(Interpreter& interpreter, Values arguments, std::vector<Keyword> keywords) override {
-    arguments.insert(arguments.begin(), owner_);
-    return method_.call(interpreter, std::move(arguments), std::move(keywords));
-  }
-
- private:
-  const Builtin& method_;
-  Value owner_;
-};
 
 const Builtin* member_of(const Value& owner, const Expr& attribute) {
   return attribute.binding.member != nullptr ? attribute.binding.member->of(owner.type) : nullptr;
 }
 
 [[noreturn]] void no_attribute(const Value& owner, const Expr& attribute) {
-  // These have no attributes beyond the ones known here, so Python would raise too.
-  if (owner.is(Type::None) || owner.is(Type::Context) || owner.is_number() || owner.is_sequence()) {
+  // Python would raise too if the owner has no attributes beyond the ones known here, or if it is one of
+  // Python's own types and the attribute is none of theirs.
+  constexpr auto kPythons = std::to_array<std::string_view>(
+      {"copy", "count", "index", "insert", "remove", "reverse", "rotate", "sort", "maxlen", "real", "imag"});
+  const bool is_pythons = owner.is_number() || owner.is_sequence();
+  if (owner.is(Type::None) || owner.is(Type::Context) ||
+      (is_pythons && std::ranges::count(kPythons, attribute.text) == 0)) {
     fail(ErrorKind::Attribute, "{} has no attribute '{}'", name_of(owner.type), attribute.text);
   }
   unsupported("this use of '.{}' on a {} is not in the loop language", attribute.text, name_of(owner.type));
@@ -55,6 +45,10 @@ Value Builtin::call_with(Interpreter& interpreter, Values& arguments, std::vecto
   bound.arguments.resize(parameters.size());
   for (Keyword& keyword : keywords) {
     const std::optional<std::size_t> index = position_of(keyword.name);
+    if (!index && takes_any_keyword) {
+      bound.more_keywords.push_back(std::move(keyword));
+      continue;
+    }
     if (!index) unsupported("{}: the argument '{}' is not in the loop language", name, keyword.name);
     if (!bound[*index].is(Type::Unbound))
       fail(ErrorKind::Type, "{}: '{}' is given twice", name, keyword.name);
@@ -68,11 +62,14 @@ Value Builtin::call_with(Interpreter& interpreter, Values& arguments, std::vecto
 }
 
 Library::Library() {
-  for (const auto part :
-       {add_python, add_containers, add_creation, add_elementwise, add_reductions, add_views, add_products,
-        add_autograd, add_custom_functions, add_layers, add_optimizers}) {
+  for (const auto part : {add_python, add_containers, add_creation, add_elementwise, add_reductions,
+                          add_views, add_products, add_autograd, add_custom_functions, add_layers,
+                          add_modules, add_classes, add_optimizers, add_dicts, add_strings, add_devices}) {
     part(*this);
   }
+  const std::size_t essentials = builtins_.size();
+  add_conveniences(*this);
+  for (std::size_t i = essentials; i < builtins_.size(); ++i) builtins_[i].is_convenience = true;
 }
 
 const Builtin* Library::find(const std::string& path) const {
@@ -91,6 +88,10 @@ Builtin& Library::add(const std::string& name, std::string_view parameters, Buil
   while (!parameters.empty()) {
     std::string_view parameter = parameters.substr(0, parameters.find(','));
     parameters.remove_prefix(std::min(parameter.size() + 2, parameters.size()));
+    if (parameter.starts_with("**")) {
+      builtin.takes_any_keyword = true;
+      continue;
+    }
     if (parameter.starts_with('*')) {
       keywords_only = true;
       builtin.variadic = parameter.size() > 1;
@@ -113,8 +114,10 @@ void Library::publish(const Builtin& builtin) {
   if (!by_path_.contains(module)) publish(add(module, "", {}));
 }
 
-void Library::function(const std::string& path, std::string_view parameters, Builtin::Body body) {
-  publish(add(path, parameters, std::move(body)));
+Builtin& Library::function(const std::string& path, std::string_view parameters, Builtin::Body body) {
+  Builtin& builtin = add(path, parameters, std::move(body));
+  publish(builtin);
+  return builtin;
 }
 
 void Library::constant(const std::string& path, Value value) {
@@ -135,6 +138,11 @@ void Library::mutator(std::initializer_list<Type> types, const std::string& name
   members_[name].has_effect = true;
 }
 
+void Library::display(std::initializer_list<Type> types, const std::string& name) {
+  method(types, name, "self, *values, **named", [](Call&) { return Value::none(); });
+  members_[name].only_displays = true;
+}
+
 Builtin& Library::property(Type type, const std::string& name, Builtin::Body getter) {
   method({type}, name, "self", std::move(getter));
   builtins_.back().is_property = true;
@@ -153,11 +161,16 @@ const Library& library() {
 }
 
 Value get_attribute(Interpreter& in, const Value& owner, const Expr& attribute) {
-  if (const Builtin* member = member_of(owner, attribute)) {
-    if (member->is_property) return member->call(in, {owner}, {});
-    return {Type::Function, in.heap().make<BoundMethod>(*member, owner)};
+  if (owner.is(Type::Layer) || owner.is(Type::Super)) {
+    if (Value own = own_attribute(owner, attribute.text); !own.is(Type::Unbound)) return own;
   }
-  Value field = owner.is(Type::Context) ? owner.as<Record>().get(attribute.text) : Value();
+  const Value& self = instance_of(owner);
+  if (const Builtin* member = member_of(self, attribute)) {
+    if (member->is_property) return member->call(in, {self}, {});
+    return {Type::Function, in.heap().make<BoundMethod>(Value::of(*member), self)};
+  }
+  Value field =
+      owner.is(Type::Context) || owner.is(Type::Class) ? owner.as<Record>().get(attribute.text) : Value();
   if (field.is(Type::Unbound)) no_attribute(owner, attribute);
   return field;
 }
@@ -166,6 +179,9 @@ void set_attribute(Interpreter& in, const Value& owner, const Expr& attribute, c
   const Builtin* member = member_of(owner, attribute);
   if (member != nullptr && member->setter) {
     member->setter(in, owner, value);
+  } else if (owner.is(Type::Layer)) {
+    if (value.is(Type::Unbound)) get_attribute(in, owner, attribute);  // raises if there is none to delete
+    set_layer_attribute(owner.as<Layer>(), attribute.text, value);
   } else if (member == nullptr && owner.is(Type::Context)) {
     if (value.is(Type::Unbound)) get_attribute(in, owner, attribute);  // raises if there is none to delete
     owner.as<Record>().set(attribute.text, value);

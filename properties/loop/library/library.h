@@ -13,7 +13,8 @@ namespace leakloop::loop {
 struct Call {
   Interpreter& in;
   Values arguments;
-  Values rest;  ///< those of the `*` parameter
+  Values rest;                         ///< those of the `*` parameter
+  std::vector<Keyword> more_keywords;  ///< those of the `**` parameter
 
   const Value& operator[](std::size_t i) const { return arguments[i]; }
   const Value& tensor(std::size_t i = 0) const { return arguments[i].to_tensor(); }
@@ -41,6 +42,13 @@ struct Builtin {
   Value constant;
   bool is_property = false;
   std::function<void(Interpreter&, const Value& owner, const Value& value)> setter;
+  bool takes_any_keyword = false;
+  bool is_base_class = false;
+  // See Note [Displayed values].
+  bool has_effect = false;
+  bool only_displays = false;
+  bool displays_options = false;  ///< whether it takes any keyword, and only displays those
+  bool is_convenience = false;    ///< whether it comes from `add_conveniences`
 
   bool is_module() const { return !body && constant.is(Type::Unbound); }
   Value value() const { return constant.is(Type::Unbound) ? Value::of(*this) : constant; }
@@ -56,6 +64,7 @@ struct Builtin {
 struct Member {
   std::array<const Builtin*, kTypeCount> by_type{};
   bool has_effect = false;
+  bool only_displays = false;
 
   const Builtin* of(Type type) const { return by_type[static_cast<std::size_t>(type)]; }
 };
@@ -70,7 +79,7 @@ class Library {
   const Member* member(const std::string& name) const;
   const std::deque<Builtin>& all() const { return builtins_; }
 
-  void function(const std::string& path, std::string_view parameters, Builtin::Body body);
+  Builtin& function(const std::string& path, std::string_view parameters, Builtin::Body body);
   void constant(const std::string& path, Value value);
   /// The owner is the first parameter.
   void method(std::initializer_list<Type> types, const std::string& name, std::string_view parameters,
@@ -78,6 +87,8 @@ class Library {
   /// A method that changes something.
   void mutator(std::initializer_list<Type> types, const std::string& name, std::string_view parameters,
                Builtin::Body body);
+  /// A method that only displays its arguments.
+  void display(std::initializer_list<Type> types, const std::string& name);
   Builtin& property(Type type, const std::string& name, Builtin::Body getter);
   /// Both `torch.name(tensor, ...)` and `tensor.name(...)`.
   void tensor_function(const std::string& name, std::string_view parameters, const Builtin::Body& body);
@@ -104,5 +115,11 @@ void add_autograd(Library& library);
 void add_custom_functions(Library& library);
 void add_layers(Library& library);
 void add_optimizers(Library& library);
+void add_modules(Library& library);
+void add_classes(Library& library);
+void add_dicts(Library& library);
+void add_strings(Library& library);
+void add_devices(Library& library);
+void add_conveniences(Library& library);
 
 }  // namespace leakloop::loop

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "properties/loop/library/dicts.h"
 #include "properties/loop/library/protocols.h"
 #include "properties/loop/library/tensors.h"
 
@@ -19,15 +20,28 @@ namespace {
 
 bool compare(Interpreter& in, Operator op, const Value& a, const Value& b) {
   using enum Operator;
+  a.decides();
+  b.decides();
+  // These have no gap, but how they turn out must repeat too.
+  const auto noted = [&](bool outcome) {
+    in.note(outcome ? 0 : 1, 0);
+    return outcome;
+  };
   if (op == Is || op == IsNot) {
     if (a.is_given() && b.is_given()) unsupported("'is' may only compare with None");
-    return (a.type == b.type) == (op == Is);
+    return noted(a.type == b.type) == (op == Is);
+  }
+  if (op == In || op == NotIn) {
+    if (b.is(Type::Dict)) return b.as<Dict>().get(in, a).is(Type::Unbound) == (op == NotIn);
+    if (a.is_object() || !b.is_sequence()) unsupported("this use of 'in' is not in the loop language");
+    return std::ranges::any_of(in.elements(b),
+                               [&](const Value& each) { return compare(in, Equal, a, each); }) == (op == In);
   }
   if (op == Equal || op == NotEqual) {
-    if (!a.is_given() || !b.is_given()) return (a.type == b.type) == (op == Equal);
-    if (a.is(Type::String) && b.is(Type::String) && a.literal->front() != 'f' && b.literal->front() != 'f') {
-      return (a.to_text() == b.to_text()) == (op == Equal);
-    }
+    if (!a.is_given() || !b.is_given()) return noted(a.type == b.type) == (op == Equal);
+    if (a.is_known_text() && b.is_known_text()) return noted(a.to_text() == b.to_text()) == (op == Equal);
+    if (a.is_object() || b.is_object())
+      unsupported("comparing a {} is not in the loop language", name_of((a.is_object() ? a : b).type));
   }
   if (!a.is_number() || !b.is_number()) bad_operands(op, a, b);
   if (!a.is_integer() || !b.is_integer()) {
@@ -68,6 +82,15 @@ std::optional<std::int64_t> integer_arithmetic(Interpreter& in, Operator op, std
   return overflow ? std::nullopt : std::optional(result);
 }
 
+/// Two numbers, of which one must stay the same for the operation to be linear. See Note [Doubts].
+std::pair<std::uint64_t, std::uint64_t> factors_of(Operator op, std::int64_t a, std::int64_t b) {
+  using enum Operator;
+  if (op == Mul) return {a, b};
+  if (op == Pow) return {mix(mix(1, a), b), mix(mix(1, a), b)};
+  if ((op == FloorDiv || op == Mod) && b != -1) return {a / b, b};
+  return {};
+}
+
 double real_arithmetic(Operator op, double a, double b) {
   switch (op) {
     case Operator::Add: return a + b;
@@ -87,7 +110,13 @@ Value arithmetic(Interpreter& in, Operator op, const Value& a, const Value& b) {
     if (b.to_number() == 0) fail(ErrorKind::ZeroDivision, "division by zero");
   }
   if (a.is_integer() && b.is_integer()) {
-    if (const auto result = integer_arithmetic(in, op, a.integer, b.integer)) return Value::whole(*result);
+    if (const auto result = integer_arithmetic(in, op, a.integer, b.integer)) {
+      Value whole = Value::whole(*result);
+      const auto [first, second] = factors_of(op, a.integer, b.integer);
+      whole.hold = in.doubts().note_product(in.site(), first, second);
+      if (a.hold || b.hold) whole.hold = a.hold ? a.hold : b.hold;
+      return whole;
+    }
   }
   const auto is_whole = [](const Value& value) { return value.is_integer() || value.is(Type::OpaqueInt); };
   const double result = real_arithmetic(op, a.to_number(), b.to_number());
@@ -122,6 +151,11 @@ Value binary(Interpreter& in, Operator op, const Value& a, const Value& b) {
   }
   if (is_comparison(op)) return Value::boolean(compare(in, op, a, b));
   if (a.is_number() && b.is_number() && op != Operator::MatMul) return arithmetic(in, op, a, b);
+
+  if (op == Operator::Add && a.is(Type::String) && b.is(Type::String))
+    return concatenated(in, std::array{a, b});
+  if (op == Operator::Mod && a.is(Type::String))
+    return formatted(in, a, {"%d", "%s", "%i"}, b.is(Type::Tuple) ? in.elements(b) : Values{b});
 
   const auto joins = [](const Value& value) { return value.is(Type::List) || value.is(Type::Tuple); };
   if (op == Operator::Add && joins(a) && a.type == b.type) {

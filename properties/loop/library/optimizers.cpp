@@ -12,6 +12,9 @@ struct Optimizer final : Object {
   struct State {
     std::array<Value, 3> tensors;
     std::int64_t steps = 0;
+    /// On a GPU, PyTorch computes each intermediate for all parameters at once, so these last until the step
+    /// ends.
+    Values intermediates;
   };
   using Update = std::function<void(Interpreter&, const Value& parameter, Value grad, State&)>;
 
@@ -35,6 +38,9 @@ Value combine(Interpreter& in, Op op, const Value& tensor, double number, bool i
   return run(in, op, {tensor, operand(in, Value::fraction(number))}, {}, in_place);
 }
 
+/// A GPU is imitated only for its memory, so there no more is computed than PyTorch allocates.
+bool is_on_gpu(Interpreter& in) { return in.machine().hardware() != Hardware::Cpu; }
+
 /// `total = total * decay + term`, in place.
 void decay_and_add(Interpreter& in, const Value& total, double decay, const Value& term) {
   run_in_place(in, Op::Add, {combine(in, Op::Mul, total, decay, true), term});
@@ -48,7 +54,10 @@ Value make_optimizer(Call& c, double weight_decay, const Optimizer::Update& upda
     if (!c.machine().is_leaf(parameter)) fail(ErrorKind::Value, "only a leaf tensor can be optimized");
   }
   const auto decayed = [=](Interpreter& in, const Value& parameter, Value grad, Optimizer::State& state) {
-    if (weight_decay != 0) grad = run(in, Op::Add, {grad, combine(in, Op::Mul, parameter, weight_decay)});
+    if (weight_decay != 0) {
+      grad = run_in_place(in, Op::Add, {combine(in, Op::Mul, parameter, weight_decay), grad});
+      if (is_on_gpu(in)) state.intermediates.push_back(grad);
+    }
     update(in, parameter, std::move(grad), state);
   };
   return {Type::Optimizer, c.in.heap().make<Optimizer>(std::move(parameters), decayed)};
@@ -63,19 +72,19 @@ double setting(const Call& c, std::size_t i) {
 Value make_sgd(Call& c) {
   const double rate = c.number(1, 1e-3);
   const double momentum = setting(c, 2);
-  return make_optimizer(c, setting(c, 3),
-                        [=](Interpreter& in, const Value& parameter, Value grad, Optimizer::State& state) {
-                          if (momentum != 0) {
-                            Value& velocity = state.tensors[0];
-                            if (velocity.is_tensor()) {
-                              decay_and_add(in, velocity, momentum, grad);
-                            } else {
-                              velocity = run(in, Op::Clone, {grad});
-                            }
-                            grad = velocity;
-                          }
-                          run_in_place(in, Op::Sub, {parameter, combine(in, Op::Mul, grad, rate)});
-                        });
+  return make_optimizer(
+      c, setting(c, 3), [=](Interpreter& in, const Value& parameter, Value grad, Optimizer::State& state) {
+        if (momentum != 0) {
+          Value& velocity = state.tensors[0];
+          if (velocity.is_tensor()) {
+            decay_and_add(in, velocity, momentum, grad);
+          } else {
+            velocity = run(in, Op::Clone, {grad});
+          }
+          grad = velocity;
+        }
+        run_in_place(in, Op::Sub, {parameter, is_on_gpu(in) ? grad : combine(in, Op::Mul, grad, rate)});
+      });
 }
 
 Value make_adam(Call& c) {
@@ -91,9 +100,16 @@ Value make_adam(Call& c) {
       [=](Interpreter& in, const Value& parameter, const Value& grad, Optimizer::State& state) {
         auto& [counter, mean, square] = state.tensors;
         if (!square.is_tensor()) {
+          in.machine().set_placement(Placement::Host);
           counter = in.machine().create({}, {});  // PyTorch counts steps in a tensor
+          const PlacementScope scope(in.machine(), in.machine().placement_of(parameter));
           mean = in.machine().create(dense_like(parameter.layout()), {});
           square = in.machine().create(dense_like(parameter.layout()), {});
+        }
+        if (is_on_gpu(in)) {
+          run_in_place(in, Op::Sub,
+                       {parameter, state.intermediates.emplace_back(run(in, Op::Clone, {square}))});
+          return;
         }
         const auto steps = static_cast<double>(++state.steps);
         decay_and_add(in, mean, beta1, combine(in, Op::Mul, grad, 1 - beta1));
@@ -136,7 +152,11 @@ void add_optimizers(Library& library) {
   });
   library.mutator({Type::Optimizer}, "step", "self", [](Call& c) {
     auto& optimizer = c[0].as<Optimizer>();
+    if (c.in.on_optimizer_step) c.in.on_optimizer_step(optimizer, optimizer.parameters);
     const GradModeScope no_grad(c.machine(), false);
+    const Finally end_step([&] {
+      for (Optimizer::State& state : optimizer.states) state.intermediates.clear();
+    });
     c.in.charge(std::ssize(optimizer.parameters));
     for (std::size_t i = 0; i < optimizer.parameters.size(); ++i) {
       const Value grad = c.machine().grad(optimizer.parameters[i]);

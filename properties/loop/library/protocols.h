@@ -22,9 +22,20 @@ std::int64_t resolve_index(Interpreter& in, const Value& index, std::int64_t siz
 /// The elements that a slice selects among `size`.
 Range resolve_slice(Interpreter& in, const Interval& slice, std::int64_t size);
 
-Value call_layer(Interpreter& in, const Value& layer, Values arguments, std::span<const Keyword> keywords);
-/// A layer of a Sequential.
-Value child_layer(Interpreter& in, const Value& layer, const Value& index);
+/// Of a sequence, a dict or a list of layers.
+std::int64_t length_of(Interpreter& in, const Value& container);
+
+/// Puts the fields in the place of the placeholders, in order. The result's text is unknown unless each field
+/// is an integer or a known string.
+Value formatted(Interpreter& in, const Value& pattern, std::initializer_list<std::string_view> placeholders,
+                std::span<const Value> fields);
+/// The text of one or two values.
+Value concatenated(Interpreter& in, std::span<const Value> parts);
+
+Value call_layer(Interpreter& in, const Value& layer, Values arguments, std::vector<Keyword> keywords);
+/// Whether it is a Sequential or a ModuleList.
+bool is_list_of_layers(const Value& value);
+Values layers_in(const Value& list);
 
 /// A context manager.
 class Guard : public Object {

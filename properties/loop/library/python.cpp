@@ -19,10 +19,7 @@ Value range(Call& c) {
 
 Value length(Call& c) {
   if (c[0].is_tensor() && c[0].rank() > 0) return Value::whole(c[0].sizes()[0]);
-  if (c[0].is(Type::Layer) || c[0].is(Type::String)) {
-    unsupported("len of a {} is not in the loop language", name_of(c[0].type));
-  }
-  return Value::whole(c[0].is_sequence() ? c[0].as<Sequence>().size() : std::ssize(c.in.elements(c[0])));
+  return Value::whole(length_of(c.in, c[0]));
 }
 
 Value to_float(Call& c) {
@@ -37,7 +34,7 @@ Value to_float(Call& c) {
 }
 
 Value to_int(Call& c) {
-  if (c[0].is_integer()) return Value::whole(c[0].integer);
+  if (c[0].is_integer()) return binary(c.in, Operator::Add, c[0], Value::whole(0));
   // Opaque even from a plain float, whose slow drift towards the next integer nothing watches.
   return Value::fraction(std::trunc(to_float(c).real), Type::OpaqueInt);
 }
@@ -73,7 +70,7 @@ Value zip(Interpreter& in, std::span<const Values> columns) {
 }  // namespace
 
 void add_python(Library& library) {
-  library.function("builtins.print", "*values", [](Call&) { return Value::none(); });
+  library.function("builtins.print", "*values", [](Call&) { return Value::none(); }).only_displays = true;
   library.function("builtins.range", "start, stop=, step=", range);
   library.function("builtins.len", "value", length);
   library.function("builtins.float", "value", to_float);

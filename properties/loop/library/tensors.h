@@ -78,7 +78,10 @@ Value conv2d(Interpreter& in, const Value& input, const Value& weight, const Val
 /// From arguments that are each an integer, a pair or left out. The stride defaults to `default_stride`.
 Window to_window(Interpreter& in, const Value& kernel, const Value& stride, const Value& padding,
                  const Value& default_stride);
-Reduction to_reduction(const Value& name);
+/// From the arguments `size_average`, `reduce` and `reduction`, which stand in a row from `first` on.
+Reduction to_reduction(const Call& c, std::size_t first);
+/// Where a `device` argument says that a tensor is.
+Placement to_placement(const Value& device, Placement otherwise);
 
 /// Of a layer, and of the layers in it.
 Values parameters_of(Interpreter& in, const Value& layer);

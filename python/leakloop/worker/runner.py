@@ -42,6 +42,23 @@ def on_cpu(code: types.CodeType) -> types.CodeType:
     return code.replace(co_consts=tuple(map(replaced, code.co_consts)))
 
 
+class MainLoop(ast.NodeTransformer):
+    """Makes the loop in that line a `for` over `_for_ever`. People's own scripts may have it anywhere."""
+
+    def __init__(self, line: int) -> None:
+        self._line = line
+
+    def visit_For(self, node: ast.For | ast.While) -> ast.AST:
+        if node.lineno != self._line:
+            return self.generic_visit(node)
+        target = node.target if isinstance(node, ast.For) else ast.Name("_iteration", ast.Store())
+        counted = [node.iter] if isinstance(node, ast.For) else []
+        call = ast.Call(ast.Name("_for_ever", ast.Load()), counted, [])
+        return ast.copy_location(ast.For(target, call, node.body, []), node)
+
+    visit_While = visit_For
+
+
 class Run:
     def __init__(self, request: dict[str, Any], device: str) -> None:
         self._request = request
@@ -50,8 +67,9 @@ class Run:
         self._figures: list[tuple[int, int, int]] = []
         self._iteration = -1
         self._reply: dict[str, Any] = {"figures": self._figures}
-        # The text runs unchanged, so its own `range` is where it is measured and stopped.
+        # A generated loop is not parsed, for speed, so its own `range` is where it is measured and stopped.
         environment = {**vars(builtins), "range": self._range, "print": lambda *values, **options: None}
+        environment["_for_ever"] = self._for_ever
         environment["_caught"] = lambda: self._note_assertion(sys.exc_info()[1])
         self._variables: dict[str, Any] = {"__name__": "__main__", "__builtins__": environment}
 
@@ -77,12 +95,14 @@ class Run:
         self._reply["left"] = counter().read().bytes
         return self._reply
 
-    @staticmethod
-    def _compile(text: str) -> types.CodeType:
-        if "except" not in text:
+    def _compile(self, text: str) -> types.CodeType:
+        if "except" not in text and not self._request.get("is_as_written"):
             return compile(text, FILE_NAME, "exec", dont_inherit=True)
         tree = ast.parse(text, FILE_NAME)
         report_caught_errors(tree)
+        if self._request.get("is_as_written"):
+            tree = ast.fix_missing_locations(MainLoop(self._request["line"]).visit(tree))
+            self._variables["__builtins__"]["range"] = range
         return compile(tree, FILE_NAME, "exec", dont_inherit=True)
 
     def _range(self, *arguments: int) -> range | Iterator[int]:
@@ -90,10 +110,11 @@ class Run:
         asked = range(*arguments)
         if self._iteration >= 0 or caller.f_code.co_name != "<module>" or caller.f_lineno < self._request["line"]:
             return asked
-        self._iteration = 0
         return self._for_ever(asked)
 
-    def _for_ever(self, asked: range) -> Iterator[int]:
+    def _for_ever(self, counted: Any = range(1)) -> Iterator[int]:
+        asked = getattr(counted, "iterable", counted)  # A progress bar has its range there.
+        self._iteration = 0
         for value in itertools.islice(itertools.count(asked.start, asked.step), self._request["iterations"]):
             yield value
             is_measured = self._iteration >= self._request["measured_from"]
