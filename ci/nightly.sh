@@ -49,6 +49,27 @@ stage_libraries() {
   ci/pytorch.sh libraries_test
 }
 
+stage_sweep() {
+  use_pytorch
+  ./leakloop sweep --target torch --python python --jobs "$(nproc)" --mute corpus/pytorch/known.txt --out build/sweep
+}
+
+# Installs a framework by itself, replays its corpus, and requires a campaign to find that many bugs again.
+hunt_in_framework() {
+  local name=$1 findings=$2 folder=$root/build/frameworks/$1 found
+  install_packages python3-venv
+  python3 -m venv "$folder"
+  "$folder/bin/pip" install --quiet --disable-pip-version-check "${@:3}"
+  local target=(--target "$name" --python "$folder/bin/python")
+  ./leakloop replay "${target[@]}" --mute "corpus/$name/known.txt" "corpus/$name"
+  found=$(./leakloop fuzz "${target[@]}" --time 180 --max-findings "$findings" --out "$folder/findings" | grep -c '^# signature' || true)
+  ((found >= findings)) || { say "only $found of $findings bugs were found in $name" && return 1; }
+}
+
+stage_paddle() { hunt_in_framework paddle 7 paddlepaddle==3.3.1 setuptools; }
+
+stage_mlx() { hunt_in_framework mlx 3 'mlx[cpu]==0.32.2'; }
+
 # `watch` leans on the interpreter's and PyTorch's insides, so it is tried from the oldest that it supports on.
 stage_releases() {
   local conda python pytorch numpy folder
@@ -74,7 +95,8 @@ stage_gcc() {
 build all
 stages=("$@")
 ((${#stages[@]} > 0)) ||
-  stages=(full_size fuzz prop coverage campaign clusterfuzzlite packaging browser pytorch libraries releases gcc)
+  stages=(full_size fuzz prop coverage campaign clusterfuzzlite packaging browser pytorch sweep paddle mlx libraries
+    releases gcc)
 for stage in "${stages[@]}"; do
   declare -F "stage_$stage" >/dev/null || { say "there is no stage '$stage'" && exit 2; }
   say "stage $stage"

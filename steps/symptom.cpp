@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <span>
 
 #include "properties/invariants/invariants.h"
 #include "properties/plumbing/text.h"
@@ -22,7 +23,10 @@ std::vector<Symptom> symptoms_of(const Outcome& outcome) {
   std::vector<Symptom> symptoms;
   if (!outcome.assertion.empty()) symptoms.push_back({Assertion, outcome.assertion});
   if (outcome.runs.empty() || !outcome.error.empty()) return symptoms;
-  const auto always = [&](const auto& leaves) { return std::ranges::all_of(outcome.runs, leaves); };
+  // The first run may free what an earlier step has left in some cache, which says nothing about this one.
+  const auto runs =
+      std::span(outcome.runs).subspan(outcome.runs.size() > 2 && outcome.runs[0].blocks < 0 ? 1 : 0);
+  const auto always = [&](const auto& leaves) { return std::ranges::all_of(runs, leaves); };
   const bool keeps_tensors = always([](const Remainder& run) { return run.tensor_bytes > 0; });
   if (keeps_tensors) symptoms.push_back({Tensors});
   if (always([](const Remainder& run) { return run.garbage_bytes > 0; })) symptoms.push_back({Garbage});

@@ -1,0 +1,39 @@
+# leakloop: 1
+# verdict: steady
+# signature: crash: SIGSEGV in backward, at paddle::Tensor::type < paddle::experimental::scale
+# closed step: paddle
+# seen in: 3.3.1
+import paddle
+
+def leaf():
+    tensor = paddle.rand([4, 4])
+    tensor.stop_gradient = False
+    return tensor
+
+def do_nothing(*arguments):
+    pass
+
+def unchanged(value):
+    return value
+
+from paddle.autograd import PyLayer
+
+class Calls(PyLayer):
+    @staticmethod
+    def forward(ctx, x, in_forward, in_backward):
+        ctx.in_backward = in_backward
+        return in_forward(x * 2)
+
+    @staticmethod
+    def backward(ctx, gradient):
+        return ctx.in_backward(gradient)
+
+def step():
+    t1 = leaf()
+    t1 = t1.exp()
+    t1.scale_(2.0)
+    t1 = Calls.apply(t1, unchanged, do_nothing)
+    t1.sum().backward()
+
+for i in range(100):
+    step()

@@ -1,0 +1,42 @@
+# leakloop: 1
+# verdict: steady
+# signature: crash: SIGSEGV in backward, at egr::GradNodePyLayer::operator < egr::RunBackward
+# closed step: paddle
+# seen in: 3.3.1
+import paddle
+
+def leaf():
+    tensor = paddle.rand([4, 4])
+    tensor.stop_gradient = False
+    return tensor
+
+from paddle.autograd import PyLayer
+
+class SavesNothing(PyLayer):
+    @staticmethod
+    def forward(ctx, x):
+        return x * 2
+
+    @staticmethod
+    def backward(ctx, gradient):
+        return gradient * 2
+
+class ReturnsInput(SavesNothing):
+    @staticmethod
+    def forward(ctx, x, marks):
+        if marks:
+            ctx.mark_not_inplace(x)
+        return x
+
+def step():
+    t1 = leaf()
+    t1 = t1.exp()
+    t2 = ReturnsInput.apply(t1, False)
+    try:
+        t1.sum().backward()
+    except Exception:
+        pass
+    t1.sum().backward()
+
+for i in range(100):
+    step()

@@ -1,0 +1,18 @@
+# leakloop: 1
+# verdict: steady
+# signature: steady-state: unbounded heap leak in through_dlpack
+# closed step: paddle
+# seen in: 3.3.1
+import paddle
+
+def leaf():
+    tensor = paddle.rand([4, 4])
+    tensor.stop_gradient = False
+    return tensor
+
+def step():
+    t1 = leaf()
+    t2 = paddle.from_dlpack(t1.detach())
+
+for i in range(100):
+    step()

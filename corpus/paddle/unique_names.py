@@ -1,0 +1,19 @@
+# leakloop: 1
+# verdict: steady
+# signature: steady-state: unbounded heap leak in linear
+# closed step: paddle
+# seen in: 3.3.1
+import paddle
+
+def leaf():
+    tensor = paddle.rand([4, 4])
+    tensor.stop_gradient = False
+    return tensor
+
+from paddle import nn
+
+def step():
+    layer = nn.Linear(4, 4)
+
+for i in range(100):
+    step()

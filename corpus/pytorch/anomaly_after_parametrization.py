@@ -1,0 +1,22 @@
+# leakloop: 1
+# verdict: steady
+# signature: steady-state: unbounded leak in backward + detect_anomaly + forward + parametrization_removed
+# closed step: torch
+# seen in: 2.14.1
+import torch
+from torch import nn
+from torch.nn.utils import parametrize
+
+def step():
+    module = nn.Linear(4, 4)
+    t1 = torch.rand(4, 4, requires_grad=True)
+    t1 = module(t1)
+    parametrize.remove_parametrizations(parametrize.register_parametrization(module, 'weight', nn.Tanh()), 'weight')
+    with torch.autograd.detect_anomaly():
+        try:
+            t1.sum().backward()
+        except Exception:
+            pass
+
+for i in range(100):
+    step()

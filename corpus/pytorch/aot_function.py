@@ -1,0 +1,17 @@
+# leakloop: 1
+# verdict: steady
+# signature: steady-state: unbounded heap leak in aot_autograd
+# closed step: torch
+# seen in: 2.14.1
+import torch
+from functorch.compile import aot_function, nop
+
+def fn1(t1):
+    return t1
+
+def step():
+    t1 = torch.rand(4, 4, requires_grad=True)
+    t1 = aot_function(fn1, nop)(t1)
+
+for i in range(100):
+    step()

@@ -1,0 +1,20 @@
+# leakloop: 1
+# verdict: steady
+# signature: crash: assertion `!at::functionalization::impl::isFunctionalTensor(base_)` in FunctionalStorageImpl.cpp
+# closed step: torch
+# seen in: 2.14.1
+import torch
+
+def fn1(t1):
+    return t1
+
+def fn2(t1):
+    t2 = torch.func.functionalize(fn1)(t1)
+    return t2
+
+def step():
+    t1 = torch.rand(4, 4, requires_grad=True)
+    t2 = torch.func.functionalize(fn2)(t1)
+
+for i in range(100):
+    step()

@@ -1,0 +1,16 @@
+# leakloop: 1
+# verdict: steady
+# signature: steady-state: unbounded heap leak in fake_mode + pickle_tensor
+# closed step: torch
+# seen in: 2.14.1
+import torch
+from torch._subclasses.fake_tensor import FakeTensorMode
+import pickle
+
+def step():
+    t1 = torch.rand(4, 4, requires_grad=True)
+    with FakeTensorMode(allow_non_fake_inputs=True):
+        t2 = pickle.loads(pickle.dumps(t1))
+
+for i in range(100):
+    step()

@@ -1,0 +1,22 @@
+# leakloop: 1
+# verdict: steady
+# signature: steady-state: unbounded leak in functional_product + nested_op + nested_to_dense
+# closed step: torch
+# seen in: 2.14.1
+import torch
+
+def fn1(t1):
+    nested = torch.nested.as_nested_tensor([t1, t1[:2]], layout=torch.jagged)
+    nested = nested.relu()
+    t2 = nested.to_padded_tensor(0.0, (2, 4, 4))[0]
+    return t2
+
+def step():
+    t1 = torch.rand(4, 4, requires_grad=True)
+    try:
+        t1 = torch.autograd.functional.vjp(fn1, t1, t1, create_graph=True)[0]
+    except Exception:
+        pass
+
+for i in range(100):
+    step()

@@ -1,0 +1,18 @@
+# leakloop: 1
+# verdict: steady
+# signature: steady-state: unbounded leak in exp + make_fx
+# closed step: torch
+# seen in: 2.14.1
+import torch
+from torch.fx.experimental.proxy_tensor import make_fx
+
+def fn1(t1):
+    t2 = t1.exp()
+    return t2
+
+def step():
+    t1 = torch.rand(4, 4, requires_grad=True)
+    t2 = make_fx(fn1)(t1)(t1)
+
+for i in range(100):
+    step()

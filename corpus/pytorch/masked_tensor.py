@@ -1,0 +1,14 @@
+# leakloop: 1
+# verdict: steady
+# signature: steady-state: collectable leak in masked
+# closed step: torch
+# seen in: 2.14.1
+import torch
+from torch.masked import as_masked_tensor, masked_tensor
+
+def step():
+    t1 = torch.rand(4, 4, requires_grad=True)
+    t1 = masked_tensor(t1.detach(), t1 > 0.5, requires_grad=True).get_data()
+
+for i in range(100):
+    step()

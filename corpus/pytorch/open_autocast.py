@@ -1,0 +1,14 @@
+# leakloop: 1
+# verdict: steady
+# signature: steady-state: regional leak in autocast + matmul
+# closed step: torch
+# seen in: 2.14.1
+import torch
+
+def step():
+    t1 = torch.rand(4, 4, requires_grad=True)
+    t2 = t1 @ t1
+
+with torch.autocast('cpu'):
+    for i in range(100):
+        step()

@@ -1,0 +1,15 @@
+# leakloop: 1
+# verdict: steady
+# signature: steady-state: collectable leak in symbolic_trace
+# closed step: torch
+# seen in: 2.14.1
+import torch
+from torch import nn
+
+def step():
+    t1 = torch.rand(4, 4, requires_grad=True)
+    module = nn.Linear(4, 4)
+    t2 = torch.fx.symbolic_trace(module)(t1)
+
+for i in range(100):
+    step()

@@ -1,0 +1,15 @@
+# leakloop: 1
+# verdict: steady
+# signature: steady-state: collectable leak cured by no_cached_inverse
+# closed step: torch
+# seen in: 2.14.1
+import torch
+import torch.distributions as D
+
+def step():
+    t1 = torch.rand(4, 4, requires_grad=True)
+    distribution = D.TransformedDistribution(D.Normal(t1, 1.0), D.TanhTransform(cache_size=1))
+    t2 = distribution.log_prob(distribution.sample()).expand(4, 4)
+
+for i in range(100):
+    step()

@@ -1,0 +1,17 @@
+# leakloop: 1
+# verdict: steady
+# signature: steady-state: unbounded leak in forward_in_checkpoint + weight_from_hook
+# closed step: torch
+# seen in: 2.14.1
+import torch
+from torch import nn
+from torch.utils.checkpoint import checkpoint
+
+def step():
+    t1 = torch.rand(4, 4, requires_grad=True)
+    module = nn.Linear(4, 4)
+    nn.utils.weight_norm(module)
+    t2 = checkpoint(module, t1, use_reentrant=False)
+
+for i in range(100):
+    step()
