@@ -81,6 +81,7 @@ TEST(Horizon, ABoundedRiseIsNotGrowth) {
       {"xs = [None] * 150", "xs.pop(0)\nxs.append(w.exp())", "steady"},
       {"xs = [None] * 150", "xs = xs[1:] + [w.exp()]", "steady"},
       {"xs = [None] * 40", "xs[i % 40] = w.exp()", "steady"},
+      {"x = torch.rand(3)", "x[:] = x[0]", "steady"},
       {"a = b = c = d = e = f = g = w",
        "g = f.exp(); f = e.exp(); e = d.exp(); d = c.exp(); c = b.exp(); b = a.exp()", "steady"},
       {"x = torch.zeros(0)", "x = torch.cat([x, torch.rand(1)])[-90:].clone()", "steady"},

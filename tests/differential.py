@@ -14,7 +14,14 @@ from collections import Counter
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-RULES = ["fresh_gradients", "clean_failures", "composite_products", "newer_leaves_first"]
+RULES = [
+    "fresh_gradients",
+    "clean_failures",
+    "composite_products",
+    "newer_leaves_first",
+    "separate_pieces",
+    "checked_shapes",
+]
 # What these keep is an engine's own choice, so only errors and the verdict are compared.
 OWN_CHOICES = {"create_graph": "second derivatives", "checkpoint(": "checkpoints", "GRUCell": "GRU cells"}
 

@@ -8,6 +8,7 @@ import gc
 from unittest import mock
 
 import torch
+import torch.utils.checkpoint
 from leakloop.memory.census import Census
 
 in_force = contextlib.ExitStack()
@@ -68,8 +69,12 @@ def composite_products():
         result = original(*args, **kwargs)
         return result.clone() if result._is_view() else result
 
-    def with_vectors_viewed(original, *operands):
-        return original(*(each.view_as(each) if each.dim() == 1 else each for each in operands))
+    def with_vectors_viewed(original, left, right):
+        if min(left.dim(), right.dim()) != 1:
+            return original(left, right)
+        product = original(left[None] if left.dim() == 1 else left, right[:, None] if right.dim() == 1 else right)
+        *batch, rows, columns = product.shape
+        return torch.ops.aten._unsafe_view(product, batch + [rows] * (left.dim() > 1) + [columns] * (right.dim() > 1))
 
     for owner, name in [(torch, "matmul"), (torch.Tensor, "matmul"), (torch.Tensor, "__matmul__")]:
         yield wrapping(owner, name, with_vectors_viewed)
@@ -99,6 +104,28 @@ def newer_leaves_first():
     yield wrapping(torch.autograd, "backward", backward)
 
 
+def separate_pieces():
+    def register_hook(original, tensor, hook):
+        is_piece = tensor.grad_fn is not None and tensor.grad_fn.name().startswith("Split")
+        return original(tensor, (lambda grad: None if grad is None else hook(grad)) if is_piece else hook)
+
+    yield wrapping(torch.Tensor, "register_hook", register_hook)
+
+
+def checked_shapes():
+    def checkpoint(original, function, *arguments, **options):
+        shapes = [each.shape for each in arguments if torch.is_tensor(each)]
+
+        def checked(*again):
+            if shapes != [each.shape for each in again if torch.is_tensor(each)]:
+                raise RuntimeError("an input came back with another shape")
+            return function(*again)
+
+        return original(checked, *arguments, **options)
+
+    yield wrapping(torch.utils.checkpoint, "checkpoint", checkpoint)
+
+
 def stale_views_count():
     """Not a difference, but a limit of measuring: such a view's history cannot be read without rebuilding it."""
 
@@ -111,7 +138,15 @@ def stale_views_count():
 
 RULES = {
     rule.__name__: rule
-    for rule in [fresh_gradients, clean_failures, composite_products, newer_leaves_first, stale_views_count]
+    for rule in [
+        fresh_gradients,
+        clean_failures,
+        composite_products,
+        newer_leaves_first,
+        separate_pieces,
+        checked_shapes,
+        stale_views_count,
+    ]
 }
 
 

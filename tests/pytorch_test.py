@@ -55,6 +55,33 @@ class Differential(Command):
                 self.assertNotEqual(plain, report["live_bytes"])
                 self.assertEqual(following, report["live_bytes"])
 
+    def test_the_rules_about_errors_account_for_them(self):
+        worker = differential.Worker()
+        self.addCleanup(worker.close)
+        reshaping = "def f(x):\n    y = x.transpose(0, 1).exp()\n    x.data = torch.rand(2)\n    return y"
+        for rule, text, plain, ours in [
+            (
+                "separate_pieces",
+                loop("", "a, b = w.chunk(2)\na.register_hook(lambda g: g.t())\nb.sum().backward()"),
+                "AttributeError",
+                None,
+            ),
+            (
+                "checked_shapes",
+                loop(
+                    f"from torch.utils.checkpoint import checkpoint\n{reshaping}",
+                    "checkpoint(f, w.exp().view(2, 2), use_reentrant=False).sum().backward()",
+                ),
+                "IndexError",
+                "RuntimeError",
+            ),
+        ]:
+            with self.subTest(rule):
+                errors = [worker.run(text, 1, rules).get("error", [None] * 3)[2] for rules in ([], [rule])]
+                self.assertEqual(errors, [plain, ours])
+                report = self.leakloop("check", self.write("loop.py", text), code=3 if ours else 0).stdout
+                self.assertIn(ours or "steady", report)
+
     def test_only_the_engine_refuses_an_unpack_hook_that_changes_the_type(self):
         hooks = "with torch.autograd.graph.saved_tensors_hooks(lambda t: t, lambda t: t + 0): y = w * (w > 0)"
         file = self.write("loop.py", loop("", f"{hooks}\ny.sum().backward()"))

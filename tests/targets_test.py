@@ -197,7 +197,7 @@ class BrokenTargets(WithFramework):
         self.assertEqual(self.signatures(result), ["steady-state: regional leak in cast + region"])
 
     def test_a_working_corpus_is_not_run_as_python(self):
-        touch = "open('touched', 'w')"
+        touch = f"open({str(self.folder / 'touched')!r}, 'w')"
         (self.folder / "work").mkdir()
         for number, text in enumerate(
             [

@@ -107,6 +107,11 @@ void assign_to_tensor(Interpreter& in, const Value& tensor, const Value& index, 
     run_in_place(in, Op::Fill, {target}, scalar(value));
     return;
   }
+  if (value.rank() == 0 && target.rank() > 0) {
+    // PyTorch fills the target with a scalar, which may therefore be one of the target's own elements.
+    run_in_place(in, Op::Copy, {target, run(in, Op::Clone, {value})});
+    return;
+  }
   Dims sizes = value.sizes();
   while (sizes.rank() > target.rank() && sizes[0] == 1) sizes = sizes.without(0);
   while (sizes.rank() < target.rank() && !sizes.empty() &&
