@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import unittest
 from pathlib import Path
@@ -291,7 +292,7 @@ class Manual(Command):
             self.assertIn(f"Example: leakloop {' '.join(path)}", self.leakloop(*path, "--help", code=0).stdout)
 
     def test_the_readme_shows_what_its_commands_print(self):
-        (self.folder / "corpus").symlink_to(CORPUS)
+        shutil.copytree(CORPUS, self.folder / "corpus")
         shown = re.findall(r"^\$ \./leakloop ([^\n]*)\n(.*?)```", (ROOT / "README.md").read_text(), re.S | re.M)
         self.assertGreaterEqual(len(shown), 2)
         for arguments, expected in shown:

@@ -52,7 +52,7 @@ class Steps(Command):
         self.assertGreaterEqual(result["step_forms"]["rms_norm"]["emitted"], 150)
 
     def test_a_campaign_runs_both_kinds_of_loop_and_no_corpus_file_as_python(self):
-        touch = "open('touched', 'w')"
+        touch = f"open({str(self.folder / 'touched')!r}, 'w')"
         (self.folder / "work").mkdir()
         for number, statement in enumerate(
             [

@@ -2,7 +2,7 @@
 # verdict: steady
 # signature: steady-state: unbounded leak in checkpoint_layer + train
 # closed step: mlx
-# seen in: 0.32.5
+# seen in: 0.32.2 0.32.3 0.32.5
 import mlx.core as mx
 import mlx.nn as nn
 import mlx.optimizers as optimizers

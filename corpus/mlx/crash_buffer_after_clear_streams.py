@@ -2,7 +2,7 @@
 # verdict: steady
 # signature: crash: SIGABRT in an operation, at mlx::core::eval < mlx::core::array::eval
 # closed step: mlx
-# seen in: 0.32.2
+# seen in: 0.32.2 0.32.3
 import mlx.core as mx
 import functools
 

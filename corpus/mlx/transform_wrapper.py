@@ -1,16 +1,15 @@
 # leakloop: 1
 # verdict: steady
-# signature: steady-state: unbounded heap leak in compile
+# signature: steady-state: unbounded heap leak in checkpoint_layer
 # closed step: mlx
 # seen in: 0.32.2
 import mlx.core as mx
-
-def fn1(t1):
-    return t1
+import mlx.nn as nn
 
 def step():
+    mx.eval((layer := nn.Linear(4, 4)).parameters())
     t1 = mx.ones((4, 4))
-    t2 = mx.compile(fn1)(t1)
+    t2 = nn.utils.checkpoint(layer)(t1)
 
 for i in range(100):
     step()

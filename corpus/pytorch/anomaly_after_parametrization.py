@@ -2,7 +2,7 @@
 # verdict: steady
 # signature: steady-state: unbounded leak in backward + detect_anomaly + forward + parametrization_removed
 # closed step: torch
-# seen in: 2.14.1
+# seen in: 2.14.1 2.16.0
 import torch
 from torch import nn
 from torch.nn.utils import parametrize

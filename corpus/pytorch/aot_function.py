@@ -2,7 +2,7 @@
 # verdict: steady
 # signature: steady-state: unbounded heap leak in aot_autograd
 # closed step: torch
-# seen in: 2.14.1
+# seen in: 2.14.1 2.16.0
 import torch
 from functorch.compile import aot_function, nop
 

@@ -2,7 +2,7 @@
 # verdict: steady
 # signature: steady-state: unbounded leak cured by no_early_stop
 # closed step: torch
-# seen in: 2.14.1
+# seen in: 2.14.1 2.16.0
 import torch
 from torch.utils.checkpoint import checkpoint
 

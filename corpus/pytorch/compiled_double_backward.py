@@ -2,7 +2,7 @@
 # verdict: steady
 # signature: steady-state: collectable leak in compiled_once + grad_with_graph
 # closed step: torch
-# seen in: 2.14.1
+# seen in: 2.14.1 2.16.0
 import torch
 
 def chain(x, y):

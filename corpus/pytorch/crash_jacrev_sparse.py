@@ -2,7 +2,7 @@
 # verdict: steady
 # signature: crash: assertion `maybe_level.has_value()` in PlumbingHelper.h
 # closed step: torch
-# seen in: 2.14.1
+# seen in: 2.14.1 2.16.0
 import torch
 
 def fn1(t1):

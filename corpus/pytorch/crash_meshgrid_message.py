@@ -2,7 +2,7 @@
 # verdict: steady
 # signature: crash: SIGSEGV in an operation, at at::print < at::native::meshgrid
 # closed step: torch
-# seen in: 2.14.1
+# seen in: 2.14.1 2.16.0
 import torch
 
 class Case:

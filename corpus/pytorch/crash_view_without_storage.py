@@ -2,7 +2,7 @@
 # verdict: steady
 # signature: crash: assertion `self.has_storage()` in TensorShape.cpp
 # closed step: torch
-# seen in: 2.14.1
+# seen in: 2.14.1 2.16.0
 import torch
 
 class Case:

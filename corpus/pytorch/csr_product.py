@@ -2,7 +2,7 @@
 # verdict: steady
 # signature: steady-state: unbounded heap leak cured by dense_products
 # closed step: torch
-# seen in: 2.14.1
+# seen in: 2.14.1 2.16.0
 import torch
 
 def step():

@@ -2,7 +2,7 @@
 # verdict: steady
 # signature: steady-state: unbounded heap leak in fake_mode + pickle_tensor
 # closed step: torch
-# seen in: 2.14.1
+# seen in: 2.14.1 2.16.0
 import torch
 from torch._subclasses.fake_tensor import FakeTensorMode
 import pickle

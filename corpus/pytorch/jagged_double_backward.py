@@ -2,7 +2,7 @@
 # verdict: steady
 # signature: steady-state: unbounded leak in functional_product + nested_op + nested_to_dense
 # closed step: torch
-# seen in: 2.14.1
+# seen in: 2.14.1 2.16.0
 import torch
 
 def fn1(t1):

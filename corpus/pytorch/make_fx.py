@@ -2,7 +2,7 @@
 # verdict: steady
 # signature: steady-state: unbounded leak in exp + make_fx
 # closed step: torch
-# seen in: 2.14.1
+# seen in: 2.14.1 2.16.0
 import torch
 from torch.fx.experimental.proxy_tensor import make_fx
 

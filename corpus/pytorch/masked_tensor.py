@@ -2,7 +2,7 @@
 # verdict: steady
 # signature: steady-state: collectable leak in masked
 # closed step: torch
-# seen in: 2.14.1
+# seen in: 2.14.1 2.16.0
 import torch
 from torch.masked import as_masked_tensor, masked_tensor
 

@@ -2,7 +2,7 @@
 # verdict: steady
 # signature: steady-state: regional leak in allow_mutation + exp
 # closed step: torch
-# seen in: 2.14.1
+# seen in: 2.14.1 2.16.0
 import torch
 from torch.autograd import graph
 

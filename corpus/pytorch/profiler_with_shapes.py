@@ -2,7 +2,7 @@
 # verdict: steady
 # signature: steady-state: collectable leak in func_grad + profiler
 # closed step: torch
-# seen in: 2.14.1
+# seen in: 2.14.1 2.16.0
 import torch
 
 def summed(function, x):

@@ -2,7 +2,7 @@
 # verdict: steady
 # signature: steady-state: collectable leak cured by no_cached_inverse
 # closed step: torch
-# seen in: 2.14.1
+# seen in: 2.14.1 2.16.0
 import torch
 import torch.distributions as D
 
