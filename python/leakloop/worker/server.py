@@ -6,6 +6,7 @@ milliseconds, and a new child is a process in which nothing has ever run."""
 from __future__ import annotations
 
 import gc
+import io
 import json
 import os
 import resource
@@ -15,7 +16,7 @@ import sys
 import traceback
 import warnings
 from collections.abc import Callable
-from typing import IO, Any, NoReturn, Protocol
+from typing import Any, NoReturn, Protocol
 
 from leakloop.worker.crashes import CrashLog, Unmeasured
 
@@ -44,7 +45,7 @@ def encode(message: Message) -> bytes:
     return json.dumps(message).encode() + b"\n"
 
 
-def send(stream: IO[bytes], line: bytes) -> None:
+def send(stream: io.BufferedIOBase, line: bytes) -> None:
     stream.write(line)
     stream.flush()
 
@@ -112,7 +113,7 @@ class Child:
             os.waitpid(self._pid, 0)
 
 
-def serve(start: Callable[[IO[bytes]], Service]) -> int:
+def serve(start: Callable[[io.BufferedIOBase], Service]) -> int:
     """A request with `fresh` gets a child of its own, and one with `renew` only ends the shared child."""
     channel = socket.socket(fileno=CHANNEL).makefile("rwb")
     warnings.simplefilter("ignore")

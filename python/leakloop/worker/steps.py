@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import builtins
 import contextlib
+import io
 import itertools
 import json
 import os
@@ -16,7 +17,7 @@ import traceback
 import types
 import zlib
 from collections.abc import Callable, Iterator
-from typing import IO, Any
+from typing import Any
 
 from leakloop.worker.crashes import FILE_NAME, CrashLog, assertion_in, report_caught_errors
 from leakloop.worker.meter import Meter, Tracer, counts_the_heap, preloaded_library
@@ -110,7 +111,7 @@ class Run:
 class Steps:
     """The parent runs only the target's `preload`, because not every framework survives a fork once it has worked."""
 
-    def __init__(self, channel: IO[bytes]) -> None:
+    def __init__(self, channel: io.BufferedIOBase) -> None:
         self._target = json.loads(channel.readline())
         os.environ.pop("LD_PRELOAD", None)
         self._library = preloaded_library()
