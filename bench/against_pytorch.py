@@ -13,8 +13,9 @@ from argparse import Namespace
 from collections import Counter
 from pathlib import Path
 from statistics import median
+from typing import Any
 
-from bench.programs import PATTERNS, PROGRAMS, ROOT, leakloop, one_core, run_program, timed
+from bench.programs import PATTERNS, PROGRAMS, ROOT, leakloop, map_in_forks, one_core, run_program, timed
 
 GENERATED_LOOPS = 3000
 LOOPS_A_TURN = 500
@@ -70,24 +71,29 @@ def cpu_device(_: Namespace) -> None:
         print(f"{name}: leakloop {min(ours):.2f} s, PyTorch {min(theirs):.2f} s, ratio {min(ours) / min(theirs):.2f}")
 
 
+def seconds_or_excuse(sample: dict[str, Any]) -> float | str:
+    if sample["verdict"] not in ("steady", "grows"):
+        return f"the verdict is {sample['verdict']}"
+    try:
+        # The better of two, because the first use of an op loads code.
+        return min(time_on_pytorch(sample["loop"], len(sample["bytes"])) for _repeat in range(2))
+    except Exception as error:
+        return "PyTorch raises: " + str(error).partition("\n")[0][:60]
+
+
 def time_side_by_side(count: int) -> tuple[list[tuple[float, float]], Counter[str]]:
     """Our seconds and PyTorch's for each generated loop that runs to its end, and why the others were left out."""
     times = []
     left_out: Counter[str] = Counter()
     # In turns, because a shared machine's speed drifts.
     for first in range(0, count, LOOPS_A_TURN):
-        for line in run_program("leakloop-sample", first, min(LOOPS_A_TURN, count - first)).splitlines():
-            sample = json.loads(line)
-            if sample["verdict"] not in ("steady", "grows"):
-                left_out[f"the verdict is {sample['verdict']}"] += 1
-                continue
-            try:
-                # The better of two, because the first use of an op loads code.
-                theirs = min(time_on_pytorch(sample["loop"], len(sample["bytes"])) for _repeat in range(2))
-            except RuntimeError as error:
-                left_out["PyTorch raises: " + str(error).splitlines()[0][:60]] += 1
-                continue
-            times.append((sample["seconds"], theirs))
+        lines = run_program("leakloop-sample", first, min(LOOPS_A_TURN, count - first)).splitlines()
+        samples = list(map(json.loads, lines))
+        for sample, theirs in zip(samples, map_in_forks(seconds_or_excuse, samples), strict=True):
+            if isinstance(theirs, float):
+                times.append((sample["seconds"], theirs))
+            else:
+                left_out[theirs or "PyTorch crashes"] += 1
     return times, left_out
 
 

@@ -3,7 +3,6 @@
 import contextlib
 import gc
 import json
-import os
 import sys
 import time
 import warnings
@@ -11,7 +10,7 @@ from argparse import Namespace
 from statistics import median
 from typing import Any
 
-from bench.programs import one_core, run_program
+from bench.programs import map_in_forks, one_core, run_program
 
 STEPS = 10_000
 STEPS_A_PROCESS = 1000
@@ -29,30 +28,6 @@ def bare_seconds(sample: dict[str, Any], names: dict[str, Any], executed: set[st
     return time.perf_counter() - start
 
 
-def time_in_child(samples: list[dict[str, Any]]) -> list[float]:
-    """A step can crash PyTorch or leave a mode open. The child ends there, and gives the times before it."""
-    from leakloop.worker import pytorch
-
-    reading, writing = os.pipe()
-    if os.fork() == 0:
-        try:
-            for descriptor in (1, 2):
-                os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
-            clean = pytorch.global_state()
-            executed: set[str] = set()
-            for sample in samples:
-                os.write(writing, b"%f\n" % bare_seconds(sample, vars(sys.modules["__main__"]), executed))
-                if pytorch.global_state() != clean:
-                    break
-        finally:
-            os._exit(0)
-    os.close(writing)
-    with open(reading) as pipe:
-        times = list(map(float, pipe))
-    os.wait()
-    return times
-
-
 def steps(_: Namespace) -> None:
     """Generating and checking closed steps on PyTorch on one core, against running them bare."""
     from leakloop.worker import pytorch
@@ -60,13 +35,21 @@ def steps(_: Namespace) -> None:
     warnings.simplefilter("ignore")
     pytorch.prepare()
     gc.disable()
+    clean, executed = pytorch.global_state(), set[str]()
+
+    def time_bare(sample: dict[str, Any]) -> float:
+        seconds = bare_seconds(sample, vars(sys.modules["__main__"]), executed)
+        if pytorch.global_state() != clean:
+            sys.exit()  # The step has left a mode open.
+        return seconds
+
     pairs: list[tuple[float, float]] = []
     with one_core():
-        left = list(map(json.loads, run_program("leakloop-sample-steps", "torch", sys.executable, STEPS).splitlines()))
-        while left:
-            times = time_in_child(left[:STEPS_A_PROCESS])
-            pairs += zip((sample["seconds"] for sample in left), times, strict=False)
-            left = left[len(times) + 1 :]
+        lines = run_program("leakloop-sample-steps", "torch", sys.executable, STEPS).splitlines()
+        for first in range(0, len(lines), STEPS_A_PROCESS):
+            samples = list(map(json.loads, lines[first : first + STEPS_A_PROCESS]))
+            timed = zip(samples, map_in_forks(time_bare, samples), strict=True)
+            pairs += [(sample["seconds"], seconds) for sample, seconds in timed if seconds is not None]
     checked, bare = map(sum, zip(*pairs, strict=True))
     print(
         f"{len(pairs):,} steps: {len(pairs) / checked:,.0f} a second checked, and {len(pairs) / bare:,.0f} bare; "

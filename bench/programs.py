@@ -5,7 +5,7 @@ import json
 import os
 import subprocess
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -57,3 +57,24 @@ def print_row(cells: Iterable[object]) -> None:
 def print_heading(*cells: str) -> None:
     print_row(cells)
     print("|" + "---|" * len(cells))
+
+
+def map_in_forks(function: Callable[[Any], Any], items: list[Any]) -> list[Any]:
+    """For work that may crash or exit. That item's result is None, and a new fork goes on with the next."""
+    results: list[Any] = []
+    while len(results) < len(items):
+        reading, writing = os.pipe()
+        if os.fork() == 0:
+            try:
+                for descriptor in (1, 2):
+                    os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
+                for item in items[len(results) :]:
+                    os.write(writing, f"{json.dumps(function(item))}\n".encode())
+            finally:
+                os._exit(0)
+        os.close(writing)
+        with open(reading) as pipe:
+            results += map(json.loads, pipe)
+        os.wait()
+        results += [None] * (len(results) < len(items))
+    return results

@@ -94,8 +94,8 @@ class Printer {
     note_setups(form, statement);
     const std::string function =
         form.step.has(Piece::Kind::Function, statement.choices) ? define_function(statement) : "";
-    const std::string text = expand(form, statement, function,
-                                    [&](int index) { return block(statement.blocks[index], in_function); });
+    std::string text = expand(form, statement, function,
+                              [&](int index) { return block(statement.blocks[index], in_function); });
     // A function may be traced or compiled, so it does nothing that its repro would not do.
     if (is_instrumented_ && !in_function) return reporting(statement, text);
     if (!statement.is_caught) return text;

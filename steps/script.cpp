@@ -38,7 +38,8 @@ std::string leak_signature(Runner& runner, const std::string& text, const Sympto
 /// What the usual run leaves. The first runs also fill caches.
 double median(std::vector<Remainder> runs, std::int64_t Remainder::* figure) {
   std::ranges::sort(runs, {}, figure);
-  return static_cast<double>(runs[runs.size() / 2].*figure);
+  const Remainder& middle = runs[runs.size() / 2];
+  return static_cast<double>(middle.*figure);
 }
 
 /// A loop that keeps something only now and then is no closed step, and a clean run does not acquit it. This

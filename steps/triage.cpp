@@ -196,7 +196,7 @@ std::optional<FormSet> Triage::learn(const Step& step, const Symptom& symptom) {
   const Outcome again = screen(step);
   if (!shows(again, symptom)) return std::nullopt;
   const Step smaller = drop_statements(target_, step, holds);
-  const FormSet forms = telling_forms(target_, smaller);
+  FormSet forms = telling_forms(target_, smaller);
   Step smallest = shrink(target_, smaller, holds);
   // If shrinking has changed the shared process so that the symptom is gone, every cure would seem to work.
   if (!shows(screen(smallest), symptom)) {

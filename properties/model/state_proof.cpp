@@ -22,7 +22,7 @@ class PlainValues final : public loop::HoldVisitor {
       path_ = mix(~std::uint64_t{0}, i);
       if (interpreter.is_carried(i)) (*this)("", variables[i].second.value);
     }
-    for (std::size_t next = 0; next < queue_.size(); ++next) {
+    for (std::size_t next = 0; next < queue_.size(); ++next) {  // NOLINT(modernize-loop-convert): it grows
       const std::size_t first_object = queue_.size();
       const std::size_t first_value = found.size();
       path_ = queue_[next].first;
