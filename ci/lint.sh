@@ -23,7 +23,7 @@ use_actionlint() {
 
 # Each version formats a little differently, so this one is fixed.
 install_packages clang-format-19 clang-tidy-19 shellcheck git
-use_python_tools ruff==0.17.8 mypy==2.5.0
+use_python_tools ruff==0.17.8 mypy==2.5.0 types-psutil
 use_pytorch
 use_actionlint
 

@@ -40,12 +40,13 @@ stage_browser() {
 stage_pytorch() {
   use_pytorch
   python tests/differential.py 100000
-  LEAKLOOP_FULL_SIZE=1 ci/pytorch.sh watch_test.Scripts
+  LEAKLOOP_FULL_SIZE=1 ci/pytorch.sh watch_test.Scripts watch_causes_test
+  python tests/watch_differential.py 5000 >/dev/null
 }
 
 stage_libraries() {
   use_pytorch
-  python -c 'import accelerate, lightning, transformers' 2>/dev/null || python -m pip install -q accelerate lightning transformers
+  python -m pip install -q accelerate lightning matplotlib transformers
   ci/pytorch.sh libraries_test
 }
 

@@ -7,9 +7,10 @@ root=$(dirname "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")")
 source "$root/ci/common.sh"
 
 build leakloop fuzzers leakloop-sample
+install_packages patch
 use_pytorch
 LEAKLOOP_PYTHON=$(command -v python)
 export LEAKLOOP=$root/build/bin/leakloop LEAKLOOP_PYTHON OMP_NUM_THREADS=1
 cd "$root/tests"
-(($# > 0)) || set -- watch_test pytorch_test torch_steps_test
+(($# > 0)) || set -- pytorch_test watch_test watch_causes_test torch_steps_test
 printf '%s\n' "$@" | xargs -P "$(nproc)" -n 1 python -m unittest

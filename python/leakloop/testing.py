@@ -5,26 +5,31 @@ from collections.abc import Iterable
 from typing import Callable
 
 
-def assert_steady(step: Callable[[], object], iterations: int = 30, allow: Iterable[str] = ()) -> None:
+def assert_steady(
+    step: Callable[[], object], iterations: int = 30, allow: Iterable[str] = (), host: bool = False
+) -> None:
     """Calls `step` again and again, and raises AssertionError, with the report of `watch`, if memory grows.
 
-    `allow` names the variables and attributes that are meant to grow."""
+    `allow` names the variables and attributes that are meant to grow. `host` judges the process's memory too."""
     from leakloop.memory.site import Site
-    from leakloop.watch import outcome, report
+    from leakloop.watch import report
+    from leakloop.watch.classify import classify
     from leakloop.watch.series import MIN_SAMPLES
-    from leakloop.watch.session import Session
+    from leakloop.watch.watcher import Watcher
 
     __tracebackhide__ = True
     if iterations < MIN_SAMPLES:
         raise ValueError(f"assert_steady needs at least {MIN_SAMPLES} iterations, and was given {iterations}")
     caller = sys._getframe(1)
     here = Site(caller.f_code.co_filename, caller.f_lineno)
-    with Session(only=here, allowed=[allow] if isinstance(allow, str) else allow, extra={"step": step}) as session:
-        session.enter(here)
+    with Watcher(here, [allow] if isinstance(allow, str) else allow, {"step": step}, measures_host=host) as watcher:
+        if host and not watcher.session.host.is_on:
+            raise ImportError("assert_steady needs psutil to judge the process's memory")
+        watcher.session.enter(here)
         for _ in range(iterations):
             step()
-            session.tick(here)
-        session.leave(here)
-        result = outcome.conclude(session)
+            watcher.session.tick(here)
+        watcher.session.leave(here)
+        result = classify(watcher.evidence())
     if result.verdict != "steady":
         raise AssertionError(report.to_text(getattr(step, "__name__", "step"), result))

@@ -96,6 +96,10 @@ class Census:
         del key
         return sys.getrefcount(self._key) - self._idle
 
+    def count_hooks(self) -> int:
+        with torch._C.DisableTorchFunction():
+            return sum(len(each._backward_hooks or ()) for each in self.tensors())
+
     def birth_of(self, thing: object) -> Birth | None:
         if issubclass(type(thing), torch.Tensor):
             entry = self._tensors.get(id(thing))

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import ctypes
+import enum
 import functools
 import sys
 import threading
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import torch
@@ -18,9 +20,25 @@ class Reading(NamedTuple):
     bytes: int = 0
     blocks: int = 0
     peak: int = 0
-    """Since the reading before."""
+    """The most bytes that have been alive since the reading before."""
     allocations: int = 0
-    """So far."""
+    """How many allocations there have been since counting began."""
+
+
+class Phase(enum.IntEnum):
+    """What the script is doing when a block is allocated."""
+
+    OTHER = 0
+    FORWARD = 1
+    BACKWARD = 2
+
+
+class Block(ctypes.Structure):
+    _fields_ = [(name, ctypes.c_int64) for name in ("address", "bytes", "number", "phase", "site")]
+
+
+Listener = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_bool)
+MAX_PEAK_BLOCKS = 20_000
 
 
 class Counter:
@@ -49,6 +67,24 @@ class Counter:
         """The live bytes that were allocated between two marks, if this counter can tell."""
         return None
 
+    def listen(self, listener: Callable[[bool], int] | None) -> None:
+        """The listener hears of large allocations, and whether each is a new peak. It returns a number for its line."""
+
+    def set_phase(self, phase: Phase) -> None:
+        pass
+
+    def has_blocks(self) -> bool:
+        """Whether it knows each block of all that it counts."""
+        return False
+
+    def peak_blocks(self) -> tuple[list[Block], list[int]] | None:
+        """The largest blocks that were alive at the peak, and the others' bytes by phase, if this counter can tell."""
+        return None
+
+    def allocation_at(self, address: int) -> int:
+        """The `number` of the block that is alive there, or -1."""
+        return -1
+
 
 def _allocate_storages_with(allocator: int) -> None:
     """A storage that Python makes, as for `deepcopy` and `pickle`, ignores the installed allocator unless given it."""
@@ -68,8 +104,10 @@ class AllocatorCounter(Counter):
 
     def __init__(self) -> None:
         self._library = native.load()
-        self._library.leakloop_counts.argtypes = [ctypes.c_void_p]
-        self._library.leakloop_counts.restype = ctypes.c_bool
+        self._library.leakloop_allocation_at.argtypes = [ctypes.c_void_p]
+        self._library.leakloop_allocation_at.restype = ctypes.c_int64
+        self._library.leakloop_set_phase.argtypes = [ctypes.c_int64]
+        self._library.leakloop_peak_blocks.argtypes = [ctypes.c_void_p, ctypes.c_int64, ctypes.c_void_p]
         self._library.leakloop_mark.restype = ctypes.c_int64
         self._library.leakloop_surviving.argtypes = [ctypes.c_int64, ctypes.c_int64]
         self._library.leakloop_surviving.restype = ctypes.c_int64
@@ -85,13 +123,32 @@ class AllocatorCounter(Counter):
         return Reading(*self._figures)
 
     def has_missed(self, address: int) -> bool:
-        return not self._library.leakloop_counts(address)
+        return self.allocation_at(address) < 0
 
     def mark(self) -> int:
         return int(self._library.leakloop_mark())
 
     def surviving(self, first: int, last: int) -> int | None:
         return int(self._library.leakloop_surviving(first, last))
+
+    def listen(self, listener: Callable[[bool], int] | None) -> None:
+        callback = listener and Listener(listener)
+        self._library.leakloop_listen(callback)
+        self._callback = callback
+
+    def set_phase(self, phase: Phase) -> None:
+        self._library.leakloop_set_phase(phase)
+
+    def has_blocks(self) -> bool:
+        return True
+
+    def peak_blocks(self) -> tuple[list[Block], list[int]] | None:
+        largest, rest = (Block * MAX_PEAK_BLOCKS)(), (ctypes.c_int64 * len(Phase))()
+        count = self._library.leakloop_peak_blocks(largest, MAX_PEAK_BLOCKS, rest)
+        return list(largest[:count]), list(rest)
+
+    def allocation_at(self, address: int) -> int:
+        return int(self._library.leakloop_allocation_at(address))
 
 
 class ProfilerCounter(Counter):
@@ -181,6 +238,21 @@ class WithCuda(Counter):
 
     def surviving(self, first: int, last: int) -> int | None:
         return None if torch.cuda.is_initialized() else self._cpu.surviving(first, last)
+
+    def listen(self, listener: Callable[[bool], int] | None) -> None:
+        self._cpu.listen(listener)
+
+    def set_phase(self, phase: Phase) -> None:
+        self._cpu.set_phase(phase)
+
+    def has_blocks(self) -> bool:
+        return self._cpu.has_blocks() and not torch.cuda.is_initialized()
+
+    def peak_blocks(self) -> tuple[list[Block], list[int]] | None:
+        return self._cpu.peak_blocks() if self.has_blocks() else None
+
+    def allocation_at(self, address: int) -> int:
+        return self._cpu.allocation_at(address)
 
 
 @functools.cache

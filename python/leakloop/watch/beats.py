@@ -9,13 +9,14 @@ from typing import Any, Callable
 
 import torch
 
+from leakloop.memory.counters import Phase, counter
 from leakloop.watch.loops import Work
 
 is_compiling: Callable[[], bool] = getattr(getattr(torch, "compiler", None), "is_compiling", lambda: False)
 
 
 @contextlib.contextmanager
-def listening(listener: Callable[[Work], None]) -> Iterator[None]:
+def listening(listener: Callable[[Work], None], before_backward: Callable[[], None]) -> Iterator[None]:
     inner_modules: set[int] = set()
     outer_modules: set[int] = set()
     depth = 0
@@ -28,15 +29,29 @@ def listening(listener: Callable[[Work], None]) -> Iterator[None]:
             inner_modules.update(id(each) for each in module.modules() if each is not module)
         listener(Work.FORWARD)
 
+    def before_step(*_: object) -> None:
+        if not is_compiling():
+            counter().set_phase(Phase.OTHER)
+
+    def after_step(*_: object) -> None:
+        if not is_compiling():
+            counter().set_phase(Phase.FORWARD)
+            listener(Work.STEP)
+
     def announcing(function: Callable[..., Any]) -> Callable[..., Any]:
         @functools.wraps(function)
         def wrapper(*arguments: Any, **options: Any) -> Any:
             nonlocal depth
             depth += 1
+            if depth == 1 and not is_compiling():
+                before_backward()
+                counter().set_phase(Phase.BACKWARD)
             try:
                 result = function(*arguments, **options)
             finally:
                 depth -= 1
+                if depth == 0 and not is_compiling():
+                    counter().set_phase(Phase.FORWARD)
             if depth == 0:
                 listener(Work.BACKWARD)
             return result
@@ -48,7 +63,8 @@ def listening(listener: Callable[[Work], None]) -> Iterator[None]:
         # Before 2.0 there is no such hook, and a backward pass is the best sign of training.
         optimizers = __import__("torch.optim.optimizer", fromlist=["Optimizer"])
         if register := getattr(optimizers, "register_optimizer_step_post_hook", None):
-            undo.callback(register(lambda *_: None if is_compiling() else listener(Work.STEP)).remove)
+            undo.callback(register(after_step).remove)
+            undo.callback(optimizers.register_optimizer_step_pre_hook(before_step).remove)
         undo.callback(setattr, torch.autograd, "backward", torch.autograd.backward)
         torch.autograd.backward = announcing(torch.autograd.backward)
         yield

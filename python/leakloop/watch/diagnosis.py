@@ -20,26 +20,35 @@ from leakloop.memory.links import Link, is_tensor, links_of
 from leakloop.memory.ownership import Reach, Region, climb, is_data
 from leakloop.memory.site import Site
 from leakloop.memory.wording import REPEATS, node_name, tensor_type, word_cycle, word_path
-from leakloop.watch import advice, roots, source
-from leakloop.watch.finding import Finding, Kept
+from leakloop.watch import causes, fate, roots, source
+from leakloop.watch.finding import Cause, Finding, Found, Kept
 from leakloop.watch.loops import Loop
 
 MAX_ROUTE = 8
 MAX_CYCLES = 20
+MAX_HOLDERS = 8
 
 
-def places_in(reach: Reach) -> dict[int, tuple[Any, ...]]:
+def places_in(reach: Reach, joins_numbered: bool = True) -> dict[int, tuple[Any, ...]]:
     """For each object, its path up to the first container or graph: the same for all that lies behind that.
 
-    Names that differ only in a number are one place."""
+    Names that differ only in a number may be one place, as where a script makes up a name in each iteration."""
     places: dict[int, tuple[Any, ...]] = {}
     for holder, link in reach.arrivals():
         place = () if holder is None else places[holder]
         if place[-1:] != (...,) and len(place) < MAX_ROUTE:
             is_many = is_node(link.target) or link.kind in ("item", "member")
-            place = (*place, ... if is_many else re.sub(r"\d+", "#", str(link.key or link.kind)))
+            name = str(link.key or link.kind)
+            place = (*place, ... if is_many else re.sub(r"\d+", "#", name) if joins_numbered else name)
         places[id(link.target)] = place
     return places
+
+
+def _grouped(things: Iterable[Any], places: dict[int, tuple[Any, ...]]) -> dict[Any, list[Any]]:
+    groups = defaultdict(list)
+    for thing in things:
+        groups[places[id(thing)]].append(thing)
+    return groups
 
 
 class Examination:
@@ -77,7 +86,7 @@ class Examination:
     def find_allowed(self) -> Finding | None:
         finding = self._blame(self._allowed)
         if finding is not None:
-            finding.kind = "allowed"
+            finding.found = Found.ALLOWED
         return finding
 
     def loose_survivors(self) -> list[int]:
@@ -98,20 +107,28 @@ class Examination:
         del gc.garbage[start:]
         wanted = set(survivors)
         found = [each for each in garbage if id(each) in wanted]
-        if 2 * len(found) < len(survivors):
-            return None
-        finding = self._blame_cycle(found, garbage) or Finding(cause="garbage")
-        finding.kind = "collectable"
-        return finding
+        finding = self._blame_cycle(found, garbage) or Finding(Cause.GARBAGE)
+        finding.found = Found.GARBAGE
+        # The collector does not see what garbage holds through a graph. That shows only once the garbage is freed.
+        del garbage, found
+        collect()
+        left = [each for each in self._census.tensors() if id(each) in wanted]
+        return finding if 2 * len(left) <= len(survivors) else None
+
+    def find_cycle(self, survivors: list[int]) -> Finding | None:
+        """One through C++, which no collector frees."""
+        wanted = set(survivors)
+        tensors = [each for each in self._census.tensors() if id(each) in wanted]
+        return self._blame_cycle(tensors, tensors, through_graph=True)
 
     def find_elsewhere(self, survivors: list[int]) -> Finding:
-        """In a cycle through C++, which no collector frees; in a library's variables; or in what has no name."""
+        """In a cycle through C++; in a library's variables; or in what has no name."""
+        if finding := self.find_cycle(survivors):
+            return finding
         objects = roots.all_objects()  # first, so that the lists below are not among them
         wanted = set(survivors)
         loose = [each for each in self._census.tensors() if each not in self._held]
         tensors = [each for each in loose if id(each) in wanted]
-        if finding := self._blame_cycle(tensors, tensors, through_graph=True):
-            return finding
         above, tops = climb(map(id, loose), objects)
 
         def admits(link: Link) -> bool:
@@ -128,7 +145,7 @@ class Examination:
             return finding
         finding = self._blame_cycle(tensors, loose)
         if finding is None:
-            finding = Finding(cause="tensors that only C++ holds, as for a hook on a graph that is still alive")
+            finding = Finding(Cause.HELD_BY_CPP)
             self._describe(finding, tensors)
         return finding
 
@@ -154,14 +171,23 @@ class Examination:
             gains = {key: size for key, size in sizes.items() if newest[key] >= self._window.stop and "grad" not in key}
         place = max(gains, key=gains.__getitem__, default=None)
         if place is None or rise == 0 or gains[place] < max(rise * iteration / 100, 1):
-            return Finding("temporaries", sizes=sizes)
+            return Finding(found=Found.TEMPORARIES, sizes=sizes)
         largest = max(tensors[place], key=lambda each: storage_of(each)[1])
         path = self._held.path_to(largest)
         finding = self._from_path(path, [largest])
         if "blocks" not in loop.rising():
-            finding.cause, finding.fix = advice.for_enlarged(path)
+            finding.cause = Cause.SPARSE_GRADIENT if path[-1].kind == "grad" else Cause.ENLARGED
         finding.sizes = sizes
         return finding
+
+    def find_hooks(self) -> Finding | None:
+        """Hooks that capture no tensor leave no survivor."""
+        tensors = filter(is_tensor, self._held.objects())
+        owner = max(tensors, key=lambda each: len(each._backward_hooks or ()), default=None)
+        if owner is None or len(owner._backward_hooks or ()) < 2:
+            return None
+        path = self._held.path_to(owner)
+        return self._from_path([*path, Link("hooks", None, owner._backward_hooks)], [])
 
     def _birth_of(self, thing: object) -> Birth | None:
         birth = self._census.birth_of(thing) if is_tensor(thing) or is_node(thing) else None
@@ -181,15 +207,25 @@ class Examination:
         return len(set(map(self._time_of, things)))
 
     def _blame(self, reach: Reach) -> Finding | None:
-        places = places_in(reach)
-        groups: dict[Any, list[Any]] = defaultdict(list)
-        for thing in filter(self._is_survivor, reach.objects()):
-            groups[places[id(thing)]].append(thing)
+        survivors = list(filter(self._is_survivor, reach.objects()))
+        groups = _grouped(survivors, places_in(reach, joins_numbered=False))
+        scattered = [groups.pop(place) for place in list(groups) if self._times(groups[place]) < 2]
+        if scattered:
+            for place, group in _grouped(itertools.chain(*scattered), places_in(reach)).items():
+                groups[place] += group
         most = max(map(self._times, groups.values()), default=0)
         if most < self._needed:
             return None
-        lasting = [group for group in groups.values() if 2 * self._times(group) > most]
-        survivors = max(lasting, key=lambda group: (sum(size for _, _, size, _ in self._storages(group)), len(group)))
+        lasting = [group for group in groups.values() if self._times(group) >= self._needed]
+
+        def weight(group: list[Any]) -> tuple[bool, int, int]:
+            return 2 * self._times(group) > most, sum(size for _, _, size, _ in self._storages(group)), len(group)
+
+        first, *others = (self._blame_group(reach, each) for each in sorted(lasting, key=weight)[::-1][:MAX_HOLDERS])
+        first.others = [each for each in others if each.place != first.place]
+        return first
+
+    def _blame_group(self, reach: Reach, survivors: list[Any]) -> Finding:
         largest = max(self._storages(survivors), key=lambda entry: entry[2], default=None)
         nodes = [each for each in survivors if is_node(each)]
         if largest is not None and (largest[1] is not None or not nodes):
@@ -207,9 +243,13 @@ class Examination:
         finding.route = tuple((link.kind, link.key) for link in named)
         self._describe(finding, survivors)
         place = word_path(path[: next((i for i, link in enumerate(path) if link.kind == "item"), python_part)])
-        finding.cause, finding.fix = advice.for_path(path, place[0], finding.kept)
-        if any(advice.has_room(link.target) for link in path[:python_part]) or self._fills_optimizer(path):
-            finding.kind, finding.had_room = "filling", True
+        finding.place = place[0]
+        finding.cause = causes.of_path(path, finding.kept)
+        finding.resettable = causes.resettable_owner(path[:python_part])
+        finding.has_room = any(causes.has_room(link.target) for link in path[:python_part]) or self._fills_optimizer(
+            path
+        )
+        finding.fate = fate.follow(each for each in survivors if is_node(each))
         return finding
 
     def _fills_optimizer(self, path: list[Link]) -> bool:
@@ -221,7 +261,8 @@ class Examination:
         return False
 
     def _blame_cycle(self, survivors: list[Any], starts: list[Any], through_graph: bool = False) -> Finding | None:
-        loose = Region(starts, lambda link: link.target not in self._held and is_data(link))
+        own = set(map(id, starts))  # A class that is garbage leads to nothing but its own cycle.
+        loose = Region(starts, lambda link: link.target not in self._held and (is_data(link) or id(link.target) in own))
         # Those with a known line first, and then the largest.
         survivors = sorted(survivors, key=lambda each: (self._site_of(each) is None, -storage_of(each)[1]))
         cycles = list(loose.cycles_above(survivors[:MAX_CYCLES]))
@@ -230,9 +271,10 @@ class Examination:
             return None
         cycle = cycles[0]
         finding = Finding(is_cycle=True, chain=word_cycle(cycle), route=tuple((link.kind, link.key) for link in cycle))
-        finding.cause, finding.fix = advice.for_cycle(cycle)
+        finding.cause = causes.of_cycle(cycle)
         self._describe(finding, [each for each in loose.objects() if self._is_survivor(each)])
         finding.keeper = self._closing_line(cycle)
+        finding.closing_library = causes.library_of_cycle(cycle)
         return finding
 
     def _closing_line(self, cycle: list[Link]) -> Site | None:
@@ -240,11 +282,11 @@ class Examination:
         files = {site.file for site in self._order}
         names = [(key, ast.Attribute if kind == "attribute" else ast.Name) for kind, key, _ in cycle if kind != "item"]
         stores = [site for name, form in names if name for file in files for site in source.stores_to(name, file, form)]
-        if any(link.kind == "hooks" for link in cycle):
+        if causes.has_hooks(cycle):
             stores += [site for file in files for site in source.hook_registrations(file)]
-        stores = [site for site in stores if site in self._order]
+        stores = [site for site in stores if site in self._order] or list(causes.definitions_in(cycle))
         if stores:
-            return max(stores, key=lambda site: self._order[site])
+            return max(stores, key=lambda site: self._order.get(site, 0))
         births = [birth for link in cycle if (birth := self._birth_of(link.target)) and birth.site]
         return max(births, key=lambda birth: birth.order).site if births else None
 

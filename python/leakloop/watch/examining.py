@@ -1,26 +1,30 @@
-"""When to examine the heap and to trace lines. It must be done while the loop's variables still exist."""
+"""The second stage: it decides when to examine the heap and to trace lines, and keeps what that finds with the loop.
+
+Both must be done while the loop's variables still exist."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+import time
+from collections.abc import Callable
 
 import torch
 
 from leakloop.memory.counters import counter
 from leakloop.memory.links import Link
 from leakloop.memory.site import Site
-from leakloop.watch import roots, source
+from leakloop.watch import host_holders, instrument, roots, source
 from leakloop.watch.diagnosis import Examination
-from leakloop.watch.finding import Finding
-from leakloop.watch.loops import Loop
-from leakloop.watch.series import MIN_SAMPLES
+from leakloop.watch.finding import Cause, Finding, Found, Pile
+from leakloop.watch.loops import Loop, Sample
+from leakloop.watch.series import MIN_RESIDENT_RISE, MIN_SAMPLES, judge
+from leakloop.watch.session import Session
 from leakloop.watch.tracing import Tracer, can_trace, line_of_survivors
 
-if TYPE_CHECKING:
-    from leakloop.watch.session import Session
-
 MAX_TRACED_ITERATIONS = 32
-UNSEEN = "memory that no Python tensor leads to"
+MAX_PILES = 3
+"""For each loop. The examination of a pile may come too late in its run to be traced."""
+PILE_SAMPLES = 6
+MAX_SECONDS_TO_REPEAT = 0.1
 
 
 def _hides_growth(loop: Loop, heap: Examination, surviving: int | None, length: int) -> bool:
@@ -33,6 +37,36 @@ def _hides_growth(loop: Loop, heap: Examination, surviving: int | None, length: 
     return any(2 * count > loop.trend(figure).rate * length > 0 for figure, count in hidden.items())
 
 
+def _rises_at_each(samples: list[Sample]) -> bool:
+    pairs = list(zip(samples, samples[1:]))
+    return all(a.nodes < b.nodes for a, b in pairs) or all(a.bytes < b.bytes for a, b in pairs)
+
+
+def _keeper_from_text(finding: Finding, loop: Loop) -> Site | None:
+    """For when no trace saw it: a line that stores to one of the names on the way, best in the loop itself."""
+    sites = [loop.site, finding.made, *instrument.sites]
+    files = dict.fromkeys(site.file for site in sites if site and source.is_user_file(site.file))
+    body = source.loop_around(loop.site)
+    inside = range(body.lineno, (body.end_lineno or 0) + 1) if body else range(0)
+    for name in reversed(finding.names()):
+        for file in files:
+            if stores := source.stores_to(name, file):
+                return max(stores, key=lambda site: (file == loop.site.file and site.line in inside, site.line))
+    return None
+
+
+def read_source(finding: Finding, loop: Loop) -> None:
+    """Adds what the text of the script says."""
+    loop.may_differentiate = source.is_user_file(loop.site.file) and source.calls(loop.site.file, "grad")
+    for other in finding.others:
+        other.keeper = other.keeper or _keeper_from_text(other, loop) or finding.keeper
+    keeper = finding.keeper = finding.keeper or _keeper_from_text(finding, loop) or finding.made
+    if keeper is not None and ("item" in dict(finding.route) or finding.sizes):
+        finding.is_bounded_by_hand = any(source.is_bounded_by_hand(name, keeper) for name in finding.names())
+        is_read_back = any(source.is_read_back(name, keeper) for name in finding.names()[-1:])
+        finding.is_read_back = is_read_back and source.calls(keeper.file, "backward", "grad")
+
+
 class Examiner:
     def __init__(self, session: Session, allowed: set[str], extra: dict[str, object]) -> None:
         self._session = session
@@ -42,6 +76,10 @@ class Examiner:
         self._order: dict[Site, int] = {}
         self._marks: list[tuple[int, Site]] = []
         self._next_look: dict[Loop, int] = {}
+        self._piles: dict[Loop, int] = {}
+        self._is_settled: set[Loop] = set()
+        self._lengths: dict[Loop, tuple[Sample, dict[int, int]]] = {}
+        self._next_host_look: dict[Loop, int] = {}
 
     def before_sample(self) -> None:
         if self._tracing is not None:
@@ -54,73 +92,175 @@ class Examiner:
             tracer.ticks_left -= traced is loop
             if traced is loop and tracer.is_done():
                 self.stop_tracing()
-        elif loop.iterations >= self._next_look.get(loop, MIN_SAMPLES):
+            return
+        if loop.iterations >= self._next_look.get(loop, MIN_SAMPLES):
             is_suspect = self._is_suspect(loop)
             # Judging is cheap and examining is not, so looks become rarer, and faster so after an examination.
             pace = 1.1 if not is_suspect else 1.7 if loop.iterations < 64 else 4
             self._next_look[loop] = int(loop.iterations * pace) + 1
-            if is_suspect:
+            if is_suspect and loop not in self._is_settled:
                 self._trace(loop, self.examine(loop))
+            elif not is_suspect:
+                self._look_at_host(loop)
+        if self._tracing is None:
+            self._look_for_pile(loop)
 
     def on_leave(self, loop: Loop) -> None:
-        if loop.parent is None:
+        # The trace of a loop around this one goes on; and so does one that seeks growth between this one's runs.
+        if self._tracing is not None and (
+            loop.parent is None or (loop.pile and self._tracing[1].finding is loop.pile.finding)
+        ):
             self.stop_tracing()
+        if loop.pile is not None and loop.pile.run == loop.runs:
+            self._measure_pile(loop, loop.pile)
         is_due = loop.iterations > loop.examined_at * (1 if loop.parent is None else 1.5)
-        if is_due and self._tracing is None and self._is_suspect(loop):
+        if is_due and self._tracing is None and loop not in self._is_settled and self._is_suspect(loop):
             self.examine(loop)
 
     def stop_tracing(self) -> None:
         if self._tracing is None:
             return
-        (loop, tracer), self._tracing = self._tracing, None
+        (_, tracer), self._tracing = self._tracing, None
         tracer.stop()
         self._order.update(tracer.order)
         self._marks = tracer.marks
-        if loop.finding is not None:
-            loop.finding.keeper = tracer.keeper or loop.finding.keeper
+        steepest = [site for site, rise in tracer.rises.most_common(1) if rise > 0]
+        tracer.finding.keeper = next(iter(steepest), tracer.finding.keeper)
+        for route in tracer.routes:
+            route.finding.keeper = route.keeper or route.finding.keeper
 
-    def examine(self, loop: Loop) -> Finding:
+    def examine(self, loop: Loop, has_ended: bool = False) -> Finding:
+        start = time.perf_counter()
         earlier = loop.finding
-        try:
-            with torch._C.DisableTorchFunction():
-                finding, collects = self._diagnose(loop)
-        except Exception as error:  # the heap holds anything, and the script must go on whatever it is
-            finding, collects = (
-                Finding(cause=f"unknown, because the heap could not be read ({error!r})"),
-                True,
-            )
-        roots.drop_snapshots()
-        if collects:
-            self._session.collect()
-        if finding is None:
-            finding = earlier or Finding(cause=UNSEEN)
+        finding = self._guarded(lambda: self._diagnose(loop))
+        if finding is not None and earlier is not None:
+            # Which holder weighs most may change, and each keeps the line that was traced for it.
+            keepers = {each.route: each.keeper for each in [earlier, *earlier.others] if each.route}
+            for each in [finding, *finding.others]:
+                each.keeper = each.keeper or keepers.get(each.route)
+        # Once the script has ended, its objects are garbage, whoever held them while it ran.
+        if finding is None or (earlier and earlier.holder and not finding.holder and has_ended):
+            finding = earlier or Finding()
         elif earlier is not None and (earlier.holder, earlier.cause) == (finding.holder, finding.cause):
             finding.keeper = finding.keeper or earlier.keeper
-            if earlier.had_room and finding.kind == "unbounded" and not finding.is_chained:
-                finding.kind = "filling"  # it has only just become full
+            # It may only just have become full.
+            finding.has_room |= earlier.has_room and not finding.is_chained
+            finding.fate.is_differentiated |= earlier.fate.is_differentiated
             if finding.made is None:
                 finding.made, finding.kept = earlier.made, earlier.kept or finding.kept
+            # Each examination takes longer than the last, and these two have agreed.
+            if (
+                finding.holder
+                and finding.keeper
+                and loop.iterations > 256
+                and time.perf_counter() - start > MAX_SECONDS_TO_REPEAT
+            ):
+                self._is_settled.add(loop)
         loop.finding = finding
         loop.examined_at = finding.iteration = loop.iterations
         return finding
+
+    @staticmethod
+    def _guarded(search: Callable[[], Finding | None]) -> Finding | None:
+        try:
+            with torch._C.DisableTorchFunction():
+                return search()
+        except Exception:  # The heap holds anything, and the script must go on whatever it is.
+            return Finding(Cause.UNREADABLE)
+        finally:
+            roots.drop_snapshots()
 
     def _is_suspect(self, loop: Loop) -> bool:
         return bool(loop.rising()) and self._session.chosen() is loop
 
     def _trace(self, loop: Loop, finding: Finding) -> None:
-        if (finding.made and finding.keeper) or finding.kind in ("allowed", "temporaries") or not can_trace():
+        has_lines = finding.made and all(each.keeper for each in [finding, *finding.others])
+        if has_lines or finding.found in (Found.ALLOWED, Found.TEMPORARIES):
             return
         period = max(loop.trend(figure).period for figure in loop.rising())
-        ticks = min(2 * period if finding.holder else period, MAX_TRACED_ITERATIONS)
-        self._tracing = loop, Tracer(self._session.census, self._session.time, finding, self._extra, ticks)
-        self._tracing[1].start()
+        self._start_tracing(loop, finding, 2 * period if finding.holder else period)
 
-    def _diagnose(self, loop: Loop) -> tuple[Finding | None, bool]:
+    def _start_tracing(self, loop: Loop, finding: Finding, ticks: int, gauge: Callable[[], int] | None = None) -> None:
+        if can_trace():
+            ticks = min(ticks, MAX_TRACED_ITERATIONS)
+            self._tracing = loop, Tracer(self._session.census, self._session.time, finding, self._extra, ticks, gauge)
+            self._tracing[1].start()
+
+    def _variables(self) -> list[Link]:
+        return roots.user_variables() + [Link("variable", name, value) for name, value in self._extra.items()]
+
+    def _look_for_pile(self, loop: Loop) -> None:
+        """Examines what has risen for the last few iterations of this run, or up to the top of a short tooth."""
+        if self._piles.get(loop, 0) >= MAX_PILES or (
+            loop.pile and (loop.pile.finding.keeper or loop.pile.run == loop.runs)
+        ):
+            return
+        period = max(loop.trend("bytes").period, loop.trend("nodes").period) if 12 <= len(loop.samples) <= 32 else 1
+        count = period if 2 < period < PILE_SAMPLES else PILE_SAMPLES
+        samples = loop.samples[-count:]
+        if len(samples) < count or samples[0].run != samples[-1].run or not _rises_at_each(samples):
+            return
+        self._piles[loop] = self._piles.get(loop, 0) + 1
+        window = range(samples[0].time + 1, samples[-2].time + 1)
+
+        def search() -> Finding | None:
+            heap = Examination(self._session.census, window, self._order, needed=2 if count > 3 else 1)
+            return heap.find_holder(self._variables(), source.temporaries_of(loop.site), self._allowed)
+
+        finding = self._guarded(search)
+        if finding is not None and finding.holder:
+            loop.pile = Pile(finding, loop.runs)
+            self._start_tracing(loop, finding, 1)
+
+    @staticmethod
+    def _measure_pile(loop: Loop, pile: Pile) -> None:
+        run = loop.last_run()
+        nodes = judge([each.nodes for each in run]) if len(run) >= MIN_SAMPLES else None
+        if nodes is not None and nodes.rate > 0 and not pile.finding.fate.dropped:
+            pile.iterations = run[-1].iteration - run[0].iteration + loop.stride
+            pile.nodes_per_iteration = nodes.rate / loop.stride
+            pile.bytes_per_iteration = judge([each.bytes for each in run]).rate / loop.stride
+            pile.bytes = round(pile.bytes_per_iteration * pile.iterations)
+
+    def _look_at_host(self, loop: Loop) -> None:
+        """Notes every container's length once host memory has begun to rise, and compares them a little later."""
+        if not self._session.host.is_on or loop.iterations < self._next_host_look.get(loop, 0):
+            return
+        now = loop.samples[-1]
+        then, lengths = self._lengths.get(loop, (loop.samples[len(loop.samples) // 4], None))
+        own_rise = max(now.host - then.host, now.heap - then.heap)
+        of_children = now.children - then.children > own_rise
+        rise = max(now.children - then.children, own_rise)
+        if rise < MIN_RESIDENT_RISE or self._session.chosen() is not loop:
+            return
+        if lengths is None:
+            self._lengths[loop] = now, host_holders.container_lengths()
+            return
+        del self._lengths[loop]
+        self._next_host_look[loop] = 4 * loop.iterations
+        finding = self._guarded(lambda: host_holders.find_container(lengths, rise, of_children))
+        if finding is None and loop.host_finding is not None and loop.host_finding.holder:
+            return
+        if finding is not None and self._allowed & set(finding.names()):
+            finding.found = Found.ALLOWED
+        loop.host_finding = finding or Finding(Cause.IN_CHILDREN if of_children else Cause.NATIVE)
+        if finding is not None or not of_children:
+            gauge = None if finding else self._session.host.resident
+            self._start_tracing(loop, loop.host_finding, 2 if finding else MAX_TRACED_ITERATIONS, gauge)
+
+    def _diagnose(self, loop: Loop) -> Finding | None:
+        finding, has_seen_garbage = self._search(loop)
+        if has_seen_garbage:
+            roots.drop_snapshots()
+            self._session.collect()
+        return finding
+
+    def _search(self, loop: Loop) -> tuple[Finding | None, bool]:
         """Also says whether garbage was looked at, which a collection must then free."""
         session = self._session
         samples = loop.samples[min((loop.trend(figure).start for figure in loop.rising()), default=0) :]
         samples = samples[len(samples) // 8 :]
-        if loop.finding is not None and loop.finding.kind == "collectable":
+        if loop.finding is not None and loop.finding.found is Found.GARBAGE:
             samples = [sample for sample in samples if sample.time >= session.collected_at - 1]
         # The newest may just not have been replaced yet.
         samples = samples[: -max(len(samples) // 4, 2)]
@@ -132,12 +272,14 @@ class Examiner:
         period = max((loop.trend(figure).period for figure in loop.rising()), default=1)
         heap = Examination(session.census, window, self._order, needed=2 if len(samples) > 3 * period else 1)
 
-        extra = [Link("variable", name, value) for name, value in self._extra.items()]
-        finding = heap.find_holder(roots.user_variables() + extra, source.temporaries_of(loop.site), self._allowed)
-        loose = heap.loose_survivors() if finding is None else []
-        if loose:
+        finding = heap.find_holder(self._variables(), source.temporaries_of(loop.site), self._allowed)
+        loose = heap.loose_survivors()
+        if loose and finding is None:
             finding = heap.find_garbage(loose, session.collect) or heap.find_elsewhere(loose)
-        finding = finding or heap.find_allowed()
+        elif finding is not None:
+            finding.others += filter(None, [heap.find_cycle(loose)] if loose else [])
+            loose = []
+        finding = finding or heap.find_allowed() or (heap.find_hooks() if "hooks" in loop.rising() else None)
         if finding is not None:
             finding.rate = (surviving or finding.kept_bytes) / length
             return finding, bool(loose)
@@ -149,5 +291,5 @@ class Examiner:
         elif surviving:
             # The temporaries of a later trace may still be alive.
             marks = [each for each in self._marks if each[0] <= samples[-1].mark]
-            finding = Finding(cause=UNSEEN, made=line_of_survivors(marks), rate=surviving / length)
+            finding = Finding(made=line_of_survivors(marks), rate=surviving / length)
         return finding, bool(loose)

@@ -1,12 +1,56 @@
-"""What an examination of the heap found. It is plain data, and holds none of the script's objects."""
+"""The evidence that examining the heap gives. It is plain data, and holds none of the script's objects."""
 
 from __future__ import annotations
 
+import enum
 import itertools
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from leakloop.memory.site import Site
+
+
+class Cause(enum.Enum):
+    """Each value is the wording of the cause. Code branches only on the members."""
+
+    GRAPHS = "every iteration's graph"
+    GRAPHS_IN_GRADIENT = "every iteration's graph in a gradient"
+    TENSORS = "one more tensor each time"
+    VIEWS = "views, each of which pins its whole base"
+    CACHE = "tensors in a cache"
+    HOOKS = "one more hook each time"
+    EXCEPTIONS = "exceptions, whose tracebacks hold their frames' tensors"
+    ENLARGED = "a tensor that becomes ever larger"
+    SPARSE_GRADIENT = "a sparse gradient that is never cleared"
+    CYCLE = "a reference cycle"
+    CYCLE_THROUGH_GRAD = "a cycle through `.grad`"
+    CYCLE_THROUGH_CTX = "a cycle through a ctx"
+    CYCLE_THROUGH_EXCEPTION = "a cycle through an exception's traceback"
+    CYCLE_THROUGH_HOOK = "a cycle through a hook"
+    CYCLE_THROUGH_SAVED = "a cycle through a saved tensor"
+    CYCLE_THROUGH_FUNCTION = "a cycle through a function that refers to its owner"
+    CYCLE_THROUGH_CLASS = "a cycle through a class that is defined anew each time"
+    GARBAGE = "garbage"
+    HELD_BY_CPP = "tensors that only C++ holds, as for a hook on a graph that is still alive"
+    UNSEEN = "memory that no Python tensor leads to"
+    UNREADABLE = "unknown, because the heap could not be read"
+    PYTHON_OBJECTS = "ever more Python objects"
+    NATIVE = "memory that native code holds, and no Python object"
+    PROCESSES = "one more child process each time"
+    IN_CHILDREN = "memory in a child process, such as a DataLoader's worker"
+
+
+class Found(enum.Enum):
+    """Where the memory that rises was found."""
+
+    HELD = enum.auto()
+    """Something holds it, or nothing could be found."""
+    GARBAGE = enum.auto()
+    """Python's collector would free it."""
+    ALLOWED = enum.auto()
+    """Only what the user has allowed to grow holds it."""
+    TEMPORARIES = enum.auto()
+    """Nothing old survives, and only the loop's temporaries become larger."""
 
 
 class Kept(NamedTuple):
@@ -18,19 +62,37 @@ class Kept(NamedTuple):
 
 
 @dataclass
+class Fate:
+    """What has become of some graphs since they were examined."""
+
+    followed: int = 0
+    dropped: int = 0
+    is_differentiated: bool = False
+
+
+@dataclass
 class Finding:
-    kind: str = "unbounded"
-    """Or filling, or collectable; or, for what is no leak, allowed or temporaries."""
-    cause: str = ""
-    fix: str | None = None
+    cause: Cause = Cause.UNSEEN
+    found: Found = Found.HELD
     holder: str | None = None
+    place: str = ""
+    """The holder as the user would write it, as far as the first container or graph."""
     route: tuple[tuple[str, Any], ...] = ()
     """The kinds and keys of the links from the holder to where the growth begins."""
     is_cycle: bool = False
+    closing_library: str | None = None
+    """The package whose objects alone make up the cycle."""
     is_chained: bool = False
     """Each iteration's graph holds the one before, so that no bound on a container bounds the memory."""
-    had_room: bool = False
-    """A bounded container on the way was not yet full."""
+    has_room: bool = False
+    """A bounded container on the way was not full, at this examination or at the one before."""
+    is_bounded_by_hand: bool = False
+    """The source takes old entries out of the container."""
+    is_read_back: bool = False
+    """The code that stores the entries also reads them, and the script differentiates."""
+    resettable: str | None = None
+    """An object on the way that has a `reset` method, as a metric does."""
+    fate: Fate = field(default_factory=Fate)
     chain: list[str] = field(default_factory=list)
     kept: list[Kept] = field(default_factory=list)
     kept_bytes: int = 0
@@ -42,8 +104,52 @@ class Finding:
     sizes: dict[Any, int] = field(default_factory=dict)
     """Of the tensors that are carried over, by where they are held."""
     iteration: int = 0
+    others: list[Finding] = field(default_factory=list)
+    """The further holders that grow."""
 
     def names(self) -> list[str]:
         """Of the holder and its attributes, as far as the first list."""
         route = itertools.takewhile(lambda step: step[0] != "item" or isinstance(step[1], str), self.route)
         return [key for kind, key in route if kind != "item" and isinstance(key, str)]
+
+
+@dataclass
+class Pile:
+    """Memory that has piled up within one run of a loop, or within one tooth of a sawtooth."""
+
+    finding: Finding
+    run: int
+    nodes_per_iteration: float = 0
+    """This and the rest are set once the run has ended, if the pile was still rising then."""
+    bytes_per_iteration: float = 0
+    bytes: int = 0
+    iterations: int = 0
+
+
+class Role(enum.Enum):
+    PARAMETER = "parameter"
+    GRADIENT = "gradient"
+    OPTIMIZER_STATE = "optimizer state"
+    ACTIVATION = "activation"
+    OTHER = "other"
+
+
+class PeakTensor(NamedTuple):
+    bytes: int
+    role: Role
+    holder: str | None
+    made: Site | None
+    is_never_read: bool
+    """Whether only variables hold it that the script does not read again."""
+
+
+@dataclass
+class Peak:
+    """What was alive when the most was, or when memory ran out."""
+
+    site: Site | None = None
+    parts: dict[Role, int] = field(default_factory=dict)
+    tensors: list[PeakTensor] = field(default_factory=list)
+    """The largest, largest first."""
+    is_exact: bool = True
+    """Otherwise it is of the fullest moment that was seen, before a backward pass or after an iteration."""

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from typing import Any, Callable
 
 from leakloop.memory.site import Site
+from leakloop.watch import overlay
 from leakloop.watch.source import is_user_file
 
 LISTENER = "__leakloop__"
@@ -73,7 +74,7 @@ def compile_ticking(source: bytes, file: str) -> types.CodeType:
 class _TickingLoader(importlib.machinery.SourceFileLoader):
     def get_code(self, fullname: str) -> types.CodeType:
         """Neither reads nor writes the bytecode cache."""
-        return compile_ticking(self.get_data(self.path), self.path)
+        return compile_ticking(overlay.read(self.path), self.path)
 
 
 class Importer(importlib.abc.MetaPathFinder):

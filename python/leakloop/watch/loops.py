@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from leakloop.memory.site import Site
-from leakloop.watch.finding import Finding
-from leakloop.watch.series import MIN_SAMPLES, Trend, judge
+from leakloop.watch.finding import Finding, Pile
+from leakloop.watch.series import MIN_SAMPLES, Trend, judge, judge_resident
 
 
 class Work(enum.IntEnum):
@@ -31,6 +31,13 @@ class Sample(NamedTuple):
     blocks: int
     borrowed: int
     peak: int
+    hooks: int = 0
+    host: int = 0
+    """The process's resident bytes, less those of its tensors."""
+    heap: int = 0
+    """The bytes of its heap that are in use, less those of its tensors; or zero, where that cannot be read."""
+    children: int = 0
+    """The bytes that its child processes do not share with any other."""
 
 
 @dataclass(eq=False)
@@ -40,6 +47,8 @@ class Loop:
     work: Work = Work.TENSORS
     """In its own body, rather than in an inner loop."""
     nested_work: Work = Work.TENSORS
+    may_differentiate: bool = False
+    """Whether its file calls `autograd.grad`, which no beat tells of."""
     iterations: int = 0
     runs: int = 0
     allocations: int = 0
@@ -49,7 +58,11 @@ class Loop:
     seconds: float = 0
     samples: list[Sample] = field(default_factory=list)
     finding: Finding | None = None
+    """Who holds the tensors that rise."""
+    host_finding: Finding | None = None
+    pile: Pile | None = None
     examined_at: int = 0
+    saw_children_at: int = 0
     unwound_by: int | None = None
     """The id of the exception that ended it."""
     _trends: dict[str, tuple[int, Trend]] = field(default_factory=dict)
@@ -79,11 +92,20 @@ class Loop:
 
     def rising(self) -> list[str]:
         """Blocks show growth even where bytes vary too much."""
-        return [figure for figure in ("bytes", "nodes", "blocks", "borrowed") if self.trend(figure).rate > 0]
+        return [figure for figure in ("bytes", "nodes", "blocks", "borrowed", "hooks") if self.trend(figure).rate > 0]
+
+    def host_rate(self, figure: str) -> float:
+        """The bytes an iteration by which `host` or `children` grows, or zero."""
+        iterations = [sample.iteration for sample in self.samples]
+        heap_rate = judge_resident(iterations, self.values("heap")) if figure == "host" else 0
+        return heap_rate or judge_resident(iterations, self.values(figure))
+
+    def last_run(self) -> list[Sample]:
+        return [sample for sample in self.samples if sample.run == self.samples[-1].run]
 
     def size_trend(self) -> Trend:
         """Borrowed bytes count only where PyTorch's own stay level."""
-        return self.trend("borrowed" if set(self.rising()) - {"nodes"} == {"borrowed"} else "bytes")
+        return self.trend("borrowed" if set(self.rising()) - {"nodes", "hooks"} == {"borrowed"} else "bytes")
 
     def grows_by_itself(self) -> bool:
         """Whether it grows in each of its own iterations, rather than between its runs."""
@@ -95,7 +117,7 @@ class Loop:
         return False
 
 
-def _speaker_for(inner: Loop) -> Loop:
+def _explaining(inner: Loop) -> Loop:
     """Of a loop and those around it, the one whose iterations explain the memory best."""
     decided = [loop for loop in inner.ancestors() if loop.is_decided]
     growing = [loop for loop in decided if loop.rising()]
@@ -109,6 +131,8 @@ def _speaker_for(inner: Loop) -> Loop:
 def choose(loops: Iterable[Loop]) -> Loop | None:
     """The training loop; or another that runs a model, if that one piles up graphs."""
     busy = [loop for loop in loops if loop.allocations or loop.work]
+    # A pass that a library's loop would have made may be a single one, such as a warm-up.
+    busy = [loop for loop in busy if loop.runs > 0 or loop.iterations > 1] or busy
     if not busy:
         return None
     most = max(loop.work for loop in busy)
@@ -116,8 +140,8 @@ def choose(loops: Iterable[Loop]) -> Loop | None:
     main = [loop for loop in main if not any(outer in main and outer.is_decided for outer in loop.ancestors())]
     main.sort(key=lambda loop: (loop.is_decided, loop.allocations), reverse=True)
     # Without a model to go by, a loop that only builds a data set must not be taken for a leak.
-    speakers = [_speaker_for(loop) for loop in (main if most > Work.TENSORS else main[:1])]
+    candidates = [_explaining(loop) for loop in (main if most > Work.TENSORS else main[:1])]
     others = [loop for loop in busy if Work.TENSORS < loop.work < most and not set(loop.ancestors()) & set(main)]
-    suspects = [loop for loop in speakers if loop.rising()]
-    suspects += [loop for loop in map(_speaker_for, others) if "nodes" in loop.rising()]
-    return (suspects or speakers)[0]
+    suspects = [loop for loop in candidates if loop.rising()]
+    suspects += [loop for loop in map(_explaining, others) if "nodes" in loop.rising()]
+    return (suspects or candidates)[0]

@@ -50,9 +50,13 @@ def _variables(namespace: Any, prefix: str = "") -> list[Link]:
     return [Link("variable", prefix + name, value) for name, value in entries if not name.startswith(("__", "@", "."))]
 
 
-def user_variables(in_modules: bool = True) -> list[Link]:
+def user_frames() -> list[types.FrameType]:
     """Outermost first, since `model` says more than `self`."""
-    frames = [frame for frame in running_frames() if is_user_file(frame.f_code.co_filename)][::-1]
+    return [frame for frame in running_frames() if is_user_file(frame.f_code.co_filename)][::-1]
+
+
+def user_variables(in_modules: bool = True, frames: list[types.FrameType] | None = None) -> list[Link]:
+    frames = user_frames() if frames is None else frames
     found = [link for frame in frames if _is_function(frame) for link in _variables(frame.f_locals)]
     namespaces = {id(frame.f_globals): frame.f_globals for frame in frames}
     for module in list(sys.modules.values()) if in_modules else ():

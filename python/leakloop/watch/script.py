@@ -14,12 +14,13 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, Callable
 
 from leakloop.memory.site import Site
-from leakloop.watch import instrument, source
+from leakloop.watch import instrument, overlay, source
+from leakloop.watch.classify import Outcome, classify
 from leakloop.watch.loops import Loop, Work
-from leakloop.watch.outcome import Outcome, conclude
 
 if TYPE_CHECKING:
     from leakloop.watch.session import Session
+    from leakloop.watch.watcher import Watcher
 
 
 class Refusal(Exception):
@@ -33,8 +34,12 @@ class Enough(BaseException):
 class Listener:
     """What instrumented loops call."""
 
-    def __init__(self, script: str, only: Site | None, limit: int | None, allowed: Iterable[str]) -> None:
+    def __init__(
+        self, script: str, only: Site | None, limit: int | None, allowed: Iterable[str], on_torch: Callable[[], None]
+    ) -> None:
         self.session: Session | None = None
+        self.watcher: Watcher | None = None
+        self._on_torch = on_torch
         self.stack = contextlib.ExitStack()
         self._script = script
         self._only = only
@@ -48,10 +53,12 @@ class Listener:
 
     def open(self) -> None:
         from leakloop.watch.beats import is_compiling
-        from leakloop.watch.session import Session
+        from leakloop.watch.watcher import Watcher
 
         self._is_compiling = is_compiling
-        self.session = self.stack.enter_context(Session(self._only, self._allowed, on_iteration=self._stop_if_enough))
+        self.watcher = self.stack.enter_context(Watcher(self._only, self._allowed, after_sample=self._stop_if_enough))
+        self.session = self.watcher.session
+        self._on_torch()
 
     def enter(self, index: int) -> None:
         if not self._is_compiling() and self.session is not None:
@@ -60,6 +67,8 @@ class Listener:
     def tick(self, index: int) -> None:
         if not self._is_compiling() and self.session is not None:
             self.session.tick(instrument.sites[index])
+            if self._limit is not None and (loop := self.session.loops.get(instrument.sites[index])):
+                self._stop_if_enough(loop)
 
     def leave(self, index: int) -> None:
         if not self._is_compiling() and self.session is not None:
@@ -72,9 +81,8 @@ class Listener:
             return
         trains = max(loop.work, loop.nested_work) >= Work.BACKWARD
         if self._only or trains or not source.may_train_elsewhere(self._script, loop.site):
-            if loop.runs == 0 and loop.rising():  # a library's loop, which does not say when it is left
-                self.session.examiner.stop_tracing()
-                self.session.examiner.examine(loop)
+            assert self.watcher is not None
+            self.watcher.before_stopping(loop)
             raise Enough
 
 
@@ -131,8 +139,7 @@ def _describe(error: BaseException, loop: Loop | None) -> dict[str, Any]:
 
 def _read(path: str, name: str) -> types.CodeType:
     try:
-        with open(path, "rb") as file:
-            return instrument.compile_ticking(file.read(), path)
+        return instrument.compile_ticking(overlay.read(path), path)
     except OSError as error:
         raise Refusal(f"{name}: cannot read the file: {error.strerror}") from error
     except SyntaxError as error:
@@ -141,14 +148,20 @@ def _read(path: str, name: str) -> types.CodeType:
         raise Refusal(f"{name}:1:1: this is not Python source: {error}") from error
 
 
-def watch(argv: list[str], loop: Site | None, limit: int | None, allowed: Iterable[str]) -> tuple[Outcome, int]:
-    """Also gives the script's own exit code."""
+def watch(
+    argv: list[str],
+    loop: Site | None,
+    limit: int | None,
+    allowed: Iterable[str],
+    on_torch: Callable[[], None] = lambda: None,
+) -> tuple[Outcome, int]:
+    """Also gives the script's own exit code. `on_torch` is called once the script has imported PyTorch."""
     path = os.path.abspath(argv[0])
     code = _read(path, argv[0])
     sys.argv = argv
     sys.path[0] = os.path.dirname(os.path.realpath(path))
     only = loop and _resolve(loop)
-    listener = Listener(path, only, limit, allowed)
+    listener = Listener(path, only, limit, allowed, on_torch)
     setattr(builtins, instrument.LISTENER, listener)
     sys.meta_path.insert(0, instrument.Importer(lambda file: only is not None and file == only.file, listener.open))
     if "torch" in sys.modules:
@@ -170,8 +183,10 @@ def watch(argv: list[str], loop: Site | None, limit: int | None, allowed: Iterab
             ending = error
         if os.getpid() != process:  # a fork of the script's
             sys.exit(_exit_code(ending) if ending is not None else 0)
-        session, listener.session = listener.session, None
-        result = conclude(session) if session is not None else Outcome(message="the script did not import PyTorch")
+        listener.session = None
+        result = Outcome(message="the script did not import PyTorch")
+        if listener.watcher is not None:
+            result = classify(listener.watcher.evidence(ending))
     exit_code = _exit_code(ending) if ending is not None else 0
     if isinstance(ending, Exception):
         result.verdict, result.error = "error", _describe(ending, result.loop)

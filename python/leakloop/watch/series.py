@@ -8,6 +8,10 @@ from typing import NamedTuple
 
 MIN_SAMPLES = 5
 MIN_RISES = 3
+MIN_RESIDENT_RISE = 4 * 2**20
+"""In each of the last two quarters of the run."""
+MIN_RESIDENT_RATE = 4 * 2**10
+"""An iteration. A list of numbers for a plot stays far below this."""
 
 
 class Trend(NamedTuple):
@@ -91,3 +95,18 @@ def _judge_whole(values: Sequence[int]) -> Trend:
         return Trend((sum(last) - sum(first)) / size / (len(settled) - size), exact=False)
     falls = sum(after < before for before, after in zip(settled, settled[1:]))
     return Trend(exact=False, shape="sawtooth" if 3 * falls < len(settled) - 1 else "noisy")
+
+
+def judge_resident(iterations: Sequence[int], values: Sequence[int]) -> float:
+    """The rate at which a process's memory grows, or zero. Allocators keep what is freed for a while, so only the
+    floor of each quarter counts. The first quarter is warm-up, and so is a rise that is dying away."""
+    quarter = len(values) // 4
+    if quarter < 2:
+        return 0
+    ends = [len(values) - quarter * later for later in (3, 2, 1, 0)]
+    floors = [min(values[end - quarter : end]) for end in ends]
+    first, second, last = (after - before for before, after in zip(floors, floors[1:]))
+    # One step on top of steady growth must not make what follows look like a rise that is dying away.
+    is_dying_away = 3 * last < (min(first, second) if first >= MIN_RESIDENT_RISE else second)
+    rate = 2 * min(second, last) / (iterations[-quarter] - iterations[-3 * quarter])
+    return rate if min(second, last) >= MIN_RESIDENT_RISE and rate >= MIN_RESIDENT_RATE and not is_dying_away else 0

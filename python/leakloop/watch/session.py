@@ -1,4 +1,4 @@
-"""Measures loops as they run, and examines the one that seems to grow."""
+"""The first stage: it measures loops as they run, and tells an observer."""
 
 from __future__ import annotations
 
@@ -9,17 +9,16 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Iterable
-from typing import Any, Callable
+from typing import Any, Protocol
 
 import torch
 
 from leakloop.memory.census import Birth
-from leakloop.memory.counters import counter
+from leakloop.memory.counters import Phase, counter
 from leakloop.memory.site import Site
 from leakloop.watch import beats, instrument, roots, source
 from leakloop.watch.borrowing import BorrowingCensus
-from leakloop.watch.examining import Examiner
+from leakloop.watch.host import HostMeter
 from leakloop.watch.loops import Loop, Sample, Work, choose
 
 TORCH = os.path.dirname(torch.__file__) + os.sep
@@ -27,29 +26,36 @@ MIN_SAMPLES_TO_THIN = 64
 MAX_SAMPLES = 2048
 SAMPLING_SHARE = 0.03
 """Of the run's time, for one loop, before it is sampled half as often."""
+CHILDREN_PACE = 1.1
+"""Finding the children takes a pass over all processes, so each look comes this much later in a loop than the last."""
 COLLECTION_SECONDS = 60
 NOTHING_COLLECTED = (0, 0, 0, 0)
+MAX_TENSORS_TO_FOLLOW = 20_000
+
+
+class Observer(Protocol):
+    def before_sample(self) -> None: ...
+
+    def on_sample(self, loop: Loop) -> None: ...
+
+    def on_leave(self, loop: Loop) -> None: ...
+
+    def before_backward(self) -> None: ...
 
 
 class Session:
     """While it is open, Python's collector runs only when it is asked to, and sees only new objects unless it is."""
 
-    def __init__(
-        self,
-        only: Site | None = None,
-        allowed: Iterable[str] = (),
-        extra: dict[str, object] | None = None,
-        on_iteration: Callable[[Loop], None] = lambda loop: None,
-    ) -> None:
+    def __init__(self, observer: Observer, only: Site | None = None, measures_host: bool = True) -> None:
+        self.host = HostMeter(measures_host)
         self.loops: dict[Any, Loop] = {}
         self.peak = 0
         self.census = BorrowingCensus()
         self.time = 0
         """Counts the samples of all loops."""
         self.collected_at = 0
-        self.examiner = Examiner(self, {name.split(".")[-1] for name in allowed}, extra or {})
-        self._only = only
-        self._on_iteration = on_iteration
+        self.only = only
+        self._observer = observer
         self._counter = counter()
         # Each thread and each asyncio task has its own.
         self._active: contextvars.ContextVar[tuple[Loop, ...]] = contextvars.ContextVar("loops", default=())
@@ -69,9 +75,9 @@ class Session:
         self._undo.callback(gc.callbacks.remove, self._around_collection)
         self._undo.callback(gc.unfreeze)
         self._counter.start()
+        self._counter.set_phase(Phase.OTHER)
         self._undo.callback(self._counter.stop)
-        self._undo.callback(self.examiner.stop_tracing)
-        self._undo.enter_context(beats.listening(self._on_beat))
+        self._undo.enter_context(beats.listening(self._on_beat, self._observer.before_backward))
         self._find_tensors()
         return self
 
@@ -79,12 +85,12 @@ class Session:
         self._undo.close()
 
     def chosen(self) -> Loop | None:
-        if self._only is not None:
-            return self.loops.get(self._only)
+        if self.only is not None:
+            return self.loops.get(self.only)
         return choose(self.loops.values())
 
     def enter(self, site: Site) -> None:
-        if self._only not in (None, site) or os.getpid() != self._process:
+        if self.only not in (None, site) or os.getpid() != self._process:
             return
         with self._lock:
             self._read()
@@ -93,12 +99,15 @@ class Session:
             if loop is None:
                 loop = self.loops[site] = Loop(site, active[-1] if active else None)
             loop.runs += 1
+            self._counter.set_phase(Phase.FORWARD)
             self._active.set((*active, loop))
 
     def tick(self, site: Site) -> None:
         loop = self.loops.get(site)
         if loop is None or loop not in self._active.get():
             self.enter(site)  # it began before PyTorch was imported
+        elif (loop.iterations + 1) % loop.stride != 0:
+            loop.iterations += 1
         elif os.getpid() == self._process:
             self._tick(loop)
 
@@ -111,7 +120,7 @@ class Session:
             loop = active[-1]
             self._active.set(active[:-1])
             loop.unwound_by = id(sys.exc_info()[1]) if sys.exc_info()[1] is not None else None
-            self.examiner.on_leave(loop)
+            self._observer.on_leave(loop)
 
     def collect(self) -> None:
         """What this frees still counts in the samples, as if it had not run, until the script itself collects."""
@@ -155,25 +164,42 @@ class Session:
         self._find_tensors()  # counting gave gradients their Python objects, which must not seem new next time
         return live, nodes, blocks, self.census.borrowed_bytes()
 
+    def _figures_without_census(self, loop: Loop, also: Loop | None) -> tuple[int, int, int, int]:
+        """The nodes are taken to go on as they did."""
+        live, blocks = self._read(also)
+        gc.freeze()
+        last = loop.samples[-1]
+        nodes = last.nodes + round(loop.trend("nodes").rate * (loop.iterations - last.iteration))
+        return live, nodes - self._collected[1], blocks, last.borrowed - self._collected[3]
+
     def _tick(self, loop: Loop, is_library: bool = False) -> None:
         loop.iterations += 1
         is_idle = max(loop.work, loop.nested_work) == Work.TENSORS and self._most_work > Work.TENSORS
         if loop.iterations % loop.stride == 0 and not is_idle:
             with self._lock:
                 self._sample(loop, is_library)
-                self.examiner.on_sample(loop)
+                self._observer.on_sample(loop)
                 if time.perf_counter() > self._last_collection + COLLECTION_SECONDS:
                     self.collect()  # or a long run's garbage would fill the memory
-        self._on_iteration(loop)
+                elif self.host.may_be_garbage(loop.samples[-1].heap or loop.samples[-1].host) and not loop.rising():
+                    self.host.note_collection(self.collect)
 
     def _sample(self, loop: Loop, is_library: bool) -> None:
         start = time.perf_counter()
-        self.examiner.before_sample()
-        figures = self._figures(loop if is_library else None)
+        self._observer.before_sample()
+        # Once a leak is known, looking at each of its many tensors would cost more than the script's own work.
+        is_known = loop.finding is not None and len(self.census) > MAX_TENSORS_TO_FOLLOW and "blocks" in loop.rising()
+        also = loop if is_library else None
+        figures = self._figures_without_census(loop, also) if is_known else self._figures(also)
+        hooks = loop.samples[-1].hooks if is_known else self.census.count_hooks()
         live, nodes, blocks, borrowed = (a + b for a, b in zip(figures, self._collected))
         run = loop.parent.iterations if is_library and loop.parent is not None else loop.runs
         mark = self._counter.mark()
-        loop.samples.append(Sample(loop.iterations, run, self.time, mark, live, nodes, blocks, borrowed, loop.peak))
+        tensors = (live, nodes, blocks, borrowed, loop.peak, hooks)
+        looks_at_children = loop.iterations >= CHILDREN_PACE * loop.saw_children_at
+        loop.saw_children_at = loop.iterations if looks_at_children else loop.saw_children_at
+        host = self.host.read(figures[0], looks_at_children)
+        loop.samples.append(Sample(loop.iterations, run, self.time, mark, *tensors, *host))
         loop.peak = 0
         self.time += 1
         now = time.perf_counter()
@@ -185,14 +211,14 @@ class Session:
             loop.samples = [sample for sample in loop.samples if sample.iteration % loop.stride == 0]
 
     def _on_beat(self, work: Work) -> None:
-        if os.getpid() != self._process or self._only is not None:
+        if os.getpid() != self._process or self.only is not None:
             return
         loop = self._library_loop(work)
         active = self._active.get()
         for outer in active:
             outer.nested_work = max(outer.nested_work, work)
         if loop is not None:
-            # Its steps are not heard apart from its backward passes, and it may well make them.
+            # In a library's loop we cannot see optimizer steps, so a backward pass counts as one.
             work = Work.STEP if work == Work.BACKWARD else work
         if owner := loop or (active[-1] if active else None):
             owner.work = max(owner.work, work)

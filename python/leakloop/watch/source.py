@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import ast
+import csv
 import functools
+import importlib.metadata
 import linecache
 import os
 import re
+import sys
 import sysconfig
 from collections.abc import Iterator
 from typing import Union
@@ -38,21 +41,61 @@ def is_user_file(file: str) -> bool:
     path = os.path.abspath(file)
     if path.startswith((PACKAGE, STANDARD_LIBRARY)) or not os.path.isfile(path):
         return False
-    return not {"site-packages", "dist-packages"} & set(path.split(os.sep))
+    if {"site-packages", "dist-packages"} & set(path.split(os.sep)):
+        return False
+    return not any(path.startswith(folder + os.sep) and path in _installed_in(folder) for folder in _import_folders())
+
+
+def _import_folders() -> Iterator[str]:
+    return (os.path.abspath(each) for each in sys.path if isinstance(each, str))
+
+
+@functools.cache
+def _installed_in(folder: str) -> frozenset[str]:
+    """The files that pip has put there, as `pip install --target` does in any folder."""
+    records = (each.read_text("RECORD") or "" for each in importlib.metadata.distributions(path=[folder]))
+    rows = csv.reader(line for record in records for line in record.splitlines())
+    return frozenset(os.path.normpath(os.path.join(folder, row[0])) for row in rows if row)
 
 
 @functools.lru_cache(maxsize=256)
-def _nodes_of(file: str) -> list[ast.AST]:
+def nodes_of(file: str) -> list[ast.AST]:
+    """Every node of the file's syntax tree, each before those in it."""
     try:
         return list(ast.walk(ast.parse("".join(linecache.getlines(file)))))
     except (SyntaxError, ValueError):
         return []
 
 
+def nodes_around(site: Site) -> list[ast.stmt]:
+    """The statements that the line is in, outermost first."""
+    statements = (node for node in nodes_of(site.file) if isinstance(node, ast.stmt))
+    return [node for node in statements if node.lineno <= site.line <= (node.end_lineno or 0)]
+
+
+def class_around(site: Site) -> Site:
+    classes = [node for node in nodes_around(site) if isinstance(node, ast.ClassDef)]
+    return Site(site.file, classes[-1].lineno) if classes else site
+
+
+def _scope_of(name: str, site: Site) -> ast.AST | None:
+    """The function whose variable that name is in that line; or None for a global."""
+    for node in reversed(nodes_around(site)):
+        if isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef)):
+            parts = list(ast.walk(node))
+            if any(isinstance(each, (ast.Global, ast.Nonlocal)) and name in each.names for each in parts):
+                continue
+            bound = {each.arg for each in parts if isinstance(each, ast.arg)}
+            bound |= {each.id for each in parts if isinstance(each, ast.Name) and isinstance(each.ctx, ast.Store)}
+            if name in bound:
+                return node
+    return None
+
+
 def loop_around(site: Site) -> AnyLoop | None:
     """The innermost one, within the same function."""
     scopes = (ast.For, ast.While, ast.FunctionDef, ast.AsyncFunctionDef)
-    around = [n for n in _nodes_of(site.file) if isinstance(n, scopes) and n.lineno <= site.line <= (n.end_lineno or 0)]
+    around = [n for n in nodes_of(site.file) if isinstance(n, scopes) and n.lineno <= site.line <= (n.end_lineno or 0)]
     innermost = max(around, key=lambda node: node.lineno, default=None)
     return innermost if isinstance(innermost, (ast.For, ast.While)) else None
 
@@ -81,14 +124,14 @@ def temporaries_of(site: Site) -> set[str]:
     return {name for name, is_written in first.items() if is_written}
 
 
-def _name_of(node: ast.AST) -> str | None:
+def name_of(node: ast.AST) -> str | None:
     while isinstance(node, ast.Subscript):
         node = node.value
     return node.id if isinstance(node, ast.Name) else node.attr if isinstance(node, ast.Attribute) else None
 
 
 def _method_called_on(node: ast.AST, name: str) -> str | None:
-    if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute) and _name_of(node.func.value) == name:
+    if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute) and name_of(node.func.value) == name:
         return node.func.attr
     return None
 
@@ -98,13 +141,13 @@ def stores_to(name: str, file: str, form: type[ast.AST] = ast.AST) -> list[Site]
 
     `form` narrows what is assigned to, as to `ast.Attribute`."""
     lines = set()
-    for node in _nodes_of(file):
+    for node in nodes_of(file):
         if isinstance(node, (ast.Assign, ast.AugAssign, ast.AnnAssign)):
             targets = node.targets if isinstance(node, ast.Assign) else [node.target]
             targets = [part for each in targets for part in getattr(each, "elts", [each])]
             is_literal = isinstance(node.value, ast.Constant) or getattr(node.value, "elts", None) == []
             if not is_literal and any(
-                _name_of(each) == name and isinstance(each, (form, ast.Subscript)) for each in targets
+                name_of(each) == name and isinstance(each, (form, ast.Subscript)) for each in targets
             ):
                 lines.add(node.lineno)
         elif isinstance(node, ast.Call) and _method_called_on(node, name) in STORING_METHODS:
@@ -115,19 +158,19 @@ def stores_to(name: str, file: str, form: type[ast.AST] = ast.AST) -> list[Site]
 
 
 def hook_registrations(file: str) -> list[Site]:
-    calls = (node for node in _nodes_of(file) if isinstance(node, ast.Call))
-    return [Site(file, call.lineno) for call in calls if re.fullmatch("register_.*hook", _name_of(call.func) or "")]
+    calls = (node for node in nodes_of(file) if isinstance(node, ast.Call))
+    return [Site(file, call.lineno) for call in calls if re.fullmatch("register_.*hook", name_of(call.func) or "")]
 
 
 def _is_length_checked(node: ast.AST, name: str, keeper: Site) -> bool:
     """Whether this test of `len(name)` guards the line that adds to it, or one that takes from it."""
 
     def measures(part: ast.AST) -> bool:
-        return isinstance(part, ast.Call) and _name_of(part.func) == "len" and name in map(_name_of, part.args)
+        return isinstance(part, ast.Call) and name_of(part.func) == "len" and name in map(name_of, part.args)
 
     def shrinks(part: ast.AST) -> bool:
         targets = part.targets if isinstance(part, (ast.Delete, ast.Assign)) else []
-        return name in map(_name_of, targets) or _method_called_on(part, name) in SHRINKING_METHODS
+        return name in map(name_of, targets) or _method_called_on(part, name) in SHRINKING_METHODS
 
     if not isinstance(node, (ast.If, ast.While)) or not isinstance(node.test, ast.Compare):
         return False
@@ -137,7 +180,7 @@ def _is_length_checked(node: ast.AST, name: str, keeper: Site) -> bool:
 
 def _is_window(node: ast.AST, name: str) -> bool:
     """As in `name = name[-n:]`, `del name[:-n]` and `name[i % n] = value`."""
-    if not isinstance(node, (ast.Delete, ast.Assign)) or _name_of(node.targets[0]) != name:
+    if not isinstance(node, (ast.Delete, ast.Assign)) or name_of(node.targets[0]) != name:
         return False
     index = getattr(node.targets[0], "slice", None)
     if isinstance(node, ast.Delete):
@@ -148,12 +191,31 @@ def _is_window(node: ast.AST, name: str) -> bool:
 
 
 def is_bounded_by_hand(name: str, keeper: Site) -> bool:
-    return any(_is_length_checked(node, name, keeper) or _is_window(node, name) for node in _nodes_of(keeper.file))
+    """Binding a variable of that name in another scope bounds nothing, but taking entries out of one may."""
+
+    def rebinds_another(node: ast.AST) -> bool:
+        if not isinstance(node, ast.Assign) or not isinstance(node.targets[0], ast.Name):
+            return False
+        return _scope_of(name, Site(keeper.file, node.lineno)) is not _scope_of(name, keeper)
+
+    nodes = (node for node in nodes_of(keeper.file) if not rebinds_another(node))
+    return any(_is_length_checked(node, name, keeper) or _is_window(node, name) for node in nodes)
+
+
+def is_read_back(name: str, keeper: Site) -> bool:
+    """Whether the function or loop that stores in that container also takes entries from it."""
+    scopes = [node for node in nodes_around(keeper) if isinstance(node, (ast.FunctionDef, ast.For, ast.While))]
+    parts = ast.walk(scopes[-1]) if scopes else ()
+    return any(isinstance(n, ast.Subscript) and isinstance(n.ctx, ast.Load) and name_of(n) == name for n in parts)
+
+
+def calls(file: str, *names: str) -> bool:
+    return any(isinstance(node, ast.Call) and name_of(node.func) in names for node in nodes_of(file))
 
 
 def may_train_elsewhere(script: str, loop: Site) -> bool:
     """Whether the script goes on to something that looks like training, outside the loop at that place."""
     around = loop_around(loop) if loop.file == script else None
     own = range(around.lineno, (around.end_lineno or 0) + 1) if around else range(0)
-    calls = (node for node in _nodes_of(script) if isinstance(node, ast.Call) and node.lineno not in own)
-    return any(_name_of(call.func) in ("backward", "fit", "step", "train") for call in calls)
+    calls = (node for node in nodes_of(script) if isinstance(node, ast.Call) and node.lineno not in own)
+    return any(name_of(call.func) in ("backward", "fit", "step", "train") for call in calls)

@@ -1,0 +1,142 @@
+"""The third stage: the verdict on a whole run, as a pure function of the evidence."""
+
+from __future__ import annotations
+
+import enum
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from leakloop.watch.finding import Cause, Finding, Found, Peak, Pile
+from leakloop.watch.loops import Loop
+from leakloop.watch.series import MIN_SAMPLES
+
+if TYPE_CHECKING:
+    from leakloop.watch.trials import TriedFix
+
+
+@dataclass
+class Evidence:
+    loops: list[Loop]
+    chosen: Loop | None
+    """The training loop, or the one that explains its memory."""
+    peak_bytes: int = 0
+    peak: Peak = field(default_factory=Peak)
+    has_run_out: bool = False
+    has_host: bool = False
+    """Whether the memory of the process and of its children was measured."""
+
+
+class Kind(enum.Enum):
+    UNBOUNDED = "unbounded"
+    """It rises without end."""
+    FILLING = "filling"
+    """A bounded container is not yet full."""
+    COLLECTABLE = "collectable"
+    """It is garbage that waits for Python's collector."""
+    RELEASED = "released"
+    """Graphs pile up through each run of a loop, and are then dropped unused."""
+
+
+@dataclass
+class Outcome:
+    verdict: str = "undecided"
+    message: str = ""
+    loop: Loop | None = None
+    finding: Finding | None = None
+    """Of growth; or, for steady memory, the holder of its pattern."""
+    kind: Kind | None = None
+    """It is set if, and only if, something grows."""
+    memory: str | None = None
+    """What grows: tensors, host or children."""
+    pattern: str | None = None
+    """Of steady memory that might be taken for a leak."""
+    bytes_per_iteration: float = 0
+    nodes_per_iteration: float = 0
+    released_bytes: int = 0
+    period: int = 1
+    live_bytes: int = 0
+    evidence: Evidence = field(default_factory=lambda: Evidence([], None))
+    error: dict[str, Any] | None = None
+    tried_fix: TriedFix | None = None
+
+
+def _kind_of(finding: Finding) -> Kind:
+    if finding.found is Found.GARBAGE:
+        return Kind.COLLECTABLE
+    is_bounded = finding.has_room or (finding.is_bounded_by_hand and not finding.is_chained)
+    return Kind.FILLING if is_bounded else Kind.UNBOUNDED
+
+
+def _tensors_grow(loop: Loop) -> Outcome | None:
+    finding = loop.finding or Finding()
+    if not loop.rising() or finding.found in (Found.ALLOWED, Found.TEMPORARIES):
+        return None
+    size = loop.size_trend()
+    result = Outcome("grows", loop=loop, finding=finding, kind=_kind_of(finding), memory="tensors")
+    result.bytes_per_iteration = size.rate if size.exact or finding.rate is None else finding.rate
+    result.nodes_per_iteration = loop.trend("nodes").rate
+    result.period = max(loop.trend(figure).period for figure in loop.rising())
+    return result
+
+
+def _is_wasted(pile: Pile) -> bool:
+    fate = pile.finding.fate
+    return pile.nodes_per_iteration > 0 and fate.dropped == fate.followed > 0 and not fate.is_differentiated
+
+
+def _graphs_are_released(loops: list[Loop]) -> Outcome | None:
+    wasted = [(loop, loop.pile) for loop in loops if loop.pile is not None and _is_wasted(loop.pile)]
+    if not wasted:
+        return None
+    loop, pile = max(wasted, key=lambda entry: (entry[1].bytes, entry[1].nodes_per_iteration * entry[1].iterations))
+    result = Outcome("grows", loop=loop, finding=pile.finding, kind=Kind.RELEASED, memory="tensors")
+    result.bytes_per_iteration, result.nodes_per_iteration = pile.bytes_per_iteration, pile.nodes_per_iteration
+    result.released_bytes = pile.bytes
+    return result
+
+
+def _host_grows(loop: Loop) -> Outcome | None:
+    memory = max(("host", "children"), key=loop.host_rate)
+    # Tensors that may grow bring Python objects with them, and borrowed ones their very memory.
+    is_allowed = loop.finding is not None and loop.finding.found is Found.ALLOWED
+    finding = loop.host_finding
+    if loop.host_rate(memory) == 0 or is_allowed or (finding is not None and finding.found is Found.ALLOWED):
+        return None
+    if finding is None or (finding.cause in (Cause.PROCESSES, Cause.IN_CHILDREN)) != (memory == "children"):
+        finding = Finding(Cause.IN_CHILDREN if memory == "children" else Cause.UNSEEN)
+    result = Outcome("grows", loop=loop, finding=finding, kind=_kind_of(finding), memory=memory)
+    result.bytes_per_iteration = round(loop.host_rate(memory))
+    return result
+
+
+def _steady(loop: Loop, loops: list[Loop]) -> Outcome:
+    result = Outcome("steady", loop=loop)
+    if loop.rising() and loop.finding is not None:
+        is_allowed = loop.finding.found is Found.ALLOWED
+        result.pattern, result.finding = ("allowed growth", loop.finding) if is_allowed else ("rising peak", None)
+        return result
+    trends = [loop.trend("bytes"), loop.trend("nodes")]
+    result.period = max(trend.period for trend in trends)
+    result.pattern = next((trend.shape for trend in trends if trend.shape not in ("flat", "noisy")), None)
+    if result.pattern is None and loop.trend("peak").rate > 0:
+        result.pattern = "rising peak"
+    if result.pattern == "sawtooth":
+        piles = (each.pile.finding for each in [loop, *loops] if each.pile is not None)
+        result.finding = next(piles, loop.finding if loop.finding and loop.finding.holder else None)
+    return result
+
+
+def classify(evidence: Evidence) -> Outcome:
+    loop = evidence.chosen
+    if loop is None:
+        result = Outcome(message="no loop that makes tensors has run; name one with --loop FILE:LINE")
+    elif not loop.is_decided:
+        message = f"a verdict needs {MIN_SAMPLES} iterations, and the loop finished {loop.iterations}"
+        result = _graphs_are_released(evidence.loops) or Outcome(message=message, loop=loop)
+    else:
+        growth = _tensors_grow(loop) or _graphs_are_released(evidence.loops) or _host_grows(loop)
+        result = growth or _steady(loop, evidence.loops)
+    if result.loop is not None:
+        result.live_bytes = max(result.loop.values("bytes")[-result.loop.trend("bytes").period :], default=0)
+    result.evidence = evidence
+    return result
