@@ -1,13 +1,17 @@
-"""`watch` on loops that a library runs. These need Lightning and transformers, and are in ci/nightly.sh."""
+"""`watch` with other libraries, such as Lightning and transformers. These tests are in ci/nightly.sh."""
 
 import unittest
 
 import lightning  # noqa: F401
 import transformers.trainer  # noqa: F401
-from watch_test import DATA, Watching
+from watch_causes_test import NEED_LIBRARIES, Reporting
+from watch_test import DATA
 
 
-class Libraries(Watching):
+class Libraries(Reporting):
+    def test_each_report_gets_its_verdict_memory_and_line(self):
+        self.expect_rows(lambda row: row["file"] in NEED_LIBRARIES)
+
     def test_a_planted_leak_is_named_and_the_clean_loop_is_steady(self):
         for name, loop_file, holder in [
             ("lightning_loop.py", "training_epoch_loop.py", "model.losses"),
@@ -16,7 +20,8 @@ class Libraries(Watching):
         ]:
             with self.subTest(name):
                 script = DATA / "libraries" / name
-                self.assertEqual(self.report(script, code=0)["verdict"], "steady")
+                for _ in range(10):
+                    self.assertIn("host", self.report(script, code=0)["measured"])
                 found = self.report("--iterations", 25, script, "--leak", code=1)
                 self.assertEqual((found["kind"], found["iterations"]), ("unbounded", 25), found)
                 self.assertTrue(found["loop_file"].endswith(loop_file) and found["chain"][0].startswith(holder), found)

@@ -1,0 +1,188 @@
+"""What `watch` says beyond tensors that pile up for ever: released graphs, the peak, host memory and tried fixes."""
+
+import json
+import os
+import subprocess
+import sys
+import textwrap
+import unittest
+from collections import Counter
+
+import torch
+import watch_differential
+from watch_test import DATA, Watching, rows
+
+import leakloop  # isort: skip
+from leakloop.watch.series import judge_resident  # isort: skip
+
+IS_NIGHTLY = bool(os.environ.get("LEAKLOOP_FULL_SIZE"))
+NEED_LIBRARIES = {"click_auroc.py", "click_auroc_fixed.py", "lightning_outputs.py", "reconstruction_plots.py"}
+MIB = 2**20
+
+
+class Reporting(Watching):
+    def expect_rows(self, wanted):
+        for row in filter(wanted, rows("reports.tsv")):
+            with self.subTest(row["file"]):
+                found = self.report(DATA / "reports" / row["file"], code=int(row["verdict"] == "grows"))
+                self.assertEqual((found["verdict"], found["memory"] or ""), (row["verdict"], row["memory"]), found)
+                self.assertIn(row["bytes_per_iteration"], ["", str(found["bytes_per_iteration"])], found)
+                if row["line"]:
+                    self.assertIn(str(found["line"]), row["line"].split(","), found)
+
+    def script(self, text):
+        return self.write("train.py", "import torch\nw = torch.rand(4, requires_grad=True)\n" + textwrap.dedent(text))
+
+
+class Reports(Reporting):
+    def test_each_report_gets_its_verdict_memory_and_line(self):
+        self.expect_rows(lambda row: row["file"] not in NEED_LIBRARIES)
+
+    def test_clean_training_is_steady_with_host_memory_measured(self):
+        for file in sorted((DATA / "clean").glob("*.py")) * (10 if IS_NIGHTLY else 1):
+            with self.subTest(file.name):
+                self.assertEqual(self.report(file, code=0)["measured"], ["tensors", "host", "children"])
+
+    def test_generated_loops_get_the_verdict_of_the_model(self):
+        tally = Counter(kind for kind, *_ in watch_differential.compare(0, 40))
+        self.assertEqual(watch_differential.shares(tally)[0], 1, tally)
+        self.assertGreaterEqual(tally["agree: grows, with holder and line"], 8, tally)
+
+    def test_a_pile_is_released_only_if_no_backward_pass_uses_it(self):
+        loops = """\
+            for epoch in range(6):
+                kept = []
+                for i in range(20):
+                    kept.append(w.exp().sum())
+                {}.backward()
+            """
+        found = self.report(self.script(loops.format("w.sum()")), code=1)
+        self.assertEqual((found["kind"], found["holder"], found["line"]), ("released", "kept", 6), found)
+        self.assertEqual(found["released_bytes"], 20 * 20)
+        self.report(self.script(loops.format("sum(kept)")), code=0)
+
+    def test_every_growing_holder_is_reported_with_its_own_line(self):
+        loop = "a1, a2 = [], []\nfor i in range(30):\n    a1.append(w.exp())\n    a2.append(torch.rand(9))\n"
+        found = self.report(self.script(loop), code=1)
+        self.assertEqual({(each["holder"], each["line"]) for each in found["holders"]}, {("a1", 5), ("a2", 6)})
+
+    def test_an_output_on_ctx_is_a_cycle_although_backward_never_runs(self):
+        loop = """\
+            class Twice(torch.autograd.Function):
+                @staticmethod
+                def forward(ctx, x):
+                    y = x * 2
+                    ctx.y = y
+                    return y
+            for i in range(30):
+                Twice.apply(w)
+            """
+        found = self.report(self.script(loop), code=1)
+        self.assertEqual((found["message"], found["line"]), ("a cycle through a ctx", 7), found)
+
+    def test_what_pip_has_installed_in_any_folder_is_a_library(self):
+        (self.folder / "vendor/keep-1.dist-info").mkdir(parents=True)
+        self.write("vendor/keep-1.dist-info/METADATA", "Name: keep\n")
+        self.write("vendor/keep-1.dist-info/RECORD", "keep.py,,\n")
+        self.write("vendor/keep.py", "kept = []\ndef log(x):\n    kept.append(x)\n")
+        loop = "import sys; sys.path.append('vendor')\nimport keep\nfor i in range(30):\n    keep.log(w.exp())\n"
+        found = self.report(self.script(loop), code=1)
+        self.assertEqual((os.path.basename(found["line_file"]), found["line"]), ("train.py", 6), found)
+
+
+class Peak(Reporting):
+    def test_it_is_split_by_role(self):
+        loop = """\
+            layer = torch.nn.Linear(100, 100, bias=False)
+            optimizer = torch.optim.SGD(layer.parameters(), 0.1, momentum=0.9)
+            for i in range(8):
+                hidden = layer(torch.ones(4, 1000, 100).sum(0))
+                hidden.sum().backward()
+                optimizer.step()
+            """
+        found = self.report(self.script(loop), code=0)
+        parts = found["peak_parts"]
+        self.assertEqual(sum(parts.values()), found["peak_bytes"])
+        self.assertEqual([parts[role] for role in ("parameter", "gradient", "optimizer state")], [40016, 40000, 40000])
+        stale = next(each for each in found["peak_tensors"] if each["holder"] == "hidden")
+        self.assertEqual((found["peak_line"], stale["made_line"], stale["role"]), (6, 6, "activation"))
+
+    def test_running_out_of_memory_names_the_variable_that_is_never_read_again(self):
+        environment = {"LEAKLOOP_PYTHON": sys.executable}
+        result = self.leakloop("watch", "--json", DATA / "reports/second_step_oom.py", code=1, environment=environment)
+        found = json.loads(result.stdout)
+        self.assertEqual((found["out_of_memory"], found["error"]["iteration"], found["peak_line"]), (True, 1, 11))
+        largest = found["peak_tensors"][0]
+        self.assertEqual(
+            [largest[key] for key in ("holder", "bytes", "made_line", "never_read_again")], ["logits", 4e8, 11, True]
+        )
+
+
+class Host(Reporting):
+    def test_warm_up_and_a_list_of_numbers_are_no_growth(self):
+        for values, rate in [
+            ([MIB * i for i in range(40)], MIB),
+            ([MIB * i + 90 * MIB * (i > 15) for i in range(40)], MIB),
+            ([MIB * min(i, 18) for i in range(40)], 0),
+            ([400 * MIB - 400 * MIB // (i + 1) ** 2 for i in range(40)], 0),
+            ([32 * i for i in range(40)], 0),
+            ([8 * MIB * (i % 7) for i in range(40)], 0),
+        ]:
+            self.assertEqual(judge_resident(range(40), values), rate)
+
+    def test_assert_steady_judges_it_only_when_asked(self):
+        def exercise():
+            kept = []
+
+            def step():
+                kept.append(torch.rand(2**16).tolist())
+
+            leakloop.assert_steady(step)
+            with self.assertRaisesRegex(AssertionError, "of host memory"):
+                leakloop.assert_steady(step, host=True)
+
+        code, _, errors = self.in_fork(exercise)
+        self.assertEqual(code, 0, errors)
+
+
+class Fixes(Reporting):
+    def fix(self, source):
+        """Gives the script's text with the patch applied, if there is one."""
+        self.write("train.py", source)
+        found = self.report("--try-fix", "--patch", "fix.patch", "train.py", code=1)
+        self.assertEqual((self.folder / "train.py").read_text(), source)
+        if "patch" not in (found["fix"] or {}):
+            return None
+        self.assertEqual((self.folder / "fix.patch").read_text(), found["fix"]["patch"])
+        subprocess.run(["patch", "--silent", "-p1", "-i", "fix.patch"], cwd=self.folder, check=True)
+        self.report("train.py", code=0)
+        return (self.folder / "train.py").read_text()
+
+    def test_a_patch_applies_and_makes_the_script_steady(self):
+        self.assertIn('"loss": loss.item()', self.fix((DATA / "scripts/loss_history.py").read_text()))
+
+    def test_a_change_that_alters_the_gradients_is_not_offered(self):
+        self.script("""\
+            kept = []
+            for i in range(12):
+                kept.append(w.exp().sum())
+                (kept[len(kept) - 1] + w.sum()).backward(retain_graph=True)
+            """)
+        fixed = self.fix((self.folder / "train.py").read_text())
+        self.assertIn("kept.append(w.exp().sum())\n", fixed)
+
+    @unittest.skipUnless(IS_NIGHTLY, "it runs every script several times")
+    def test_most_scripts_whose_tensors_grow_get_a_patch(self):
+        files = [DATA / "scripts" / row["file"] for row in rows("scripts.tsv") if row["verdict"] == "grows"]
+        growing = (row["file"] for row in rows("reports.tsv") if row["memory"] == "tensors")
+        files += [DATA / "reports" / name for name in growing if name not in NEED_LIBRARIES]
+        unfixed = []
+        for file in files:
+            with self.subTest(file.name):
+                unfixed += [file.name] * (self.fix(file.read_text()) is None)
+        print(f"{len(files) - len(unfixed)} of {len(files)} scripts are patched; not {', '.join(unfixed)}")
+        self.assertLessEqual(len(unfixed), 0.3 * len(files))
+
+
+if __name__ == "__main__":
+    unittest.main()
