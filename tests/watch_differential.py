@@ -72,8 +72,8 @@ def compare(first, count):
     gc.freeze()
     with tempfile.TemporaryDirectory() as folder:
         for sample in map(json.loads, output_of(PROGRAM.with_name("leakloop-sample"), first, count).splitlines()):
-            if sample["verdict"] == "undecided":
-                continue
+            if sample["verdict"] == "undecided" or "import torch" not in sample["loop"]:
+                continue  # `watch` begins to measure when a script imports PyTorch.
             file = Path(folder, f"loop_{sample['seed']}.py")
             file.write_text(text := on_cpu(sample["loop"]))
             model, found = json.loads(output_of(PROGRAM, "check", "--json", file)), watch(file)
