@@ -20,8 +20,7 @@ def assert_steady(
     __tracebackhide__ = True
     if iterations < MIN_SAMPLES:
         raise ValueError(f"assert_steady needs at least {MIN_SAMPLES} iterations, and was given {iterations}")
-    caller = sys._getframe(1)
-    here = Site(caller.f_code.co_filename, caller.f_lineno)
+    here = Site.of(sys._getframe(1))
     with Watcher(here, [allow] if isinstance(allow, str) else allow, {"step": step}, measures_host=host) as watcher:
         if host and not watcher.session.host.is_on:
             raise ImportError("assert_steady needs psutil to judge the process's memory")

@@ -249,14 +249,6 @@ class Examiner:
             self._start_tracing(loop, loop.host_finding, 2 if finding else MAX_TRACED_ITERATIONS, gauge)
 
     def _diagnose(self, loop: Loop) -> Finding | None:
-        finding, has_seen_garbage = self._search(loop)
-        if has_seen_garbage:
-            roots.drop_snapshots()
-            self._session.collect()
-        return finding
-
-    def _search(self, loop: Loop) -> tuple[Finding | None, bool]:
-        """Also says whether garbage was looked at, which a collection must then free."""
         session = self._session
         samples = loop.samples[min((loop.trend(figure).start for figure in loop.rising()), default=0) :]
         samples = samples[len(samples) // 8 :]
@@ -265,7 +257,7 @@ class Examiner:
         # The newest may just not have been replaced yet.
         samples = samples[: -max(len(samples) // 4, 2)]
         if len(samples) < 2:
-            return None, False
+            return None
         window = range(samples[0].time + 1, samples[-1].time + 1)
         length = samples[-1].iteration - samples[0].iteration
         surviving = counter().surviving(samples[0].mark, samples[-1].mark)
@@ -276,13 +268,12 @@ class Examiner:
         loose = heap.loose_survivors()
         if loose and finding is None:
             finding = heap.find_garbage(loose, session.collect) or heap.find_elsewhere(loose)
-        elif finding is not None:
-            finding.others += filter(None, [heap.find_cycle(loose)] if loose else [])
-            loose = []
+        elif loose and finding is not None and (cycle := heap.find_cycle(loose)):
+            finding.others.append(cycle)
         finding = finding or heap.find_allowed() or (heap.find_hooks() if "hooks" in loop.rising() else None)
         if finding is not None:
             finding.rate = (surviving or finding.kept_bytes) / length
-            return finding, bool(loose)
+            return finding
 
         # The growth may have been collected; or the loop has ended, and its holder with it.
         is_gone = 2 * (loop.samples[-1].bytes - session.live_bytes()) > loop.size_trend().rate * length
@@ -292,4 +283,4 @@ class Examiner:
             # The temporaries of a later trace may still be alive.
             marks = [each for each in self._marks if each[0] <= samples[-1].mark]
             finding = Finding(made=line_of_survivors(marks), rate=surviving / length)
-        return finding, bool(loose)
+        return finding

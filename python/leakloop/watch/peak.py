@@ -91,7 +91,7 @@ class PeakRecorder:
         frame: types.FrameType | None = sys._getframe(1)
         while frame is not None and not is_user_file(frame.f_code.co_filename):
             frame = frame.f_back
-        site = frame and Site(frame.f_code.co_filename, frame.f_lineno)
+        site = frame and Site.of(frame)
         if is_peak:
             self._site, self._is_named = site, False
             self._variables, self._shallow = {}, {}
@@ -106,7 +106,7 @@ class PeakRecorder:
         if not counter().has_blocks() and live_bytes > 1.05 * self._fullest and self._has_time():
             frames = roots.user_frames()
             self._fullest = live_bytes
-            self._take(frames, frames and Site(frames[-1].f_code.co_filename, frames[-1].f_lineno) or None)
+            self._take(frames, Site.of(frames[-1]) if frames else None)
         elif counter().has_blocks() and not self._is_named and (is_last_chance or self._has_time()):
             self._name(roots.user_frames())
         else:

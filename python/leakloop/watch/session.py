@@ -232,7 +232,7 @@ class Session:
         key = (work, *((frame.f_code, frame.f_lineno) for frame in frames))
         if key not in self._library_loops:
             self._library_loops[key] = None
-            sites = [Site(frame.f_code.co_filename, frame.f_lineno) for frame in frames]
+            sites = [Site.of(frame) for frame in frames]
             around = (Site(site.file, loop.lineno) for site in sites if (loop := source.loop_around(site)))
             site = next(around, sites[0] if sites else None)
             active = self._active.get()

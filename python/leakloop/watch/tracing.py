@@ -69,7 +69,7 @@ class Tracer:
     def start(self) -> None:
         for frame in roots.running_frames():
             if is_user_file(frame.f_code.co_filename):
-                self._site = self._site or Site(frame.f_code.co_filename, frame.f_lineno)
+                self._site = self._site or Site.of(frame)
                 frame.f_trace = self._on_event
         sys.settrace(self._on_call)
 
@@ -93,7 +93,7 @@ class Tracer:
         now: types.FrameType | None = frame.f_back if event == "return" else frame
         while now is not None and not is_user_file(now.f_code.co_filename):
             now = now.f_back
-        self._site = None if now is None else Site(now.f_code.co_filename, now.f_lineno)
+        self._site = None if now is None else Site.of(now)
         return self._on_event
 
     def settle(self) -> None:
