@@ -51,7 +51,7 @@ def has_hooks(path: list[Link]) -> bool:
 def of_path(path: list[Link], kept: list[Kept]) -> Cause:
     if _has_exception(path):
         return Cause.EXCEPTIONS
-    if has_hooks(path):
+    if has_hooks(path) or registrations_in(path):
         return Cause.HOOKS
     if any(type(link.target) is CACHE for link in path):
         return Cause.CACHE
@@ -98,6 +98,15 @@ def definitions_in(cycle: list[Link]) -> Iterator[Site]:
         if code is not None and source.is_user_file(code.co_filename):
             site = Site(code.co_filename, code.co_firstlineno)
             yield source.class_around(site) if issubclass(type(target), type) else site
+
+
+def registrations_in(path: list[Link]) -> list[Site]:
+    """Where the user has registered the first hook on the path."""
+    for link in path:
+        code = link.target.__code__ if type(link.target) is types.FunctionType else None
+        if code is not None and (sites := source.hook_registrations(code.co_filename, code)):
+            return sites if source.is_user_file(code.co_filename) else []
+    return []
 
 
 def library_of_cycle(cycle: list[Link]) -> str | None:

@@ -75,7 +75,10 @@ class Examination:
         def is_wanted(link: Link) -> bool:
             return admits(link) and (link.kind == "item" or link.key not in allowed)
 
-        self._held.spread((link for link in variables if link.key not in temporaries), is_wanted)
+        carried = [link for link in variables if link.key not in temporaries]
+        # A graph that a variable carries into the next iteration is that variable's, though a container has it too.
+        self._held.spread((link for link in carried if is_tensor(link.target)), is_wanted)
+        self._held.spread(carried, is_wanted)
         self._carried = len(self._held)
         self._held.spread(variables, is_wanted)
         finding = self._blame(self._held)
@@ -141,7 +144,8 @@ class Examination:
         tops = [top for top in tops if id(top) not in wanted]
         reach.spread((Link("variable", f"(unnamed {type(top).__name__})", top) for top in tops), admits)
         if finding := self._blame(reach):
-            finding.holder = None
+            for each in [finding, *finding.others]:
+                each.holder = None
             return finding
         finding = self._blame_cycle(tensors, loose)
         if finding is None:
@@ -245,6 +249,7 @@ class Examination:
         place = word_path(path[: next((i for i, link in enumerate(path) if link.kind == "item"), python_part)])
         finding.place = place[0]
         finding.cause = causes.of_path(path, finding.kept)
+        finding.keeper = self._last_to_run(causes.registrations_in(path))
         finding.resettable = causes.resettable_owner(path[:python_part])
         finding.has_room = any(causes.has_room(link.target) for link in path[:python_part]) or self._fills_optimizer(
             path
@@ -278,7 +283,9 @@ class Examination:
         return finding
 
     def _closing_line(self, cycle: list[Link]) -> Site | None:
-        """The last to store one of the cycle's named links or hooks; or else the last to make one of its objects."""
+        """The last to store one of the cycle's hooks or named links; or else the last to make one of its objects."""
+        if registrations := causes.registrations_in(cycle):
+            return self._last_to_run(registrations)
         files = {site.file for site in self._order}
         names = [(key, ast.Attribute if kind == "attribute" else ast.Name) for kind, key, _ in cycle if kind != "item"]
         stores = [site for name, form in names if name for file in files for site in source.stores_to(name, file, form)]
@@ -286,9 +293,12 @@ class Examination:
             stores += [site for file in files for site in source.hook_registrations(file)]
         stores = [site for site in stores if site in self._order] or list(causes.definitions_in(cycle))
         if stores:
-            return max(stores, key=lambda site: self._order.get(site, 0))
+            return self._last_to_run(stores)
         births = [birth for link in cycle if (birth := self._birth_of(link.target)) and birth.site]
         return max(births, key=lambda birth: birth.order).site if births else None
+
+    def _last_to_run(self, sites: list[Site]) -> Site | None:
+        return max(sites, key=lambda site: self._order.get(site, 0), default=None)
 
     def _site_of(self, thing: object) -> Site | None:
         birth = self._birth_of(thing)

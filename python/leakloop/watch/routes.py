@@ -10,7 +10,7 @@ import torch
 from leakloop.memory.census import Census, Node, grad_of, history_of, storage_of
 from leakloop.memory.links import attribute_links, follow, is_tensor
 from leakloop.memory.site import Site
-from leakloop.watch import roots
+from leakloop.watch import roots, source
 from leakloop.watch.causes import CACHE
 from leakloop.watch.finding import Finding
 
@@ -39,7 +39,9 @@ class Route:
         self._state = self._probe()
 
     def look_after(self, line: Site) -> None:
-        """The first line that adds along the route keeps the memory; or else the last that ties more graph to it."""
+        """The first line that adds along the route keeps the memory; or else the last that ties more graph to it.
+
+        A line that only changes the tensor in place does not displace one that has done so by an assignment."""
         if self.keeper is not None and not self._has_tied_graph:
             return
         before, after = self._state, self._probe()
@@ -47,8 +49,12 @@ class Route:
         if before is None or after is None:  # A variable of a function that is not running has no state.
             return
         ties_graph = after.nodes > before.nodes
-        if (before.identities != after.identities or before.size < after.size) and (self.keeper is None or ties_graph):
+        displaces = ties_graph and (self._assigns(line) or not (self._has_tied_graph and self._assigns(self.keeper)))
+        if (before.identities != after.identities or before.size < after.size) and (self.keeper is None or displaces):
             self.keeper, self._has_tied_graph = line, ties_graph
+
+    def _assigns(self, line: Site | None) -> bool:
+        return line is not None and any(source.assigns(name, line) for name in self.finding.names()[-1:])
 
     def _probe(self) -> State | None:
         name = self._route[0][1]

@@ -11,6 +11,7 @@ import os
 import re
 import sys
 import sysconfig
+import types
 from collections.abc import Iterator
 from typing import Union
 
@@ -157,9 +158,23 @@ def stores_to(name: str, file: str, form: type[ast.AST] = ast.AST) -> list[Site]
     return [Site(file, line) for line in sorted(lines)]
 
 
-def hook_registrations(file: str) -> list[Site]:
+def hook_registrations(file: str, hook: types.CodeType | None = None) -> list[Site]:
+    """The lines that register a hook; or those that register this function, by its name or as a lambda."""
+
+    def is_that_hook(node: ast.AST) -> bool:
+        assert hook is not None
+        return node.lineno == hook.co_firstlineno if isinstance(node, ast.Lambda) else name_of(node) == hook.co_name
+
     calls = (node for node in nodes_of(file) if isinstance(node, ast.Call))
-    return [Site(file, call.lineno) for call in calls if re.fullmatch("register_.*hook", name_of(call.func) or "")]
+    calls = (call for call in calls if re.fullmatch("register_.*hook", name_of(call.func) or ""))
+    return [Site(file, call.lineno) for call in calls if hook is None or any(map(is_that_hook, call.args))]
+
+
+def assigns(name: str, site: Site) -> bool:
+    """Whether the statement there binds that variable or attribute, rather than change the tensor in it."""
+    parts = (part for node in nodes_around(site)[-1:] for part in ast.walk(node))
+    targets = (part for part in parts if isinstance(part, (ast.Name, ast.Attribute)))
+    return any(isinstance(target.ctx, ast.Store) and name_of(target) == name for target in targets)
 
 
 def _is_length_checked(node: ast.AST, name: str, keeper: Site) -> bool:
