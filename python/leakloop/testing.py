@@ -13,7 +13,6 @@ def assert_steady(
     `allow` names the variables and attributes that are meant to grow. `host` judges the process's memory too."""
     from leakloop.memory.site import Site
     from leakloop.watch import report
-    from leakloop.watch.classify import classify
     from leakloop.watch.series import MIN_SAMPLES
     from leakloop.watch.watcher import Watcher
 
@@ -24,11 +23,13 @@ def assert_steady(
     with Watcher(here, [allow] if isinstance(allow, str) else allow, {"step": step}, measures_host=host) as watcher:
         if host and not watcher.session.host.is_on:
             raise ImportError("assert_steady needs psutil to judge the process's memory")
-        watcher.session.enter(here)
+        session = watcher.session
+        enter, tick, leave = map(watcher.shield, (session.enter, session.tick, session.leave))
+        enter(here)
         for _ in range(iterations):
             step()
-            watcher.session.tick(here)
-        watcher.session.leave(here)
-        result = classify(watcher.evidence())
+            tick(here)
+        leave(here)
+        result = watcher.outcome()
     if result.verdict != "steady":
         raise AssertionError(report.to_text(getattr(step, "__name__", "step"), result))

@@ -14,6 +14,7 @@ import torch
 from leakloop.memory.site import Site
 
 Node = Any  # PyTorch's node types have no common base
+PLAIN_TENSORS = (torch.Tensor, torch.nn.Parameter)
 
 
 class Birth(NamedTuple):
@@ -49,6 +50,14 @@ def storage_of(tensor: torch.Tensor) -> tuple[int, int]:
     return id(tensor), 0
 
 
+class Entry(weakref.ref):  # type: ignore[type-arg]
+    """A weak reference to a tensor, with what is known of it."""
+
+    __slots__ = ("birth", "key")
+    birth: Birth
+    key: int
+
+
 class Census:
     """Tensors are found among the collector's objects. Each node that they lead to gets an entry in its
     `metadata`, which dies with it; so the references to that entry's key count the live nodes."""
@@ -56,24 +65,38 @@ class Census:
     def __init__(self) -> None:
         self._key = object()
         self._idle = sys.getrefcount(self._key)
-        self._tensors: dict[int, tuple[weakref.ref[torch.Tensor], Birth]] = {}
+        self._tensors: dict[int, Entry] = {}
+        self._dead: list[Entry] = []
+        self._buried = 0
 
     def __len__(self) -> int:
         return len(self._tensors)
 
-    def find_tensors(self, now: Birth) -> list[torch.Tensor]:
-        """Returns the new ones. It takes time for each object that is not frozen."""
+    @property
+    def deaths(self) -> int:
+        """How many of the tensors that were found have been freed."""
+        return self._buried + len(self._dead)
+
+    def find_tensors(self, now: Birth, generation: int | None = None) -> list[torch.Tensor]:
+        """Returns the new ones. It takes time for each object of that generation, or for each that is not frozen."""
+        objects = gc.get_objects(generation)
         # By type, because `isinstance` would wake lazy proxies. Tensors have a metaclass, which is quick to ask.
-        found = [
-            each for each in gc.get_objects() if type(type(each)) is not type and issubclass(type(each), torch.Tensor)
-        ]
+        found = [each for each in objects if type(type(each)) is not type and issubclass(type(each), torch.Tensor)]
         return [tensor for tensor in found if self._enrol(tensor, now)]
 
     def tensors(self) -> list[torch.Tensor]:
-        found = {key: entry[0]() for key, entry in self._tensors.items()}
-        for key in [key for key, tensor in found.items() if tensor is None]:
-            del self._tensors[key], found[key]
-        return list(found.values())
+        self._bury()
+        return [tensor for entry in list(self._tensors.values()) if (tensor := entry()) is not None]
+
+    def forget(self, tensor: torch.Tensor) -> Birth | None:
+        birth = self.birth_of(tensor)
+        if birth is not None:
+            self._remove(self._tensors[id(tensor)])
+        return birth
+
+    def known_nodes(self) -> int:
+        """How many of the nodes that were found are alive."""
+        return sys.getrefcount(self._key) - self._idle
 
     def count_nodes(self, now: Birth, tensors: Iterable[torch.Tensor] | None = None) -> int:
         """Finds the new nodes behind `tensors`, or behind all."""
@@ -94,7 +117,7 @@ class Census:
                 node.metadata[key] = now
                 pending += [edge[0] for edge in node.next_functions]
         del key
-        return sys.getrefcount(self._key) - self._idle
+        return self.known_nodes()
 
     def count_hooks(self) -> int:
         with torch._C.DisableTorchFunction():
@@ -103,16 +126,31 @@ class Census:
     def birth_of(self, thing: object) -> Birth | None:
         if issubclass(type(thing), torch.Tensor):
             entry = self._tensors.get(id(thing))
-            return entry[1] if entry is not None and entry[0]() is thing else None
+            return entry.birth if entry is not None and entry() is thing else None
         node: Node = thing
         return node.metadata.get(self._key) if is_node(thing) else None
 
     def _enrol(self, tensor: torch.Tensor, now: Birth) -> bool:
         entry = self._tensors.get(id(tensor))
-        if entry is not None and entry[0]() is tensor:
+        if entry is not None and entry() is tensor:
             return False
-        self._tensors[id(tensor)] = (weakref.ref(tensor), now)
+        self._add(tensor, now)
         return True
+
+    def _add(self, tensor: torch.Tensor, now: Birth) -> Entry:
+        # The callback is built in, so that no Python code runs when a tensor dies.
+        entry = self._tensors[id(tensor)] = Entry(tensor, self._dead.append)
+        entry.birth, entry.key = now, id(tensor)
+        return entry
+
+    def _remove(self, entry: Entry) -> None:
+        if self._tensors.get(entry.key) is entry:
+            del self._tensors[entry.key]
+
+    def _bury(self) -> None:
+        while self._dead:
+            self._remove(self._dead.pop())
+            self._buried += 1
 
 
 def is_node(thing: object) -> bool:

@@ -14,6 +14,7 @@ import torch
 import torch.autograd.profiler_legacy
 
 from leakloop.memory import native
+from leakloop.memory.devices import Devices
 
 
 class Reading(NamedTuple):
@@ -23,6 +24,10 @@ class Reading(NamedTuple):
     """The most bytes that have been alive since the reading before."""
     allocations: int = 0
     """How many allocations there have been since counting began."""
+    on_devices: int = 0
+    """The part of `bytes` that is on accelerators."""
+    reserved: int = 0
+    """What their allocators have taken from the driver."""
 
 
 class Phase(enum.IntEnum):
@@ -45,6 +50,8 @@ class Counter:
     """Counts from zero, as of `start`."""
 
     name: str
+    knows_addresses = False
+    """Whether `allocation_at` tells which cpu storages it has counted."""
 
     def start(self) -> None:
         raise NotImplementedError
@@ -54,10 +61,6 @@ class Counter:
 
     def read(self) -> Reading:
         raise NotImplementedError
-
-    def has_missed(self, address: int) -> bool:
-        """Whether the cpu storage there is known to be uncounted."""
-        return False
 
     def mark(self) -> int:
         """Names this moment, for `surviving`."""
@@ -101,6 +104,7 @@ def _allocate_storages_with(allocator: int) -> None:
 
 class AllocatorCounter(Counter):
     name = "allocator"
+    knows_addresses = True
 
     def __init__(self) -> None:
         self._library = native.load()
@@ -122,9 +126,6 @@ class AllocatorCounter(Counter):
         self._library.leakloop_read(self._figures)
         return Reading(*self._figures)
 
-    def has_missed(self, address: int) -> bool:
-        return self.allocation_at(address) < 0
-
     def mark(self) -> int:
         return int(self._library.leakloop_mark())
 
@@ -132,9 +133,8 @@ class AllocatorCounter(Counter):
         return int(self._library.leakloop_surviving(first, last))
 
     def listen(self, listener: Callable[[bool], int] | None) -> None:
-        callback = listener and Listener(listener)
-        self._library.leakloop_listen(callback)
-        self._callback = callback
+        self._callback = listener and Listener(listener)
+        self._library.leakloop_listen(self._callback)
 
     def set_phase(self, phase: Phase) -> None:
         self._library.leakloop_set_phase(phase)
@@ -177,7 +177,7 @@ class ProfilerCounter(Counter):
         assert self._last is not None
         if threading.get_ident() != self._thread:
             return self._last
-        live, blocks, _, allocations = self._last
+        live, blocks, _, allocations = self._last[:4]
         peak = live
         threads = torch.autograd._disable_profiler_legacy()
         torch.autograd._enable_profiler_legacy(self._config)
@@ -190,54 +190,40 @@ class ProfilerCounter(Counter):
         return self._last
 
 
-class WithCuda(Counter):
-    """Adds the figures of the CUDA allocator, from the moment that something else has started CUDA."""
+class WithDevices(Counter):
+    """Adds what is on accelerators, from the moment that something else has started them."""
 
     def __init__(self, cpu: Counter) -> None:
         self._cpu = cpu
-        self._base = Reading()
-        self.name = cpu.name
-
-    @staticmethod
-    def _read_cuda() -> Reading:
-        live = blocks = allocations = 0
-        for device in range(torch.cuda.device_count() if torch.cuda.is_initialized() else 0):
-            stats = torch.cuda.memory_stats(device)
-            # Before 2.0, there are only rounded sizes.
-            live += stats.get("requested_bytes.all.current", stats.get("allocated_bytes.all.current", 0))
-            blocks += stats.get("allocation.all.current", 0)
-            allocations += stats.get("allocation.all.allocated", 0)
-        return Reading(live, blocks, 0, allocations)
+        self.devices = Devices()
+        self.name, self.knows_addresses = cpu.name, cpu.knows_addresses
 
     def start(self) -> None:
         self._cpu.start()
-        self._base = self._read_cuda()
+        self.devices.start()
 
     def stop(self) -> None:
         self._cpu.stop()
 
     def read(self) -> Reading:
-        cpu = self._cpu.read()
-        if not torch.cuda.is_initialized():
+        cpu, devices = self._cpu.read(), self.devices.read()
+        if not self.devices.in_use:
             return cpu
-        cuda = self._read_cuda()
-        # Its peak is only read: the script may rely on when that is reset.
-        peak = sum(torch.cuda.max_memory_allocated(device) for device in range(torch.cuda.device_count()))
+        base = self.devices.at_start
         return Reading(
-            cpu.bytes + cuda.bytes - self._base.bytes,
-            cpu.blocks + cuda.blocks - self._base.blocks,
-            cpu.peak + peak,
-            cpu.allocations + cuda.allocations,
+            cpu.bytes + devices.live - base.live,
+            cpu.blocks + devices.blocks - base.blocks,
+            cpu.peak + devices.record - base.live,
+            cpu.allocations + devices.allocations,
+            devices.live - base.live,
+            devices.reserved,
         )
-
-    def has_missed(self, address: int) -> bool:
-        return self._cpu.has_missed(address)
 
     def mark(self) -> int:
         return self._cpu.mark()
 
     def surviving(self, first: int, last: int) -> int | None:
-        return None if torch.cuda.is_initialized() else self._cpu.surviving(first, last)
+        return self._cpu.surviving(first, last) if self.has_blocks() else None
 
     def listen(self, listener: Callable[[bool], int] | None) -> None:
         self._cpu.listen(listener)
@@ -246,7 +232,7 @@ class WithCuda(Counter):
         self._cpu.set_phase(phase)
 
     def has_blocks(self) -> bool:
-        return self._cpu.has_blocks() and not torch.cuda.is_initialized()
+        return self._cpu.has_blocks() and not self.devices.in_use and not self.devices.uncounted
 
     def peak_blocks(self) -> tuple[list[Block], list[int]] | None:
         return self._cpu.peak_blocks() if self.has_blocks() else None
@@ -256,10 +242,10 @@ class WithCuda(Counter):
 
 
 @functools.cache
-def counter() -> Counter:
+def counter() -> WithDevices:
     """The one of this process."""
     try:
-        return WithCuda(AllocatorCounter())
+        return WithDevices(AllocatorCounter())
     except native.Unavailable as reason:
         print(f"leakloop: counting with PyTorch's profiler, which is slow, because {reason}", file=sys.stderr)
-        return WithCuda(ProfilerCounter())
+        return WithDevices(ProfilerCounter())

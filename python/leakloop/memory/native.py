@@ -31,9 +31,9 @@ def compiler() -> list[str]:
 
 
 def flags() -> list[str]:
-    # A wheel has the headers and libraries within the package, and conda beside it.
-    homes = (Path(torch.__file__).parent, Path(sys.prefix))
-    home = next((each for each in homes if (each / HEADER).is_file()), None)
+    # A wheel has the headers and libraries within the package, and conda in the prefix that the package is under.
+    homes = Path(torch.__file__).resolve().parents
+    home = next((each for each in homes if (each / HEADER).is_file() and any(each.glob("lib/libc10.*"))), None)
     if home is None:
         raise Unavailable("this PyTorch has no C++ headers")
     header = (home / HEADER).read_text()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import enum
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from leakloop.watch.finding import Cause, Finding, Found, Peak, Pile
 from leakloop.watch.loops import Loop
@@ -12,6 +12,16 @@ from leakloop.watch.series import MIN_SAMPLES
 
 if TYPE_CHECKING:
     from leakloop.watch.trials import TriedFix
+
+
+class DeviceUse(NamedTuple):
+    """Of one accelerator."""
+
+    name: str
+    allocated_bytes: int
+    reserved_bytes: int
+    peak_bytes: int
+    free_bytes: int | None
 
 
 @dataclass
@@ -24,6 +34,10 @@ class Evidence:
     has_run_out: bool = False
     has_host: bool = False
     """Whether the memory of the process and of its children was measured."""
+    free_host_bytes: int | None = None
+    devices: list[DeviceUse] = field(default_factory=list)
+    uncounted: list[str] = field(default_factory=list)
+    """The kinds of device that are in use, and whose memory cannot be read."""
 
 
 class Kind(enum.Enum):
@@ -55,6 +69,8 @@ class Outcome:
     released_bytes: int = 0
     period: int = 1
     live_bytes: int = 0
+    borrowed_bytes: int = 0
+    """The part of `live_bytes` that no allocator of PyTorch's has counted."""
     evidence: Evidence = field(default_factory=lambda: Evidence([], None))
     error: dict[str, Any] | None = None
     tried_fix: TriedFix | None = None
@@ -135,8 +151,11 @@ def classify(evidence: Evidence) -> Outcome:
         result = _graphs_are_released(evidence.loops) or Outcome(message=message, loop=loop)
     else:
         growth = _tensors_grow(loop) or _graphs_are_released(evidence.loops) or _host_grows(loop)
-        result = growth or _steady(loop, evidence.loops)
-    if result.loop is not None:
-        result.live_bytes = max(result.loop.values("bytes")[-result.loop.trend("bytes").period :], default=0)
+        unread = f"the memory of {' and '.join(evidence.uncounted)} cannot be read, and the rest is steady"
+        result = growth or (Outcome(message=unread, loop=loop) if evidence.uncounted else _steady(loop, evidence.loops))
+    if result.loop is not None and result.loop.samples:
+        result.borrowed_bytes = result.loop.samples[-1].borrowed
+        own = max(result.loop.values("bytes")[-result.loop.trend("bytes").period :])
+        result.live_bytes = own + result.borrowed_bytes
     result.evidence = evidence
     return result

@@ -128,7 +128,8 @@ class Examination:
         """In a cycle through C++; in a library's variables; or in what has no name."""
         if finding := self.find_cycle(survivors):
             return finding
-        objects = roots.all_objects()  # first, so that the lists below are not among them
+        # Some objects only the interpreter holds, such as the iterator of a `for` and the list of a comprehension.
+        objects = gc.get_objects()  # first, so that the lists below are not among them
         wanted = set(survivors)
         loose = [each for each in self._census.tensors() if each not in self._held]
         tensors = [each for each in loose if id(each) in wanted]

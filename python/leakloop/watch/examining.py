@@ -25,6 +25,8 @@ MAX_PILES = 3
 """For each loop. The examination of a pile may come too late in its run to be traced."""
 PILE_SAMPLES = 6
 MAX_SECONDS_TO_REPEAT = 0.1
+MAX_GARBAGE_BYTES = 32 * 2**20
+"""While garbage is traced, the collector is held back until live bytes have risen by this much."""
 
 
 def _hides_growth(loop: Loop, heap: Examination, surviving: int | None, length: int) -> bool:
@@ -73,6 +75,7 @@ class Examiner:
         self._allowed = allowed
         self._extra = extra
         self._tracing: tuple[Loop, Tracer] | None = None
+        self._bytes_when_traced = 0
         self._order: dict[Site, int] = {}
         self._marks: list[tuple[int, Site]] = []
         self._next_look: dict[Loop, int] = {}
@@ -81,6 +84,10 @@ class Examiner:
         self._lengths: dict[Loop, tuple[Sample, dict[int, int]]] = {}
         self._next_host_look: dict[Loop, int] = {}
 
+    @property
+    def is_tracing(self) -> bool:
+        return self._tracing is not None
+
     def before_sample(self) -> None:
         if self._tracing is not None:
             self._tracing[1].settle()
@@ -88,10 +95,13 @@ class Examiner:
     def on_sample(self, loop: Loop) -> None:
         if self._tracing is not None:
             traced, tracer = self._tracing
-            tracer.time = self._session.time
+            if loop.samples[-1].bytes > self._bytes_when_traced + MAX_GARBAGE_BYTES:
+                self._session.collector.resume()
             tracer.ticks_left -= traced is loop
             if traced is loop and tracer.is_done():
                 self.stop_tracing()
+                if tracer.finding.found is Found.GARBAGE:  # The collector will soon free what was traced.
+                    self.examine(loop)
             return
         if loop.iterations >= self._next_look.get(loop, MIN_SAMPLES):
             is_suspect = self._is_suspect(loop)
@@ -122,6 +132,7 @@ class Examiner:
             return
         (_, tracer), self._tracing = self._tracing, None
         tracer.stop()
+        self._session.collector.resume()
         self._order.update(tracer.order)
         self._marks = tracer.marks
         steepest = [site for site, rise in tracer.rises.most_common(1) if rise > 0]
@@ -178,12 +189,17 @@ class Examiner:
         if has_lines or finding.found in (Found.ALLOWED, Found.TEMPORARIES):
             return
         period = max(loop.trend(figure).period for figure in loop.rising())
-        self._start_tracing(loop, finding, 2 * period if finding.holder else period)
+        # The last iteration's garbage is still in its variables, so that takes one more.
+        is_garbage = finding.found is Found.GARBAGE
+        self._start_tracing(loop, finding, 2 * period if finding.holder else period + is_garbage)
+        if is_garbage and self._tracing is not None:
+            self._bytes_when_traced = loop.samples[-1].bytes
+            self._session.collector.pause()
 
     def _start_tracing(self, loop: Loop, finding: Finding, ticks: int, gauge: Callable[[], int] | None = None) -> None:
         if can_trace():
             ticks = min(ticks, MAX_TRACED_ITERATIONS)
-            self._tracing = loop, Tracer(self._session.census, self._session.time, finding, self._extra, ticks, gauge)
+            self._tracing = loop, Tracer(self._session, finding, self._extra, ticks, gauge)
             self._tracing[1].start()
 
     def _variables(self) -> list[Link]:
@@ -248,12 +264,25 @@ class Examiner:
             gauge = None if finding else self._session.host.resident
             self._start_tracing(loop, loop.host_finding, 2 if finding else MAX_TRACED_ITERATIONS, gauge)
 
+    def _is_collected(self, loop: Loop) -> bool:
+        """Whether the collector has already freed much of what the samples count as growth."""
+        freed, first, last = self._session.collector.freed._asdict(), loop.samples[1], loop.samples[-1]
+        return any(4 * freed.get(each, 0) > getattr(last, each) - getattr(first, each) > 0 for each in loop.rising())
+
+    def _examine_garbage(self, loop: Loop, since: int) -> Finding:
+        """The old garbage is gone, so the newest must do, if there is any."""
+        session = self._session
+        heap = Examination(session.census, range(since, session.time + 1), self._order, needed=1)
+        heap.find_holder(self._variables(), set(), self._allowed)
+        loose = heap.loose_survivors()
+        finding = heap.find_garbage(loose, session.collector.collect) if loose else None
+        earlier = loop.finding if loop.finding is not None and loop.finding.found is Found.GARBAGE else None
+        return finding if finding and finding.chain else earlier or Finding(Cause.GARBAGE, Found.GARBAGE)
+
     def _diagnose(self, loop: Loop) -> Finding | None:
         session = self._session
         samples = loop.samples[min((loop.trend(figure).start for figure in loop.rising()), default=0) :]
         samples = samples[len(samples) // 8 :]
-        if loop.finding is not None and loop.finding.found is Found.GARBAGE:
-            samples = [sample for sample in samples if sample.time >= session.collected_at - 1]
         # The newest may just not have been replaced yet.
         samples = samples[: -max(len(samples) // 4, 2)]
         if len(samples) < 2:
@@ -267,15 +296,18 @@ class Examiner:
         finding = heap.find_holder(self._variables(), source.temporaries_of(loop.site), self._allowed)
         loose = heap.loose_survivors()
         if loose and finding is None:
-            finding = heap.find_garbage(loose, session.collect) or heap.find_elsewhere(loose)
+            finding = heap.find_garbage(loose, session.collector.collect) or heap.find_elsewhere(loose)
         elif loose and finding is not None and (cycle := heap.find_cycle(loose)):
             finding.others.append(cycle)
+        if finding is None and self._is_collected(loop):
+            return self._examine_garbage(loop, window.start)
         finding = finding or heap.find_allowed() or (heap.find_hooks() if "hooks" in loop.rising() else None)
         if finding is not None:
-            finding.rate = (surviving or finding.kept_bytes) / length
+            is_partly_freed = finding.found is Found.GARBAGE and self._is_collected(loop)
+            finding.rate = None if is_partly_freed else (surviving or finding.kept_bytes) / length
             return finding
 
-        # The growth may have been collected; or the loop has ended, and its holder with it.
+        # The loop may have ended, and its holder with it.
         is_gone = 2 * (loop.samples[-1].bytes - session.live_bytes()) > loop.size_trend().rate * length
         if not is_gone and not _hides_growth(loop, heap, surviving, length):
             finding = heap.find_enlarged(loop)

@@ -151,5 +151,7 @@ class Peak:
     parts: dict[Role, int] = field(default_factory=dict)
     tensors: list[PeakTensor] = field(default_factory=list)
     """The largest, largest first."""
+    borrowed: int = 0
+    """The bytes of its tensors that the counter does not see, such as memory-mapped ones."""
     is_exact: bool = True
     """Otherwise it is of the fullest moment that was seen, before a backward pass or after an iteration."""

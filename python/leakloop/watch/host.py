@@ -63,7 +63,7 @@ class HostMeter:
         return self.resident() - tensor_bytes, max(self._heap() - tensor_bytes, 0), self._children
 
     def may_be_garbage(self, level: int) -> bool:
-        """Python's collector is off, so its garbage would pass for growth. This says when to collect."""
+        """Python rarely collects old garbage, which would pass for growth until then. This says when to collect."""
         self._samples += 1
         self._level = level if self._level is None else self._level
         if level < self._level + self._rise and self._samples != self._samples_between_collections:

@@ -36,7 +36,7 @@ def _containers(objects: list[Any]) -> list[Any]:
 
 
 def container_lengths() -> dict[int, int]:
-    return {id(each): length for each in _containers(roots.all_objects()) if (length := _length(each))}
+    return {id(each): length for each in _containers(gc.get_objects()) if (length := _length(each))}
 
 
 def _newest_entry(container: Any) -> Any:
@@ -66,7 +66,7 @@ def _weigh(entry: Any, old: dict[int, int]) -> tuple[float, bool]:
 
 def find_container(before: dict[int, int], rise: float, of_children: bool) -> Finding | None:
     """The container that has grown since `before`, if it accounts for a fair part of the rise, or keeps processes."""
-    objects = roots.all_objects()
+    objects = gc.get_objects()
     gains = [(_length(each) - before.get(id(each), sys.maxsize), each) for each in _containers(objects)]
     suspects = []
     for gain, container in itertools.islice((entry for entry in gains if entry[0] > 0), MAX_SUSPECTS):

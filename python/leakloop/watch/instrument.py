@@ -5,18 +5,40 @@ from __future__ import annotations
 import ast
 import importlib.abc
 import importlib.machinery
+import runpy
 import sys
 import types
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, Callable
 
 from leakloop.memory.site import Site
 from leakloop.watch import overlay
-from leakloop.watch.source import is_user_file
+from leakloop.watch.source import AnyLoop, is_user_file, nodes_of
 
 LISTENER = "__leakloop__"
 """The builtin that hears `enter`, `tick` and `leave`, each with the loop's index in `sites`."""
 sites: list[Site] = []
+
+
+def _is_model_code(node: ast.FunctionDef) -> bool:
+    """A loop over layers is no training loop, and nor is a compiled one."""
+    decorators = " ".join(map(ast.dump, node.decorator_list))
+    return node.name in ("forward", "backward") or "jit'" in decorators or "'compile'" in decorators
+
+
+def _suspends(loop: ast.AST) -> bool:
+    """A loop that yields is suspended while others run, so it would not nest with them."""
+    return any(isinstance(each, (ast.Yield, ast.YieldFrom)) for each in ast.walk(loop))
+
+
+def loops_that_tick(file: str) -> Iterator[AnyLoop]:
+    """Those that would be instrumented, if the file were compiled now."""
+    pending = nodes_of(file)[:1]
+    for node in pending:
+        if isinstance(node, (ast.For, ast.While)) and not _suspends(node):
+            yield node
+        if not (isinstance(node, ast.FunctionDef) and _is_model_code(node)):
+            pending += ast.iter_child_nodes(node)
 
 
 class _Ticking(ast.NodeTransformer):
@@ -31,17 +53,13 @@ class _Ticking(ast.NodeTransformer):
         return statement
 
     def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
-        # A loop over layers is no training loop, and nor is a compiled one.
-        decorators = " ".join(map(ast.dump, node.decorator_list))
-        is_model_code = node.name in ("forward", "backward") or "jit'" in decorators or "'compile'" in decorators
-        return node if is_model_code else self.generic_visit(node)
+        return node if _is_model_code(node) else self.generic_visit(node)
 
     def visit_Continue(self, node: ast.Continue) -> Any:
         return [self._call("tick", self._open[-1], node), node] if self._open and self._open[-1] >= 0 else node
 
     def _visit_loop(self, node: ast.For | ast.While | ast.AsyncFor) -> ast.AST:
-        # A loop that yields is suspended while others run, so it would not nest with them.
-        suspends = any(isinstance(each, (ast.Yield, ast.YieldFrom)) for each in ast.walk(node))
+        suspends = _suspends(node)
         index = -1 if suspends else len(sites)
         if not suspends:
             sites.append(Site(self._file, node.lineno))
@@ -77,7 +95,7 @@ class _TickingLoader(importlib.machinery.SourceFileLoader):
         return compile_ticking(overlay.read(self.path), self.path)
 
 
-class Importer(importlib.abc.MetaPathFinder):
+class _Importer(importlib.abc.MetaPathFinder):
     """Instruments the user's modules, and says when PyTorch has been imported.
 
     The script imports that itself, because it may set environment variables first."""
@@ -103,3 +121,14 @@ class Importer(importlib.abc.MetaPathFinder):
         elif self._also(spec.origin) or (is_user_file(spec.origin) and not name.startswith("torch.")):
             spec.loader = _TickingLoader(name, spec.origin)
         return spec
+
+
+def _compile_for_runpy(source: bytes, file: str, mode: str) -> types.CodeType:
+    return compile_ticking(source, file) if is_user_file(file) else compile(source, file, "exec", dont_inherit=True)
+
+
+def install(also: Callable[[str], bool], on_torch: Callable[[], None]) -> None:
+    """From now on the user's files are instrumented, and those for which `also` is true."""
+    sys.meta_path.insert(0, _Importer(also, on_torch))
+    # A child that `multiprocessing` has spawned runs the script through `runpy`, which uses no loader.
+    vars(runpy)["compile"] = _compile_for_runpy

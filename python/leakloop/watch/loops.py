@@ -38,6 +38,12 @@ class Sample(NamedTuple):
     """The bytes of its heap that are in use, less those of its tensors; or zero, where that cannot be read."""
     children: int = 0
     """The bytes that its child processes do not share with any other."""
+    on_devices: int = 0
+    """The part of `bytes` that is on accelerators."""
+    reserved: int = 0
+    """What their allocators have taken from the driver."""
+    clock: float = 0
+    """Seconds since the watching began."""
 
 
 @dataclass(eq=False)

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from leakloop.memory.census import is_node, storage_of
+from leakloop.memory.census import PLAIN_TENSORS, is_node, storage_of
 from leakloop.memory.counters import Phase, counter
 from leakloop.memory.links import Link, is_tensor
 from leakloop.memory.ownership import Reach, is_data
@@ -28,7 +28,6 @@ MAX_OBJECTS = 10_000
 MAX_TENSORS_LISTED = 10
 TIME_SHARE = 0.02
 ROLE_BY_PHASE = {Phase.OTHER: Role.OTHER, Phase.FORWARD: Role.ACTIVATION, Phase.BACKWARD: Role.GRADIENT}
-PLAIN_TENSORS = (torch.Tensor, torch.nn.Parameter)
 
 
 class Label(NamedTuple):
@@ -75,20 +74,18 @@ class PeakRecorder:
         self._site: Site | None = None
         self._variables: dict[int, list[Variable]] = {}
         self._shallow: dict[int, Label] = {}
-        """These three are by the number of a block; or by its address, for a counter that has no blocks."""
+        """These three are by the number of a block; or by its address, for a counter that has no blocks.
+
+        Borrowed memory, which is in no block, has a negative key."""
         self._deep: dict[int, Label] = {}
+        self._borrowed: dict[int, int] = {}
         self._fullest = -1
         self._is_named = False
         self._started = time.perf_counter()
         self._seconds = 0.0
-        # Dynamo would try to compile whatever is called while it is active.
-        frames = getattr(getattr(torch._C, "_dynamo", None), "eval_frame", None)
-        self._is_under_dynamo = getattr(frames, "get_eval_frame_callback", type(None))
 
     def on_allocation(self, is_peak: bool) -> int:
-        if self._is_under_dynamo():
-            return -1
-        frame: types.FrameType | None = sys._getframe(1)
+        frame: types.FrameType | None = sys._getframe()
         while frame is not None and not is_user_file(frame.f_code.co_filename):
             frame = frame.f_back
         site = frame and Site.of(frame)
@@ -126,6 +123,7 @@ class PeakRecorder:
             blocks = [(key, label.bytes, Phase.OTHER, -1) for key, label in self._deep.items()]
         else:
             blocks = [(each.number, each.bytes, Phase(each.phase), each.site) for each in found[0]]
+            blocks += [(key, size, Phase.OTHER, -1) for key, size in self._borrowed.items()]
             parts.update({ROLE_BY_PHASE[phase]: found[1][phase] for phase in Phase})
         for key, size, phase, site in sorted(blocks, key=lambda block: -block[1]):
             label = self._shallow.get(key) or self._deep.get(key)
@@ -142,7 +140,8 @@ class PeakRecorder:
                         is_never_read,
                     )
                 )
-        return Peak(self._site, {role: parts[role] for role in Role}, tensors, is_exact=found is not None)
+        borrowed = sum(self._borrowed.values())
+        return Peak(self._site, {role: parts[role] for role in Role}, tensors, borrowed, is_exact=found is not None)
 
     def _is_never_read(self, key: int) -> bool:
         variables = self._variables.get(key, [])
@@ -167,7 +166,10 @@ class PeakRecorder:
     @staticmethod
     def _key_of(tensor: torch.Tensor) -> tuple[int, int]:
         address, size = storage_of(tensor)
-        return counter().allocation_at(address) if counter().has_blocks() else address, size
+        if not counter().has_blocks():
+            return address, size
+        number = counter().allocation_at(address)
+        return number if number >= 0 else -1 - address, size
 
     def _take(self, frames: list[types.FrameType], site: Site | None) -> None:
         self._site, self._variables, self._shallow = site, {}, {}
@@ -199,5 +201,6 @@ class PeakRecorder:
                 # A graph has also saved the parameters, and an optimizer has their gradients' views.
                 if key not in labels or (label.role is Role.PARAMETER and labels[key].role is not Role.PARAMETER):
                     labels[key] = label
+            self._borrowed = {key: label.bytes for key, label in labels.items() if key < 0 < label.bytes}
             # What the peak had and has gone since keeps the name that it had.
             self._deep = {**dict(list(self._deep.items())[-MAX_OBJECTS:]), **labels}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import gc
+import ctypes
 import inspect
 import sys
 import types
@@ -29,10 +29,14 @@ def _is_function(frame: types.FrameType) -> bool:
 def drop_snapshots() -> None:
     """Before Python 3.13, reading `f_locals` leaves a copy in the frame, which would keep tensors alive.
 
-    Never call this from a trace function: Python writes the copy back afterwards."""
-    for frame in running_frames() if sys.version_info < (3, 13) else ():
-        if _is_function(frame):
+    After a trace function, Python writes that copy back. Before 3.11 it always does, and makes a new one each line."""
+    for frame in filter(_is_function, running_frames()) if sys.version_info < (3, 13) else ():
+        if frame.f_trace is None:
             frame.f_locals.clear()
+        elif sys.version_info >= (3, 11):
+            snapshot = frame.f_locals
+            ctypes.pythonapi.PyFrame_LocalsToFast(ctypes.py_object(frame), 0)  # It is then not written back again.
+            snapshot.clear()
 
 
 def _file_of(module: object) -> str:
@@ -71,14 +75,6 @@ def value_of(name: str) -> Any:
     if module in sys.modules:
         return vars(sys.modules[module]).get(attribute)
     return next((link.target for link in user_variables(in_modules=False) if link.key == name), None)
-
-
-def all_objects() -> list[Any]:
-    """Some only the interpreter holds, such as the iterator of a `for` and the list of a comprehension."""
-    gc.unfreeze()
-    found = gc.get_objects()
-    gc.freeze()
-    return found
 
 
 def library_variables() -> list[Link]:

@@ -14,12 +14,15 @@ from typing import Any, Protocol
 import torch
 
 from leakloop.memory.census import Birth
-from leakloop.memory.counters import Phase, counter
+from leakloop.memory.counters import Phase, Reading, counter
 from leakloop.memory.site import Site
-from leakloop.watch import beats, instrument, roots, source
+from leakloop.watch import instrument, roots, source
+from leakloop.watch.beats import Beats, replaced
 from leakloop.watch.borrowing import BorrowingCensus
+from leakloop.watch.collector import Collector, Figures
 from leakloop.watch.host import HostMeter
 from leakloop.watch.loops import Loop, Sample, Work, choose
+from leakloop.watch.shield import Shield, delivering_interrupts
 
 TORCH = os.path.dirname(torch.__file__) + os.sep
 MIN_SAMPLES_TO_THIN = 64
@@ -28,8 +31,6 @@ SAMPLING_SHARE = 0.03
 """Of the run's time, for one loop, before it is sampled half as often."""
 CHILDREN_PACE = 1.1
 """Finding the children takes a pass over all processes, so each look comes this much later in a loop than the last."""
-COLLECTION_SECONDS = 60
-NOTHING_COLLECTED = (0, 0, 0, 0)
 MAX_TENSORS_TO_FOLLOW = 20_000
 
 
@@ -44,41 +45,56 @@ class Observer(Protocol):
 
 
 class Session:
-    """While it is open, Python's collector runs only when it is asked to, and sees only new objects unless it is."""
+    """Whoever calls `enter`, `tick` and `leave` must do so through the shield."""
 
-    def __init__(self, observer: Observer, only: Site | None = None, measures_host: bool = True) -> None:
-        self.host = HostMeter(measures_host)
-        self.loops: dict[Any, Loop] = {}
-        self.peak = 0
+    _open = 0
+    """How many sessions are open. A job that is watched may call `assert_steady`."""
+
+    def __init__(self, observer: Observer, shield: Shield, only: Site | None = None, measures_host: bool = True):
+        self.shield = shield
         self.census = BorrowingCensus()
+        self.collector = Collector(self.census, self._find_tensors, self._known_figures)
         self.time = 0
         """Counts the samples of all loops."""
-        self.collected_at = 0
+        self.line: tuple[Site, int] | None = None
+        """While lines are traced, this is the one that is running, and its number among them."""
         self.only = only
         self._observer = observer
+        self._measures_host = measures_host
         self._counter = counter()
+        self._undo = contextlib.ExitStack()
+        self.start_over()
+
+    def start_over(self) -> None:
+        """A forked process has loops and memory of its own."""
+        self.host = HostMeter(self._measures_host)
+        self.loops: dict[Any, Loop] = {}
+        self.peak = 0
         # Each thread and each asyncio task has its own.
         self._active: contextvars.ContextVar[tuple[Loop, ...]] = contextvars.ContextVar("loops", default=())
         self._lock = threading.RLock()
         self._library_loops: dict[Any, Loop | None] = {}
         self._most_work = Work.TENSORS
-        self._allocations = 0
-        self._collected: tuple[int, ...] = NOTHING_COLLECTED
-        self._started = self._last_collection = time.perf_counter()
-        self._process = os.getpid()
-        self._undo = contextlib.ExitStack()
+        self._follows_tensors = True
+        self._reading = Reading()
+        self._started = time.perf_counter()
 
     def __enter__(self) -> Session:
-        self._undo.callback(gc.set_threshold, *gc.get_threshold())
-        gc.set_threshold(0)
-        gc.callbacks.append(self._around_collection)
-        self._undo.callback(gc.callbacks.remove, self._around_collection)
-        self._undo.callback(gc.unfreeze)
-        self._counter.start()
-        self._counter.set_phase(Phase.OTHER)
-        self._undo.callback(self._counter.stop)
-        self._undo.enter_context(beats.listening(self._on_beat, self._observer.before_backward))
-        self._find_tensors()
+        with contextlib.ExitStack() as undo:
+            if Session._open == 0:
+                self._counter.start()
+                undo.callback(self._counter.stop)
+            Session._open += 1
+            undo.callback(lambda: setattr(Session, "_open", Session._open - 1))
+            self._counter.set_phase(Phase.OTHER)
+            self.census.find_tensors(Birth(self.time))
+            self._reading = self._counter.read()
+            undo.enter_context(delivering_interrupts())
+            gc.callbacks.append(callback := self.shield(self.collector.around_collection))
+            undo.callback(gc.callbacks.remove, callback)
+            undo.enter_context(Beats(self.shield, self._on_beat, self._observer.before_backward).listening())
+            undo.enter_context(replaced(torch.utils, "swap_tensors", self.census.releasing))
+            self._undo = undo.pop_all()
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -89,8 +105,11 @@ class Session:
             return self.loops.get(self.only)
         return choose(self.loops.values())
 
+    def live_bytes(self) -> int:
+        return self._read().bytes
+
     def enter(self, site: Site) -> None:
-        if self.only not in (None, site) or os.getpid() != self._process:
+        if self.only not in (None, site) or self.is_a_loaders_worker():
             return
         with self._lock:
             self._read()
@@ -108,12 +127,12 @@ class Session:
             self.enter(site)  # it began before PyTorch was imported
         elif (loop.iterations + 1) % loop.stride != 0:
             loop.iterations += 1
-        elif os.getpid() == self._process:
+        else:
             self._tick(loop)
 
     def leave(self, site: Site) -> None:
         active = self._active.get()
-        if not active or active[-1].site != site or os.getpid() != self._process:
+        if not active or active[-1].site != site:
             return
         with self._lock:
             self._read()
@@ -122,55 +141,46 @@ class Session:
             loop.unwound_by = id(sys.exc_info()[1]) if sys.exc_info()[1] is not None else None
             self._observer.on_leave(loop)
 
-    def collect(self) -> None:
-        """What this frees still counts in the samples, as if it had not run, until the script itself collects."""
-        before, earlier = self._figures(), self._collected
-        gc.collect()
-        after = self._figures()
-        self._collected = tuple(a - b + c for a, b, c in zip(before, after, earlier))
-        self._last_collection = time.perf_counter()
-        if before != after:
-            self.collected_at = self.time
-
-    def live_bytes(self) -> int:
-        return self._read()[0]
-
-    def _around_collection(self, phase: str, _: object) -> None:
-        if phase == "start":
-            self.census.find_tensors(Birth(self.time))
-            gc.unfreeze()
-        else:
-            self._collected = NOTHING_COLLECTED
-            gc.freeze()
+    def is_a_loaders_worker(self) -> bool:
+        """Such a process is not watched, because its parent measures it."""
+        is_worker = torch.utils.data.get_worker_info() is not None
+        self.shield.is_off |= is_worker
+        return is_worker
 
     def _find_tensors(self) -> None:
-        self.census.find_tensors(Birth(self.time))
-        gc.freeze()
+        if self._follows_tensors:
+            self.census.find_tensors(Birth(self.time, *(self.line or ())), generation=0)
 
-    def _read(self, also: Loop | None = None) -> tuple[int, int]:
-        """Gives the live bytes and blocks, and credits the loops that are running with the rest."""
+    def _read(self, also: Loop | None = None) -> Reading:
+        """Credits the loops that are running with the allocations and the peak since the last reading."""
         reading = self._counter.read()
         self.peak = max(self.peak, reading.peak)
         for loop in self._active.get() + ((also,) if also is not None else ()):
-            loop.allocations += reading.allocations - self._allocations
+            # Not every device counts its allocations, but a change shows that there was one.
+            loop.allocations += reading.allocations - self._reading.allocations or reading.bytes > self._reading.bytes
             loop.peak = max(loop.peak, reading.peak)
-        self._allocations = reading.allocations
-        return reading.bytes, reading.blocks
+        self._reading = reading
+        return reading
 
-    def _figures(self, also: Loop | None = None) -> tuple[int, int, int, int]:
-        live, blocks = self._read(also)
+    def _known_figures(self) -> Figures:
+        """These need no search. The collector may run within any op, where the profiler cannot be read."""
+        reading = self._read() if self._counter.knows_addresses else self._reading
+        borrowed = self.census.borrowed_bytes(reading.bytes - reading.on_devices)
+        return Figures(reading.bytes, self.census.known_nodes(), reading.blocks, borrowed)
+
+    def _figures(self, also: Loop | None) -> Figures:
         self._find_tensors()
-        nodes = self.census.count_nodes(Birth(self.time))
+        self._read(also)
+        self.census.count_nodes(Birth(self.time))
         self._find_tensors()  # counting gave gradients their Python objects, which must not seem new next time
-        return live, nodes, blocks, self.census.borrowed_bytes()
+        return self._known_figures()
 
-    def _figures_without_census(self, loop: Loop, also: Loop | None) -> tuple[int, int, int, int]:
+    def _figures_without_census(self, loop: Loop, also: Loop | None) -> Figures:
         """The nodes are taken to go on as they did."""
-        live, blocks = self._read(also)
-        gc.freeze()
+        self._read(also)
         last = loop.samples[-1]
         nodes = last.nodes + round(loop.trend("nodes").rate * (loop.iterations - last.iteration))
-        return live, nodes - self._collected[1], blocks, last.borrowed - self._collected[3]
+        return self._known_figures()._replace(nodes=nodes - self.collector.freed.nodes)
 
     def _tick(self, loop: Loop, is_library: bool = False) -> None:
         loop.iterations += 1
@@ -179,27 +189,29 @@ class Session:
             with self._lock:
                 self._sample(loop, is_library)
                 self._observer.on_sample(loop)
-                if time.perf_counter() > self._last_collection + COLLECTION_SECONDS:
-                    self.collect()  # or a long run's garbage would fill the memory
-                elif self.host.may_be_garbage(loop.samples[-1].heap or loop.samples[-1].host) and not loop.rising():
-                    self.host.note_collection(self.collect)
+                if self.host.may_be_garbage(loop.samples[-1].heap or loop.samples[-1].host) and not loop.rising():
+                    self.host.note_collection(self.collector.collect)
 
     def _sample(self, loop: Loop, is_library: bool) -> None:
         start = time.perf_counter()
         self._observer.before_sample()
         # Once a leak is known, looking at each of its many tensors would cost more than the script's own work.
         is_known = loop.finding is not None and len(self.census) > MAX_TENSORS_TO_FOLLOW and "blocks" in loop.rising()
+        self._follows_tensors = not is_known
         also = loop if is_library else None
         figures = self._figures_without_census(loop, also) if is_known else self._figures(also)
         hooks = loop.samples[-1].hooks if is_known else self.census.count_hooks()
-        live, nodes, blocks, borrowed = (a + b for a, b in zip(figures, self._collected))
+        live, nodes, blocks, borrowed = (a + b for a, b in zip(figures, self.collector.freed))
         run = loop.parent.iterations if is_library and loop.parent is not None else loop.runs
         mark = self._counter.mark()
         tensors = (live, nodes, blocks, borrowed, loop.peak, hooks)
         looks_at_children = loop.iterations >= CHILDREN_PACE * loop.saw_children_at
         loop.saw_children_at = loop.iterations if looks_at_children else loop.saw_children_at
-        host = self.host.read(figures[0], looks_at_children)
-        loop.samples.append(Sample(loop.iterations, run, self.time, mark, *tensors, *host))
+        host = self.host.read(figures.bytes - self._reading.on_devices, looks_at_children)
+        devices = (self._reading.on_devices, self._reading.reserved)
+        loop.samples.append(
+            Sample(loop.iterations, run, self.time, mark, *tensors, *host, *devices, start - self._started)
+        )
         loop.peak = 0
         self.time += 1
         now = time.perf_counter()
@@ -211,7 +223,7 @@ class Session:
             loop.samples = [sample for sample in loop.samples if sample.iteration % loop.stride == 0]
 
     def _on_beat(self, work: Work) -> None:
-        if os.getpid() != self._process or self.only is not None:
+        if self.only is not None or self.is_a_loaders_worker():
             return
         loop = self._library_loop(work)
         active = self._active.get()
@@ -237,6 +249,12 @@ class Session:
             site = next(around, sites[0] if sites else None)
             active = self._active.get()
             is_model_code = any(frame.f_code.co_name == "forward" for frame in frames)
-            if work != Work.STEP and site is not None and site not in instrument.sites and not is_model_code:
+            if (
+                work != Work.STEP
+                and site is not None
+                and site not in instrument.sites
+                and site not in self.loops
+                and not is_model_code
+            ):
                 self._library_loops[key] = self.loops[key] = Loop(site, active[-1] if active else None)
         return self._library_loops[key]

@@ -39,12 +39,23 @@ SHRINKING_METHODS = {"pop", "popleft", "popitem", "clear"}
 @functools.cache
 def is_user_file(file: str) -> bool:
     """Not part of Python, of an installed package or of leakloop."""
+    if cell_name(file) is not None:
+        return True
     path = os.path.abspath(file)
     if path.startswith((PACKAGE, STANDARD_LIBRARY)) or not os.path.isfile(path):
         return False
     if {"site-packages", "dist-packages"} & set(path.split(os.sep)):
         return False
     return not any(path.startswith(folder + os.sep) and path in _installed_in(folder) for folder in _import_folders())
+
+
+def cell_name(file: str) -> str | None:
+    """IPython makes up a file name for each cell, and knows the cell's number."""
+    shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
+    name = (
+        shell.compile.format_code_name(file) if hasattr(getattr(shell, "compile", None), "format_code_name") else None
+    )
+    return None if name is None else " ".join(name)
 
 
 def _import_folders() -> Iterator[str]:

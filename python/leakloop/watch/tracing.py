@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import collections
-import gc
 import sys
 import types
-from typing import Any, Callable
+from typing import Callable
 
-from leakloop.memory.census import Birth, Census
+from leakloop.memory.census import Birth
 from leakloop.memory.counters import counter
 from leakloop.memory.site import Site
-from leakloop.watch import roots
+from leakloop.watch import lines, roots
 from leakloop.watch.finding import Finding
 from leakloop.watch.routes import Route
+from leakloop.watch.session import Session
 from leakloop.watch.source import is_user_file
 
 MAX_LINES = 20_000
@@ -23,7 +23,7 @@ MAX_TENSORS_FOR_EACH_LINE = 2000
 def can_trace() -> bool:
     """Not under a debugger or a coverage tool; and not with `torch.compile`, which would compile the tracer."""
     compiled = getattr(sys.modules.get("torch._dynamo.utils"), "counters", {}).get("stats")
-    return sys.gettrace() is None and not compiled
+    return lines.is_available() and not compiled
 
 
 def line_of_survivors(marks: list[tuple[int, Site]]) -> Site | None:
@@ -42,8 +42,7 @@ def line_of_survivors(marks: list[tuple[int, Site]]) -> Site | None:
 class Tracer:
     def __init__(
         self,
-        census: Census,
-        time: int,
+        session: Session,
         finding: Finding,
         extra: dict[str, object],
         ticks: int,
@@ -55,46 +54,45 @@ class Tracer:
         """By how much the gauge has risen in each line."""
         self._gauge = gauge
         self._level = gauge() if gauge else 0
-        self.time = time
         self.ticks_left = ticks
-        self.routes = [Route(each, census, extra, time) for each in [finding, *finding.others] if each.holder]
+        self.routes = [
+            Route(each, session.census, extra, session.time) for each in [finding, *finding.others] if each.holder
+        ]
         self.order: dict[Site, int] = {}
         """When each line last ran."""
         self.marks: list[tuple[int, Site]] = []
         """The counter's mark at the end of each line."""
-        self._census = census
+        self._session = session
+        self._listener = session.shield(self._on_event)
         self._lines = 0
         self._site: Site | None = None
 
     def start(self) -> None:
-        for frame in roots.running_frames():
-            if is_user_file(frame.f_code.co_filename):
-                self._site = self._site or Site.of(frame)
-                frame.f_trace = self._on_event
-        sys.settrace(self._on_call)
+        self._move_to(next(roots.running_frames(), None))
+        lines.subscribe(self._listener)
 
     def stop(self) -> None:
-        sys.settrace(None)
-        for frame in roots.running_frames():
-            frame.f_trace = None
+        lines.unsubscribe(self._listener)
+        self._session.line = None
         roots.drop_snapshots()
 
     def is_done(self) -> bool:
         has_keepers = bool(self.routes) and all(route.keeper for route in self.routes)
         return self.ticks_left <= 0 or has_keepers or self._lines > MAX_LINES
 
-    def _on_call(self, frame: types.FrameType, event: str, _: object) -> Any:
-        return self._on_event if self._lines <= MAX_LINES and is_user_file(frame.f_code.co_filename) else None
-
-    def _on_event(self, frame: types.FrameType, event: str, _: object) -> Any:
-        if self._lines > MAX_LINES:
-            return None
+    def _on_event(self, frame: types.FrameType, event: str) -> None:
         self.settle()
-        now: types.FrameType | None = frame.f_back if event == "return" else frame
-        while now is not None and not is_user_file(now.f_code.co_filename):
-            now = now.f_back
-        self._site = None if now is None else Site.of(now)
-        return self._on_event
+        if self._lines <= MAX_LINES:
+            self._move_to(frame.f_back if event == "return" else frame)
+        else:
+            self._site = None
+            self.stop()
+
+    def _move_to(self, frame: types.FrameType | None) -> None:
+        while frame is not None and not is_user_file(frame.f_code.co_filename):
+            frame = frame.f_back
+        self._site = frame and Site.of(frame)
+        self._session.line = self._site and (self._site, self._lines + 1)
 
     def settle(self) -> None:
         """Puts what has changed down to the line that was running."""
@@ -106,9 +104,8 @@ class Tracer:
             self.rises[self._site] += self._level - before_line
         self.order[self._site] = self._lines
         self.marks.append((counter().mark(), self._site))
-        now = Birth(self.time, self._site, self._lines)
-        fresh = self._census.find_tensors(now)
-        gc.freeze()
-        self._census.count_nodes(now, None if len(self._census) <= MAX_TENSORS_FOR_EACH_LINE else fresh)
+        census, now = self._session.census, Birth(self._session.time, self._site, self._lines)
+        fresh = census.find_tensors(now, generation=0)
+        census.count_nodes(now, None if len(census) <= MAX_TENSORS_FOR_EACH_LINE else fresh)
         for route in self.routes:
             route.look_after(self._site)

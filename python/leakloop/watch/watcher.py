@@ -1,25 +1,50 @@
-"""Attaches to the running process: it joins the measuring to the gathering of evidence."""
+"""Joins the three stages for one process: it measures, gathers evidence, and has that classified."""
 
 from __future__ import annotations
 
 import contextlib
+import copy
+import dataclasses
+import os
 import traceback
 from collections.abc import Callable, Iterable
 
 from leakloop.memory.counters import counter
+from leakloop.memory.devices import free_bytes
 from leakloop.memory.site import Site
-from leakloop.watch import source
-from leakloop.watch.classify import Evidence
+from leakloop.watch import outlook, source
+from leakloop.watch.classify import DeviceUse, Evidence, Outcome, classify
 from leakloop.watch.examining import Examiner, read_source
 from leakloop.watch.loops import Loop
 from leakloop.watch.peak import PeakRecorder
 from leakloop.watch.session import Session
+from leakloop.watch.shield import Shield
+
+_open: list[Watcher] = []
+"""The innermost is last. There are two where a job that is watched calls `assert_steady`."""
 
 
 def is_out_of_memory(error: BaseException) -> bool:
     told = str(error).lower()
     is_pytorchs = isinstance(error, RuntimeError) and ("out of memory" in told or "can't allocate memory" in told)
     return is_pytorchs or isinstance(error, MemoryError)
+
+
+def _with_source_read(loop: Loop) -> Loop:
+    """It is a copy, because what the text suggests must not keep a later trace from finding out."""
+    finding, host_finding, pile = copy.deepcopy((loop.finding, loop.host_finding, loop.pile))
+    result = dataclasses.replace(loop, finding=finding, host_finding=host_finding, pile=pile)
+    for each in filter(None, [finding, host_finding, pile.finding if pile else None]):
+        read_source(each, result)
+    return result
+
+
+def _device_uses() -> list[DeviceUse]:
+    devices = counter().devices.in_use.values()
+    return [
+        DeviceUse(each.name, each.figures.allocated, each.figures.reserved, each.peak, free_bytes(each))
+        for each in devices
+    ]
 
 
 class Watcher:
@@ -29,24 +54,43 @@ class Watcher:
         allowed: Iterable[str] = (),
         extra: dict[str, object] | None = None,
         measures_host: bool = True,
-        after_sample: Callable[[Loop], None] = lambda loop: None,
+        after_sample: Callable[[Watcher, Loop], None] = lambda watcher, loop: None,
     ) -> None:
         """`extra` has further variables from which holders are sought."""
-        self.session = Session(self, only, measures_host)
-        self._examiner = Examiner(self.session, {name.split(".")[-1] for name in allowed}, extra or {})
+        self.shield = Shield(on_failure=lambda: self._examiner.stop_tracing())
+        self.session = Session(self, self.shield, only, measures_host)
+        self._examiner: Examiner = Examiner(self.session, {name.split(".")[-1] for name in allowed}, extra or {})
         self._peak = PeakRecorder(extra or {})
+        self._on_allocation = self.shield(lambda is_peak: self._peak.on_allocation(is_peak), otherwise=-1)
         self._after_sample = after_sample
         self._undo = contextlib.ExitStack()
 
     def __enter__(self) -> Watcher:
         self._undo.enter_context(self.session)
         self._undo.callback(self._examiner.stop_tracing)
-        counter().listen(self._peak.on_allocation)
-        self._undo.callback(counter().listen, None)
+        _open.append(self)
+        counter().listen(self._on_allocation)
         return self
 
     def __exit__(self, *_: object) -> None:
+        _open.remove(self)
+        counter().listen(_open[-1]._on_allocation if _open else None)
         self._undo.close()
+
+    @property
+    def is_tracing(self) -> bool:
+        return self._examiner.is_tracing
+
+    def pause_after_fork(self) -> None:
+        self._examiner.stop_tracing()
+        self.shield.is_off = True
+
+    def follow_fork(self) -> None:
+        """Watches the forked process as a job of its own."""
+        self.shield.is_off = self.shield.failure is not None
+        self.session.start_over()
+        self._peak = PeakRecorder({})
+        counter().listen(self._on_allocation)
 
     def before_sample(self) -> None:
         self._examiner.before_sample()
@@ -56,7 +100,7 @@ class Watcher:
         # The peak of a loop that leaks moves in every iteration.
         if len(loop.samples) <= 3 or loop.iterations & (loop.iterations - 1) == 0:
             self._peak.look(loop.samples[-1].bytes)
-        self._after_sample(loop)
+        self._after_sample(self, loop)
 
     def on_leave(self, loop: Loop) -> None:
         self._examiner.on_leave(loop)
@@ -73,30 +117,52 @@ class Watcher:
             self._examiner.stop_tracing()
             self._examiner.examine(loop)
 
-    def evidence(self, ending: BaseException | None = None) -> Evidence:
+    def outcome_so_far(self) -> Outcome:
+        """This changes nothing of what is still to be found."""
+        return classify(self._evidence())
+
+    def outcome(self, ending: BaseException | None = None) -> Outcome:
         """Gathers what is still missing. `ending` is what the script has raised."""
-        session = self.session
+        result = self.shield(self._last_outcome)(ending)
+        return result or Outcome(message=self.shield.failure or "this process was not watched")
+
+    def _last_outcome(self, ending: BaseException | None) -> Outcome:
         self._examiner.stop_tracing()
-        chosen = session.chosen()
+        chosen = self.session.chosen()
         if chosen is not None and chosen.rising():
             # A library's loop ends unannounced, so its last examination may be old, or lack the lines.
             if chosen.finding is None or (chosen.runs == 0 and chosen.finding.made is None):
                 self._examiner.examine(chosen, has_ended=True)
-        for loop in session.loops.values():
-            for finding in filter(None, [loop.finding, loop.host_finding, loop.pile.finding if loop.pile else None]):
-                read_source(finding, loop)
-
         has_run_out = ending is not None and is_out_of_memory(ending)
         if ending is not None and has_run_out:
-            places = [
-                each
-                for each in traceback.walk_tb(ending.__traceback__)
-                if source.is_user_file(each[0].f_code.co_filename)
-            ]
-            site = Site(places[-1][0].f_code.co_filename, places[-1][1]) if places else None
-            self._peak.on_out_of_memory([frame for frame, _ in places], site)
+            places = traceback.walk_tb(ending.__traceback__)
+            users = [(frame, line) for frame, line in places if source.is_user_file(frame.f_code.co_filename)]
+            site = Site(users[-1][0].f_code.co_filename, users[-1][1]) if users else None
+            self._peak.on_out_of_memory([frame for frame, _ in users], site)
         else:
-            self._peak.look(session.live_bytes(), is_last_chance=True)
-        peak = self._peak.peak()
-        session.live_bytes()  # The counter's last peak is credited by reading it.
-        return Evidence(list(session.loops.values()), chosen, session.peak, peak, has_run_out, session.host.is_on)
+            self._peak.look(self.session.live_bytes(), is_last_chance=True)
+        self.session.live_bytes()  # The counter's last peak is credited by reading it.
+        return classify(dataclasses.replace(self._evidence(), has_run_out=has_run_out))
+
+    def _evidence(self) -> Evidence:
+        session, peak, devices = self.session, self._peak.peak(), counter().devices
+        loops = {loop: _with_source_read(loop) for loop in list(session.loops.values())}
+        chosen = session.chosen()
+        return Evidence(
+            list(loops.values()),
+            chosen and loops[chosen],
+            session.peak + peak.borrowed + devices.at_start.live,
+            peak,
+            has_host=session.host.is_on,
+            free_host_bytes=outlook.free_host_bytes() if session.host.is_on else None,
+            devices=_device_uses(),
+            uncounted=sorted(devices.uncounted),
+        )
+
+
+def _pause_all() -> None:
+    for each in _open:
+        each.pause_after_fork()
+
+
+os.register_at_fork(after_in_child=_pause_all)

@@ -1,0 +1,39 @@
+"""What both commands do with a finished report."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+from pathlib import Path
+from typing import TextIO
+
+from leakloop.reporting import page, record, text
+from leakloop.reporting.record import Record, Refusal
+
+
+def add_options(parser: argparse.ArgumentParser, json_help: str) -> None:
+    parser.add_argument("--json", action="store_true", help=json_help)
+    parser.add_argument("--output", metavar="FILE", help="write the JSON report to this file")
+    parser.add_argument("--html", metavar="FILE", help="write the report as a page that needs nothing else")
+
+
+def check_files(options: argparse.Namespace, names: list[str]) -> None:
+    """Makes the paths of those options absolute, and refuses any that cannot be written or is given twice."""
+    given = [name for name in names if getattr(options, name)]
+    for name in given:
+        setattr(options, name, record.writable(getattr(options, name)))
+    if len({os.path.realpath(getattr(options, name)) for name in given}) < len(given):
+        raise Refusal(f"{' and '.join('--' + name for name in given)} must be different files")
+
+
+def show(report: Record, options: argparse.Namespace, stream: TextIO) -> None:
+    colour = stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+    print(json.dumps(report) if options.json else text.to_text(report, colour), file=stream, flush=True)
+    try:
+        if options.output:
+            record.save(Path(options.output), report)
+        if options.html:
+            record.write_whole(Path(options.html), page.to_html(report))
+    except OSError as error:
+        raise Refusal(f"cannot save the report: {error}") from error

@@ -1,0 +1,128 @@
+"""Reads the allocators of accelerators, and knows which devices it cannot read. Nothing here starts a device."""
+
+from __future__ import annotations
+
+import contextlib
+import time
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import torch
+
+WITHOUT_MEMORY_TO_READ = {"cpu", "meta"}
+SECONDS_BETWEEN_SEARCHES = 1
+
+
+class Figures(NamedTuple):
+    """What an allocator says of one device."""
+
+    live: int
+    allocated: int
+    """The live bytes, rounded up to the allocator's blocks."""
+    reserved: int
+    """What the allocator has taken from the driver, which is what `nvidia-smi` shows."""
+    record: int = 0
+    """The most that was ever alive, or since the script has reset that figure."""
+    blocks: int = 0
+    allocations: int = 0
+
+
+@dataclass
+class Device:
+    name: str
+    figures: Figures
+    peak: int = 0
+    """The most bytes that were alive while it was watched."""
+
+
+def _from_statistics(stats: dict[str, int]) -> Figures:
+    allocated = stats.get("allocated_bytes.all.current", 0)
+    # PyTorch before 2.0 has only rounded sizes, and under cudaMallocAsync the requested ones stay zero.
+    size = "requested_bytes" if stats.get("requested_bytes.all.current") else "allocated_bytes"
+    return Figures(
+        live=stats.get(f"{size}.all.current", 0),
+        allocated=allocated,
+        reserved=stats.get("reserved_bytes.all.current", 0),
+        record=stats.get(f"{size}.all.peak", 0),
+        blocks=stats.get("allocation.all.current", 0),
+        allocations=stats.get("allocation.all.allocated", 0),
+    )
+
+
+def _backend(name: str) -> Any:
+    return getattr(torch, name.partition(":")[0], None)
+
+
+def _read(name: str) -> Figures:
+    backend = _backend(name)
+    if name == "mps":
+        allocated = backend.current_allocated_memory()
+        return Figures(allocated, allocated, backend.driver_allocated_memory())
+    return _from_statistics(backend.memory_stats(int(name.partition(":")[2])))
+
+
+def free_bytes(device: Device) -> int | None:
+    """How much more the allocator could give out, if the device says."""
+    name, figures = device.name, device.figures
+    with contextlib.suppress(AttributeError, RuntimeError):
+        if name == "mps":
+            return int(torch.mps.recommended_max_memory()) - figures.allocated
+        return int(_backend(name).mem_get_info(int(name.partition(":")[2]))[0]) + figures.reserved - figures.allocated
+    return None
+
+
+class Devices:
+    def __init__(self) -> None:
+        self.in_use: dict[str, Device] = {}
+        self.uncounted: set[str] = set()
+        """The kinds of device that are in use and cannot be read, such as "xla", or "cuda" with another allocator."""
+        self.at_start = Figures(0, 0, 0)
+        self._met: set[Any] = set()
+        self._searched_at = 0.0
+
+    def start(self) -> None:
+        """Peaks count from now."""
+        self.at_start = self.read()
+        for device in self.in_use.values():
+            device.peak = device.figures.live
+
+    def meet(self, device: torch.device) -> None:
+        """Takes note that a tensor lives there."""
+        if device in self._met:
+            return
+        self._met.add(device)
+        if device.type == "mps":
+            self._open("mps")
+        elif device.type in ("cuda", "xpu"):
+            self._searched_at = 0
+        elif device.type not in WITHOUT_MEMORY_TO_READ:
+            self.uncounted.add(device.type)
+
+    def read(self) -> Figures:
+        """The sums over all devices. The `record` is the peak since the last reading."""
+        self._search()
+        total = Figures(0, 0, 0)
+        for device in self.in_use.values():
+            before, now = device.figures, _read(device.name)
+            # The allocator's record is never reset here, because the script may rely on it. So it tells the peak
+            # since the last reading only if it has changed.
+            peak = max(now.live, now.record if now.record != before.record else 0)
+            device.figures, device.peak = now, max(device.peak, peak)
+            total = Figures(*map(sum, zip(total, now._replace(record=peak))))
+        return total
+
+    def _search(self) -> None:
+        """Asking a device takes long, and most processes use one of several, so idle ones are asked rarely."""
+        kinds = [kind for kind in ("cuda", "xpu") if getattr(_backend(kind), "is_initialized", bool)()]
+        if kinds and (not self.in_use or time.monotonic() > self._searched_at + SECONDS_BETWEEN_SEARCHES):
+            self._searched_at = time.monotonic()
+            for kind in set(kinds) - self.uncounted:
+                for index in range(_backend(kind).device_count()):
+                    self._open(f"{kind}:{index}")
+
+    def _open(self, name: str) -> None:
+        try:
+            if name not in self.in_use and ((figures := _read(name)).reserved > 0 or name == "mps"):
+                self.in_use[name] = Device(name, figures)
+        except (AttributeError, RuntimeError):  # A pluggable allocator raises, and old releases lack the functions.
+            self.uncounted.add(name.partition(":")[0])

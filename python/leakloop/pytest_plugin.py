@@ -1,0 +1,56 @@
+"""The marker `no_leaks`. pytest finds this module through the package's entry point."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable, Generator, Iterable
+from typing import Any
+
+import pytest
+
+from leakloop.inside import watching
+from leakloop.testing import assert_steady
+from leakloop.watch.series import MIN_SAMPLES
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line(
+        "markers",
+        "no_leaks(allow=(), host=False, iterations=30): fail unless the memory of the test's loop is steady; "
+        "a test without a loop is called that many more times",
+    )
+
+
+def _check(
+    name: str, test: Callable[[], object], allow: Iterable[str] = (), host: bool = False, iterations: int = 30
+) -> None:
+    __tracebackhide__ = True
+    with watching(allow, host, name=name) as report:
+        test()
+    if report.verdict == "undecided" and report.iterations < MIN_SAMPLES:
+        vars(test)["__name__"] = name
+        assert_steady(test, iterations, allow, host)
+    elif report.verdict != "steady":
+        pytest.fail(str(report), pytrace=False)
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
+    """Only the test function is watched, and not its fixtures."""
+    marker = item.get_closest_marker("no_leaks")
+    if marker is None or not isinstance(item, pytest.Function):
+        yield
+        return
+    test = item.obj
+
+    @functools.wraps(test)
+    def checked(*arguments: Any, **fixtures: Any) -> None:
+        __tracebackhide__ = True
+        if inspect.iscoroutinefunction(test):
+            pytest.fail("no_leaks cannot run an async test; use `with leakloop.watching()` in it", pytrace=False)
+        _check(item.name, functools.partial(test, *arguments, **fixtures), *marker.args, **marker.kwargs)
+
+    item.obj = checked
+    yield
+    item.obj = test

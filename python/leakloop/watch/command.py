@@ -1,0 +1,41 @@
+"""Runs any command as a job, and waits for it."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import signal
+import subprocess
+
+from leakloop.reporting.record import Refusal
+from leakloop.watch.job import Job
+from leakloop.watch.script import resolve
+
+PASSED_ON = [signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2]
+FROM_THE_KEYBOARD = [signal.SIGINT, signal.SIGQUIT]
+
+
+def _is_in_the_foreground() -> bool:
+    with contextlib.suppress(OSError), open("/dev/tty") as terminal:
+        return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
+    return False
+
+
+def run(job: Job) -> int:
+    """Gives the command's exit code, as a shell would."""
+    job.loop = job.loop and resolve(job.loop)
+    job.bequeath()
+    try:
+        child = subprocess.Popen(job.command, close_fds=False)
+    except OSError as error:
+        raise Refusal(f"cannot run '{job.command[0]}': {error.strerror}") from error
+
+    def pass_on(number: int, _: object) -> None:
+        # A terminal signals the command too, and a second Ctrl-C would cut its clean-up short.
+        if number not in FROM_THE_KEYBOARD or not _is_in_the_foreground():
+            child.send_signal(number)
+
+    for number in PASSED_ON:
+        signal.signal(number, pass_on)
+    code = child.wait()
+    return code if code >= 0 else 128 - code

@@ -1,0 +1,54 @@
+"""How long it is until a leak has used up the memory."""
+
+from __future__ import annotations
+
+import contextlib
+import statistics
+from collections.abc import Iterator
+from pathlib import Path
+
+from leakloop.watch.classify import Kind, Outcome
+
+CGROUPS = Path("/sys/fs/cgroup")
+
+
+def cgroup_limits(membership: Path = Path("/proc/self/cgroup"), root: Path = CGROUPS) -> Iterator[int]:
+    """A container or a scheduler may limit the process's control group, or any above it."""
+    for line in membership.read_text().splitlines() if membership.exists() else ():
+        _, controllers, group = line.split(":", 2)
+        folder, name = (root / "memory", "memory.limit_in_bytes") if controllers else (root, "memory.max")
+        for each in [Path(group), *Path(group).parents] if controllers in ("", "memory") else ():
+            with contextlib.suppress(OSError, ValueError):  # There is no such file, or it says "max".
+                yield int((folder / each.relative_to("/") / name).read_text())
+
+
+def free_host_bytes() -> int:
+    """The least that the machine, the control groups and the process's own limit leave."""
+    import resource
+
+    import psutil
+
+    used, address_space = psutil.Process().memory_info(), resource.getrlimit(resource.RLIMIT_AS)[0]
+    free = [psutil.virtual_memory().available, *(limit - used.rss for limit in cgroup_limits())]
+    return max(min(free + [address_space - used.vms] * (address_space != resource.RLIM_INFINITY)), 0)
+
+
+def iterations_left(result: Outcome) -> float | None:
+    if result.kind is not Kind.UNBOUNDED or result.loop is None or not result.loop.is_decided:
+        return None
+    then, now = result.loop.samples[len(result.loop.samples) // 2], result.loop.samples[-1]
+    is_on_device = result.memory == "tensors" and now.on_devices > then.on_devices
+    frees = [each.free_bytes for each in result.evidence.devices] if is_on_device else [result.evidence.free_host_bytes]
+    free = min((each for each in frees if each is not None), default=None)
+    # A graph without tensors still takes host memory.
+    rate = result.bytes_per_iteration or (now.heap - then.heap) / (now.iteration - then.iteration)
+    return free / rate if free is not None and rate > 0 else None
+
+
+def seconds_left(result: Outcome) -> float | None:
+    left = iterations_left(result)
+    if left is None or result.loop is None:
+        return None
+    # The median leaves out the iterations in which the heap was examined.
+    pairs = zip(result.loop.samples, result.loop.samples[1:])
+    return round(left * statistics.median((b.clock - a.clock) / (b.iteration - a.iteration) for a, b in pairs), 1)
