@@ -104,6 +104,6 @@ use_pytorch() {
   if [[ -n ${LEAKLOOP_PYTHON:-} ]]; then
     PATH=$(dirname "$LEAKLOOP_PYTHON"):$PATH
   else
-    use_python_tools torch==2.14.1 numpy expecttest psutil
+    use_python_tools torch==2.14.1 numpy expecttest psutil pytest ipykernel nbclient
   fi
 }

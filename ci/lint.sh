@@ -26,6 +26,7 @@ install_packages clang-format-19 clang-tidy-19 shellcheck git
 use_python_tools ruff==0.17.8 mypy==2.5.0 types-psutil
 use_pytorch
 use_actionlint
+build preload # Configuring writes a header.
 
 files() { git ls-files --cached --others --exclude-standard -z -- "$@"; }
 
@@ -46,5 +47,5 @@ while IFS= read -r -d '' file; do
 done < <(files '*.cpp')
 torch_headers=$(python -c 'import importlib.util as u; print(u.find_spec("torch").submodule_search_locations[0])')/include
 printf '%s\0' build/lint/*.cpp | xargs -0 -P "$(nproc)" -I '{}' clang-tidy-19 --quiet '{}' -- -std=c++20 -I. -Iinclude \
-  -idirafter "$torch_headers" -DLEAKLOOP_PLANT_DEFECTS '-DLEAKLOOP_VERSION=""' '-DLEAKLOOP_SOURCE_DIR=""' 2> >(grep -v 'warnings generated' >&2)
+  -isystem build/generated -idirafter "$torch_headers" -DLEAKLOOP_PLANT_DEFECTS '-DLEAKLOOP_VERSION=""' '-DLEAKLOOP_SOURCE_DIR=""' 2> >(grep -v 'warnings generated' >&2)
 echo "lint: clean"

@@ -34,7 +34,7 @@ stage_packaging() { ci/packaging.sh; }
 
 stage_browser() {
   command -v chromium >/dev/null || command -v google-chrome >/dev/null || install_packages chromium
-  LEAKLOOP=$root/build/bin/leakloop python3 tests/browser_test.py
+  ci/pytorch.sh browser_test
 }
 
 stage_pytorch() {
@@ -47,7 +47,7 @@ stage_pytorch() {
 stage_libraries() {
   use_pytorch
   python -m pip install -q accelerate lightning matplotlib transformers
-  ci/pytorch.sh libraries_test
+  LEAKLOOP_FULL_SIZE=1 ci/pytorch.sh libraries_test jobs_test
 }
 
 stage_sweep() {
@@ -78,8 +78,8 @@ stage_releases() {
   while read -r python pytorch numpy; do
     folder=$root/build/releases/$python
     [[ -x $folder/bin/python ]] || "$conda" create --quiet --yes --prefix "$folder" --override-channels \
-      --channel conda-forge "python=$python" "pytorch=$pytorch=cpu*" "$numpy" >/dev/null
-    LEAKLOOP_PYTHON=$folder/bin/python ci/pytorch.sh watch_test </dev/null
+      --channel conda-forge "python=$python" "pytorch=$pytorch=cpu*" "$numpy" psutil >/dev/null
+    LEAKLOOP_PYTHON=$folder/bin/python ci/pytorch.sh watch_test jobs_test inside_test </dev/null
   done <<'RELEASES'
 3.9 1.13.* numpy<2
 3.12 2.4.* numpy

@@ -12,5 +12,5 @@ use_pytorch
 LEAKLOOP_PYTHON=$(command -v python)
 export LEAKLOOP=$root/build/bin/leakloop LEAKLOOP_PYTHON OMP_NUM_THREADS=1
 cd "$root/tests"
-(($# > 0)) || set -- pytorch_test watch_test watch_causes_test torch_steps_test
+(($# > 0)) || set -- pytorch_test watch_test watch_causes_test jobs_test torch_steps_test inside_test accelerators_test
 printf '%s\n' "$@" | xargs -P "$(nproc)" -n 1 python -m unittest

@@ -1,5 +1,5 @@
 add_executable(leakloop main.cpp campaign_commands.cpp campaign_report.cpp corpus_commands.cpp file_commands.cpp
-  output.cpp targets.cpp watch_command.cpp)
+  output.cpp python_commands.cpp targets.cpp)
 target_link_libraries(leakloop PRIVATE fuzz_release CLI11::CLI11 $<TARGET_NAME_IF_EXISTS:mimalloc>)
 add_dependencies(leakloop preload)
 leakloop_unite(leakloop)

@@ -81,7 +81,7 @@ int run_fuzzer(const Options& options);
 int run_sweep(const Options& options);
 int demonstrate();
 
-/// Hands the process over to the Python package. The arguments are those after `watch`.
-int watch(std::vector<std::string> arguments);
+/// Hands the process over to the Python package. The first argument is the command, `watch` or `report`.
+int run_in_python(std::vector<std::string> arguments);
 
 }  // namespace leakloop::cli

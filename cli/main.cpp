@@ -36,12 +36,15 @@ class CommandLine {
     app_.add_subcommand("defects", "List the defects that can be planted")
         ->footer("Example: leakloop defects")
         ->callback([this] { command_ = [](const Options&) { return list_defects(); }; });
-    app_.add_subcommand("watch", "Name the leak in an unedited PyTorch script");  // only listed: see run
+    // These two are only listed: see run.
+    app_.add_subcommand("watch", "Name the leak in an unedited PyTorch job");
+    app_.add_subcommand("report", "Show or merge the reports that watch has saved");
     add_worker();
   }
 
   int run(int argc, char** argv) {
-    if (argc > 1 && std::string_view(argv[1]) == "watch") return watch({argv + 2, argv + argc});
+    const std::string_view name = argc > 1 ? argv[1] : "";
+    if (name == "watch" || name == "report") return run_in_python({argv + 1, argv + argc});
     try {
       app_.parse(argc, argv);
     } catch (const CLI::ParseError& error) {

@@ -1,6 +1,8 @@
 """`watch` with other libraries, such as Lightning and transformers. These tests are in ci/nightly.sh."""
 
+import sys
 import unittest
+from pathlib import Path
 
 import lightning  # noqa: F401
 import transformers.trainer  # noqa: F401
@@ -26,6 +28,11 @@ class Libraries(Reporting):
                 self.assertEqual((found["kind"], found["iterations"]), ("unbounded", 25), found)
                 self.assertTrue(found["loop_file"].endswith(loop_file) and found["chain"][0].startswith(holder), found)
                 self.assertIn("# the leak", script.read_text().splitlines()[found["line"] - 1])
+
+    def test_accelerate_s_console_script_is_followed(self):
+        launcher = [Path(sys.executable).with_name("accelerate"), "launch", "--cpu"]
+        found = self.report("--", *launcher, DATA / "scripts/loss_history.py", code=1)
+        self.assertEqual((found["holder"], found["line"], len(found["processes"])), ("history", 19, 1))
 
 
 if __name__ == "__main__":

@@ -109,7 +109,7 @@ class Peak(Reporting):
 
     def test_running_out_of_memory_names_the_variable_that_is_never_read_again(self):
         environment = {"LEAKLOOP_PYTHON": sys.executable}
-        result = self.leakloop("watch", "--json", DATA / "reports/second_step_oom.py", code=1, environment=environment)
+        result = self.leakloop("watch", "--json", DATA / "jobs/second_step_oom.py", code=1, environment=environment)
         found = json.loads(result.stdout)
         self.assertEqual((found["out_of_memory"], found["error"]["iteration"], found["peak_line"]), (True, 1, 11))
         largest = found["peak_tensors"][0]

@@ -186,6 +186,18 @@ class Behaviour(Watching):
         # The script's own line comes first, and depends on random numbers.
         self.assertEqual(*(text.partition("\n")[2] for text in (self.watch(script)[1], expected)))
 
+    def test_its_page_and_its_text_are_those_of_check(self):
+        file = CORPUS / "patterns/basic_sum_losses.py"
+        texts = [self.leakloop("check", file, "--html", "check.html", code=1).stdout]
+        texts.append(self.watch("--iterations", 24, "--html", "watch.html", file)[1].lstrip())
+        self.assertEqual(*(text.splitlines()[:4] for text in texts))
+        parts = (
+            r'(?s)^.*?<title>|<style>.*?</h1>|<h2>Ownership.*?</em></li>|<div data-line="\d+" class="guilty">.*?</div>'
+        )
+        self.assertEqual(
+            *(re.findall(parts, (self.folder / name).read_text()) for name in ("check.html", "watch.html"))
+        )
+
     def test_check_points_to_it(self):
         self.assertIn("leakloop watch", self.leakloop("check", DATA / "scripts/loss_history.py", code=2).stderr)
 

@@ -118,7 +118,8 @@ class Writer {
                                kSavedTensorReport));
     }
     if (growth.kept.empty()) {
-      row("keeps", fmt::format("no tensor data, but host memory for what line {} makes", growth.made_line));
+      row(std::string(kKeptLabel),
+          fmt::format("no tensor data, but host memory for what line {} makes", growth.made_line));
     }
     for (std::size_t i = 0; i < std::min(growth.kept.size(), kMaxKeptShown); ++i) {
       const Kept& kept = growth.kept[i];
@@ -127,7 +128,8 @@ class Writer {
                                      ? size
                                      : fmt::format("a view of {} that pins a base of {}",
                                                    format_bytes(static_cast<double>(kept.shown_bytes)), size);
-      row(i == 0 ? "keeps" : "", fmt::format("{}, {}, made at line {}", kept.what, amount, kept.line));
+      row(std::string(i == 0 ? kKeptLabel : ""),
+          fmt::format("{}, {}, made at line {}", kept.what, amount, kept.line));
     }
     if (growth.kept.size() > kMaxKeptShown)
       row("", fmt::format("and {} more", growth.kept.size() - kMaxKeptShown));

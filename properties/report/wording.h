@@ -12,6 +12,9 @@ struct Row {
   std::string text;
 };
 
+/// Of the rows that list what each period keeps.
+constexpr std::string_view kKeptLabel = "keeps";
+
 /// A report in words, before any layout.
 struct Wording {
   std::string headline;

@@ -82,6 +82,7 @@ class Devices:
 
     def start(self) -> None:
         """Peaks count from now."""
+        self._searched_at = 0
         self.at_start = self.read()
         for device in self.in_use.values():
             device.peak = device.figures.live
@@ -122,7 +123,7 @@ class Devices:
 
     def _open(self, name: str) -> None:
         try:
-            if name not in self.in_use and ((figures := _read(name)).reserved > 0 or name == "mps"):
-                self.in_use[name] = Device(name, figures)
+            if name not in self.in_use and (_read(name).reserved > 0 or name == "mps"):
+                self.in_use[name] = Device(name, Figures(0, 0, 0))
         except (AttributeError, RuntimeError):  # A pluggable allocator raises, and old releases lack the functions.
             self.uncounted.add(name.partition(":")[0])

@@ -31,6 +31,9 @@ class Reach:
         """Each with the id of its holder, which comes before it."""
         return self._arrivals.values()
 
+    def link_to(self, thing: object) -> Link:
+        return self._arrivals[id(thing)][1]
+
     def objects(self) -> list[Any]:
         return [link.target for _, link in self._arrivals.values()]
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from leakloop.reporting.formats import format_bytes, number, printable, thinned
 from leakloop.reporting.record import Record
-from leakloop.reporting.wording import Statement, Wording, word
+from leakloop.reporting.wording import Row, Statement, Wording, word
 
 PLOT_COLUMNS = 40
 
@@ -36,8 +36,8 @@ class _Text:
             prefix = "until then, " if index else f"{printable(wording.name)}: "
             yield from [prefix + self._painted(self._tone, statement.headline), ""]
             yield from self._quote(statement)
-        plots = [("" if index else "plot", text) for index, text in enumerate(_plots(wording.record))]
-        for label, text, *_ in [*wording.rows, *plots]:
+        plots = [Row("" if index else "plot", text) for index, text in enumerate(_plots(wording.record))]
+        for label, text, _ in [*wording.rows, *plots]:
             yield f"{self._painted('1', f'{label:<9}')} {printable(text)}"
         if wording.patch:
             yield from ["", *map(printable, wording.patch.splitlines())]

@@ -30,7 +30,8 @@ class Attachment:
     def __init__(self, job: Job, subject: Subject, on_torch: Callable[[], None] = lambda: None) -> None:
         self.subject = subject
         self.enter: Callable[[int], object] = int
-        self.tick = self.leave = self.enter
+        self.tick: Callable[[int], object] = int
+        self.leave: Callable[[int], object] = int
         self._job = job
         self._on_torch = on_torch
         self._watcher: Watcher | None = None

@@ -160,6 +160,11 @@ class Examination:
     def count_held_blocks(self) -> int:
         return len({storage_of(each) for each in self._held.objects() if is_tensor(each)})
 
+    def count_new_bytes(self) -> int:
+        """Of what the variables hold, and is not older than the window."""
+        storages = dict(storage_of(each) for each in self._held.objects() if is_tensor(each))
+        return sum(size for address, size in storages.items() if address not in self._old)
+
     def find_enlarged(self, loop: Loop) -> Finding:
         """Where nothing survives, what is carried over may still become ever larger, or ever more."""
         earlier, rise, iteration = loop.finding, loop.size_trend().rate, loop.iterations
@@ -238,7 +243,8 @@ class Examination:
             path += [link for link in links_of(largest[1]) if link.target is largest[0]] if largest[1] else []
         else:
             path = reach.path_to((nodes or survivors)[0])
-        return self._from_path(path, survivors)
+        # A saved tensor is listed with its node. Its own age may only be that of an earlier examination's look at it.
+        return self._from_path(path, [each for each in survivors if reach.link_to(each).kind != "saved"] or survivors)
 
     def _from_path(self, path: list[Link], survivors: list[Any]) -> Finding:
         python_part = next((i for i, link in enumerate(path) if is_node(link.target)), len(path))

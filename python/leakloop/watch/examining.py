@@ -311,6 +311,9 @@ class Examiner:
         is_gone = 2 * (loop.samples[-1].bytes - session.live_bytes()) > loop.size_trend().rate * length
         if not is_gone and not _hides_growth(loop, heap, surviving, length):
             finding = heap.find_enlarged(loop)
+            # Some devices tell only their total. The temporaries are then to blame only if they are large enough.
+            is_unexplained = surviving is None and 2 * heap.count_new_bytes() < loop.size_trend().rate * length
+            finding = Finding() if finding.found is Found.TEMPORARIES and is_unexplained else finding
         elif surviving:
             # The temporaries of a later trace may still be alive.
             marks = [each for each in self._marks if each[0] <= samples[-1].mark]

@@ -32,7 +32,6 @@ class Position(NamedTuple):
 
     loops: list[Span]
     line: int
-    offset: int
 
 
 class LiveLoops:
@@ -62,9 +61,9 @@ class LiveLoops:
             if before is None or span not in loops:
                 loops.append(span)
                 self._session.enter(Site(file, line))
-            elif before.line >= span.body > line or (span.body == line and frame.f_lasti <= before.offset):
+            elif before.line >= span.body:
                 self._session.tick(Site(file, line))
         if loops:
-            self._positions[id(frame)] = Position(loops, line, frame.f_lasti)
+            self._positions[id(frame)] = Position(loops, line)
         else:
             self._positions.pop(id(frame), None)

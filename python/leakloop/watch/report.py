@@ -148,7 +148,7 @@ def to_record(subject: Subject, result: Outcome, is_finished: bool = True) -> Re
         **_peak(evidence.peak),
         "out_of_memory": evidence.has_run_out,
         "devices": [each._asdict() for each in evidence.devices],
-        **_place("loop_", loop and loop.site),
+        **_place("loop_", loop.site if loop else None),
         "iterations": loop.iterations if loop else 0,
         "ran_a_model": any(each.work > Work.TENSORS for each in evidence.loops),
         **_process(subject, is_finished),

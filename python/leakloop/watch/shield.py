@@ -99,7 +99,8 @@ def delivering_interrupts() -> Iterator[None]:
             return
 
         def raise_again(frame: types.FrameType, event: str, _: object) -> None:
-            if not frame.f_code.co_filename.startswith(PACKAGE):
+            is_shielded = any(each.f_code.co_filename == __file__ for each, _ in traceback.walk_stack(frame))
+            if not is_shielded:
                 sys.setprofile(None)
                 raise error.with_traceback(None)
 

@@ -52,9 +52,7 @@ def is_user_file(file: str) -> bool:
 def cell_name(file: str) -> str | None:
     """IPython makes up a file name for each cell, and knows the cell's number."""
     shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
-    name = (
-        shell.compile.format_code_name(file) if hasattr(getattr(shell, "compile", None), "format_code_name") else None
-    )
+    name = getattr(getattr(shell, "compile", None), "format_code_name", lambda file: None)(file)
     return None if name is None else " ".join(name)
 
 

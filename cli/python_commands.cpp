@@ -3,9 +3,9 @@
 
 namespace leakloop::cli {
 
-int watch(std::vector<std::string> arguments) {
+int run_in_python(std::vector<std::string> arguments) {
   // If --python names another one, the package hands over to that in turn.
-  arguments.insert(arguments.begin(), {find_python(""), python_entry(), "watch"});
+  arguments.insert(arguments.begin(), {find_python(""), python_entry()});
   become(std::move(arguments));
 }
 
