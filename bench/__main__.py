@@ -13,6 +13,7 @@ PARTS = {
     "signatures": power.signatures,
     "memory": scaling.campaign_memory,
     "cpu": against_pytorch.cpu_device,
+    "gpu": against_pytorch.gpu,
     "check": scaling.check_cost,
     "worker": against_pytorch.worker,
     "steps": closed_steps.steps,

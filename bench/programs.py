@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 ROOT = Path(__file__).resolve().parent.parent
-PROGRAMS = ROOT / "build/bin"
+PROGRAMS = Path(os.environ.get("LEAKLOOP", ROOT / "build/bin/leakloop")).parent
 PATTERNS = ROOT / "corpus/patterns"
 ONE_THREAD = {**os.environ, "OPENBLAS_NUM_THREADS": "1"}
 

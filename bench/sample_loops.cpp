@@ -2,7 +2,7 @@
 // the time that generating and checking it took under the engine's rules. The scripts that run the same loops
 // on PyTorch read this.
 //
-//     leakloop-sample FIRST_SEED COUNT
+//     leakloop-sample FIRST_SEED COUNT [DEVICE]
 
 #include <chrono>
 
@@ -47,8 +47,10 @@ void sample(std::uint64_t seed, Target& target) {
 
 int main(int argc, char** argv) {
   try {
-    if (argc != 3) throw std::invalid_argument("usage: leakloop-sample FIRST_SEED COUNT");
-    const std::unique_ptr<leakloop::Target> target = leakloop::engine_target({});
+    if (argc != 3 && argc != 4)
+      throw std::invalid_argument("usage: leakloop-sample FIRST_SEED COUNT [DEVICE]");
+    const std::unique_ptr<leakloop::Target> target =
+        leakloop::engine_target({.device = argc == 4 ? argv[3] : "meta"});
     const std::uint64_t first = std::stoull(argv[1]);
     for (std::uint64_t seed = first; seed < first + std::stoull(argv[2]); ++seed) {
       leakloop::sample(seed, *target);

@@ -23,6 +23,9 @@ refresh_package_lists() {
   as_root apt-get update -qq
 }
 
+# apt also knows of packages that others merely name.
+is_available() { [[ $(LC_ALL=C apt-cache policy "$1" 2>/dev/null) == *"Candidate: "[0-9]* ]]; }
+
 # Installs those of the given Debian packages that are missing.
 install_packages() {
   if ! command -v apt-get >/dev/null; then
@@ -48,19 +51,24 @@ clang_version() {
   if command -v apt-get >/dev/null; then
     refresh_package_lists >&2 || true
     for version in 19 20 18 17 16 15; do
-      apt-cache show "clang-$version" >/dev/null 2>&1 && echo "$version" && return
+      is_available "clang-$version" && echo "$version" && return
     done
   fi
   echo 19
 }
 
+# Installs that Clang. Before 16, some distributions ship the sanitizers' libraries with the compiler.
+install_clang() {
+  local runtime=libclang-rt-$1-dev
+  if (($1 < 16)) && ! is_available "$runtime"; then runtime=libclang-common-$1-dev; fi
+  install_packages "clang-$1" "$runtime" "llvm-$1"
+}
+
 configure() {
-  local version compiler runtime
+  local version compiler
   version=$(clang_version)
-  # Before Clang 16, some distributions ship the sanitizers' libraries with the compiler.
-  runtime=libclang-rt-$version-dev
-  ((version < 16)) && ! apt-cache show "$runtime" >/dev/null 2>&1 && runtime=libclang-common-$version-dev
-  install_packages cmake ninja-build g++ "clang-$version" "$runtime" "llvm-$version" libopenblas-dev libfmt-dev \
+  install_clang "$version" || return
+  install_packages cmake ninja-build g++ libopenblas-dev libfmt-dev \
     nlohmann-json3-dev libcli11-dev librapidcheck-dev libmimalloc-dev libtomlplusplus-dev libgtest-dev python3 || return
   compiler=$(command -v "clang++-$version" || command -v clang++ || command -v c++)
   rm -rf "$root/build/CMakeCache.txt" "$root/build/CMakeFiles"

@@ -1,43 +1,87 @@
 #!/usr/bin/env bash
-# Runs the device tests, the corpus and a short campaign on a GPU, and fails if there is none.
+# Runs everything that needs a GPU, whichever steps fail, and writes build-gpu-report/summary.md with their logs.
+# The steps' time limits add up to less than 10 minutes. $LEAKLOOP_PYTHON, or else python3, needs PyTorch for CUDA.
 #
-#   ci/gpu.sh          builds first
-#   ci/gpu.sh FOLDER   uses binaries built elsewhere: a copy of build/bin and build/lib
-#   ci/gpu.sh --pack FOLDER   makes such a copy, with the libraries that a bare machine lacks
+#   ci/gpu.sh                 builds first
+#   ci/gpu.sh FOLDER          uses binaries built elsewhere
+#   ci/gpu.sh --pack FOLDER   makes such a folder, with the libraries that a bare machine lacks
 set -euo pipefail
 
 root=$(dirname "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")")
 # shellcheck source=ci/common.sh
 source "$root/ci/common.sh"
+programs=(leakloop leakloop-tests-release leakloop-sample)
 
 if [[ ${1:-} == --pack ]]; then
   folder=${2:?usage: ci/gpu.sh --pack FOLDER}
-  build leakloop leakloop-tests-release cuda_device
-  mkdir -p "$folder/bin" "$folder/lib/leakloop"
-  cp "$root"/build/bin/{leakloop,leakloop-tests-release} "$folder/bin"
-  cp "$root/build/lib/leakloop/cuda.so" "$folder/lib/leakloop"
-  ldd "$folder/bin/leakloop" | awk '/fmt|mimalloc|blas|gfortran|quadmath/ { print $3 }' | xargs cp -L -t "$folder/lib"
+  build "${programs[@]}" cuda_device
+  mkdir -p "$folder/bin" "$folder/lib/leakloop" "$folder/share/leakloop"
+  for program in "${programs[@]}"; do strip --strip-debug -o "$folder/bin/$program" "$root/build/bin/$program"; done
+  cp "$root"/build/lib/leakloop/{cuda,preload}.so "$folder/lib/leakloop"
+  cp -r "$root"/{python,targets} "$folder/share/leakloop"
+  ldd "$folder/bin/leakloop" "$folder/lib/leakloop/cuda.so" |
+    awk '$1 ~ /fmt|mimalloc|openblas|gfortran|quadmath|cudart/ { print $3 }' | xargs cp -L -t "$folder/lib"
   exit
 fi
 
-if (($# == 0)); then build leakloop leakloop-tests-release cuda_device; fi
-folder=$(readlink -f "${1:-$root/build}")
-export LD_LIBRARY_PATH=$folder/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} LEAKLOOP_SOURCE_DIR=$root
-leakloop=$folder/bin/leakloop
-
-# The tests would skip themselves without a GPU; this says why there is none, and fails.
-"$leakloop" check --device cuda "$root/corpus/patterns/basic_train.py"
-
-checker=()
-if command -v compute-sanitizer >/dev/null; then
-  # One test runs out of memory on purpose, and the engine checks the status of every call itself.
-  checker=(compute-sanitizer --error-exitcode 1 --report-api-errors no --target-processes all)
+if (($# == 0)); then
+  build "${programs[@]}" cuda_device
+  use_pytorch
 fi
+folder=$(readlink -f "${1:-$root/build}")
+python=$(command -v "${LEAKLOOP_PYTHON:-python3}")
+# A machine without the toolkit may still have cuBLAS, among PyTorch's packages.
+nvidia=$("$python" -c 'import glob, site; print(*(f for s in site.getsitepackages() for f in glob.glob(s + "/nvidia/*/lib")), sep=":")')
+export LEAKLOOP=$folder/bin/leakloop LEAKLOOP_PYTHON=$python LEAKLOOP_SOURCE_DIR=$root PYTHONPATH=$root/python
+export LD_LIBRARY_PATH=${nvidia:+$nvidia:}$folder/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
+cd "$root"
+report=$root/build-gpu-report
+rm -rf "$report"
+mkdir -p "$report"
+rows=() failures=0
 
-# The comparison with cudaMemGetInfo runs bare, because the sanitizer pads allocations.
-"$folder/bin/leakloop-tests-release" --gtest_filter='*/GpuSuite.*'
-"${checker[@]}" "$folder/bin/leakloop-tests-release" --gtest_filter='*/DeviceSuite.*/cuda'
-"${checker[@]}" "$leakloop" replay --device cuda "$root/corpus/regressions"
-"$leakloop" replay --device cuda "$root/corpus/patterns"
-"${checker[@]}" "$leakloop" prop --device cuda --time 30
-echo "gpu: passed"
+# Usage: step NAME SECONDS COMMAND...
+step() {
+  local name=$1 limit=$2 started=$SECONDS status=0 result=passed
+  timeout --kill-after 2 "$limit" "${@:3}" >"$report/$name.log" 2>&1 </dev/null || status=$?
+  case $status in
+    0) ;;
+    124 | 137) result="ran out of time" ;;
+    127) result="not run, because $3 is missing" ;;
+    *) result="failed with $status" ;;
+  esac
+  ((status == 0)) || failures=$((failures + 1))
+  rows+=("| $name | $result | $((SECONDS - started)) |")
+  say "$name: $result"
+}
+
+# The tests skip themselves without a GPU, which must not pass here.
+# shellcheck disable=SC2016
+tests=(bash -c 'set -o pipefail; "$0" --gtest_filter="$1" | awk "{ print } /SKIPPED/ { failed = 1 } END { exit failed }"'
+  "$folder/bin/leakloop-tests-release")
+# The sanitizer sees only the driver's allocations, so each tensor gets its own. One test runs out of memory on purpose,
+# and the engine checks the status of every call itself.
+checker=(compute-sanitizer --error-exitcode 1 --report-api-errors no --target-processes all env LEAKLOOP_CUDA_ISOLATE=1)
+
+step device 15 "$LEAKLOOP" check --json --device cuda corpus/patterns/basic_train.py
+step device-tests 45 "${tests[@]}" 'On/*/cuda'
+step sanitized-tests 50 "${checker[@]}" "${tests[@]}" 'On/DeviceSuite.*/cuda:-*Derivatives*'
+step sanitized-loops 40 "${checker[@]}" "$LEAKLOOP" prop --device cuda --time 15 --out "$report/findings"
+step corpus 50 "$LEAKLOOP" replay --device cuda corpus/regressions corpus/patterns
+step prop 30 "$LEAKLOOP" prop --device cuda --time 15 --out "$report/findings"
+step allocator 80 "$python" tests/on_gpu.py allocator
+step watch 100 "$python" tests/on_gpu.py watch
+step pytorch 70 "$LEAKLOOP" prop --target torch --device cuda --only loops --time 20 --mute corpus/pytorch/known.txt \
+  --out "$report/findings"
+step benchmark 90 "$python" -m bench gpu
+
+{
+  echo "# leakloop on $(grep -o '"device": *"[^"]*' "$report/device.log" | cut -d '"' -f 4 | grep . || echo "no usable GPU")"
+  printf '\n| Step | Result | Seconds |\n|---|---|---|\n'
+  printf '%s\n' "${rows[@]}"
+  for name in prop allocator watch pytorch benchmark; do
+    printf '\n## The end of %s.log\n\n' "$name"
+    tail -n 12 "$report/$name.log" | sed 's/^/    /'
+  done
+} | tee "$report/summary.md"
+exit $((failures > 0))

@@ -87,18 +87,40 @@ stage_releases() {
 RELEASES
 }
 
-stage_gcc() {
-  cmake --preset gcc >/dev/null
-  ninja -C build-gcc leakloop
-  build-gcc/bin/leakloop replay corpus
+# The oldest that the README names. GCC has no libFuzzer, so its build lacks the fuzzers.
+stage_oldest_compilers() {
+  local compiler
+  install_clang 15
+  install_packages g++-12
+  for compiler in clang++-15 g++-12; do
+    cmake --preset default -B "build-$compiler" -DCMAKE_CXX_COMPILER="$compiler" -DLEAKLOOP_CUDA=OFF >/dev/null
+    ninja -C "build-$compiler"
+    ctest --test-dir "build-$compiler" --output-on-failure --parallel "$(nproc)" --label-exclude sanitized
+  done
+}
+
+# The steps of action.yml, as another repository's job would run them, on the example that leaks and its healthy twin.
+stage_action() {
+  use_pytorch
+  export RUNNER_TEMP=$root/build/action GITHUB_STEP_SUMMARY=$root/build/action/summary.md
+  export PYTHON=python SECONDS_TO_FUZZ=30 MUTE='' REGRESSIONS=''
+  rm -rf "$RUNNER_TEMP"
+  ci/action.sh build
+  ci/action.sh install
+  TARGET=examples/torch_op/rms_norm.toml ci/action.sh fuzz
+  ci/action.sh set-aside
+  local status=0
+  TARGET=examples/torch_op/leaky.toml ci/action.sh fuzz || status=$?
+  ((status == 1)) && grep -l 'leak in rms_norm' "$RUNNER_TEMP"/leakloop/findings/*.py
 }
 
 build all
 stages=("$@")
 ((${#stages[@]} > 0)) ||
-  stages=(full_size fuzz prop coverage campaign clusterfuzzlite packaging browser pytorch sweep paddle mlx libraries
-    releases gcc)
+  stages=(full_size fuzz prop coverage campaign clusterfuzzlite packaging action browser pytorch sweep paddle mlx
+    libraries releases oldest_compilers)
 for stage in "${stages[@]}"; do
+  [[ $stage == gcc ]] && stage=oldest_compilers # its earlier name
   declare -F "stage_$stage" >/dev/null || { say "there is no stage '$stage'" && exit 2; }
   say "stage $stage"
   "stage_$stage"

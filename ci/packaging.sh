@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # Tries each way of installing leakloop, outside the checkout. FetchContent gets the last commit.
+# With --wheel, it tries only the wheel that has the programs.
 set -euo pipefail
 
 root=$(dirname "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")")
@@ -41,6 +42,41 @@ try_example() {
   grep 'held by the cycle.*Softplus' output
 }
 
+try_wheel() {
+  say "the wheel with the programs, in a bare environment without a compiler"
+  exits_with 0 "$root/ci/wheel.sh" whole
+  python3 -m venv bare
+  exits_with 0 bare/bin/pip install whole/*.whl
+  local package program
+  package=$(echo "$scratch"/bare/lib/python*/site-packages/leakloop)
+  for program in "$package"/native/bin/*; do
+    if ldd "$program" | grep -E 'fmt|blas|mimalloc|fortran|not found' | grep -vF "$scratch/bare"; then
+      say "$program needs a library from outside the wheel" && exit 1
+    fi
+  done
+  local bare=(env -i "HOME=$scratch/home" "PATH=$scratch/bare/bin" leakloop)
+  cp -r "$root/examples/microtape" "$root/examples/torch_op" "$root/tests/data/scripts/loss_history.py" .
+  exits_with 1 "${bare[@]}" prop --defect saved-output-cycle --max-findings 1
+  exits_with 1 "${bare[@]}" fuzz --defect sibling-cycle --time 60 --max-findings 1
+  exits_with 1 "${bare[@]}" check "$package/native/share/leakloop/corpus/patterns/basic_sum_losses.py" --html page.html
+  exits_with 0 "${bare[@]}" replay
+  exits_with 1 "${bare[@]}" fuzz --target microtape/microtape.toml --time 60 --max-findings 1
+
+  # The environment now borrows PyTorch, pytest and Jupyter, rather than download them again.
+  python -c 'import site; print(*site.getsitepackages(), sep="\n")' >"$package/../borrowed.pth"
+  exits_with 1 "${bare[@]}" fuzz --target torch_op/leaky.toml --time 120 --max-findings 1
+  grep 'leak in rms_norm' output
+  exits_with 1 "${bare[@]}" watch loss_history.py
+  grep 'held by.*history' output
+  cp -r "$root/tests" .
+  (cd tests && exits_with 0 env LEAKLOOP_INSTALLED=1 "LEAKLOOP=$scratch/bare/bin/leakloop" \
+    "PATH=$scratch/bare/bin:$PATH" python -m unittest jobs_test inside_test)
+}
+
+use_pytorch
+try_wheel
+[[ ${1:-} == --wheel ]] && exit
+
 say "cmake --install, and then moved"
 exits_with 0 cmake --install "$root/build" --prefix "$scratch/first"
 mv first "moved prefix"
@@ -66,7 +102,6 @@ git -C origin.git fetch -q --update-shallow "$root" HEAD:main
 try_example -DLEAKLOOP_GIT_URL="file://$scratch/origin.git"
 
 say "the Python package, from a wheel and from a git URL"
-use_pytorch
 git clone -q origin.git checkout
 exits_with 0 python -m pip wheel --no-deps --wheel-dir wheels ./checkout
 cp "$root/tests/data/scripts/loss_history.py" train.py
@@ -76,6 +111,8 @@ for source in wheels/*.whl "git+file://$scratch/origin.git"; do
   exits_with 1 env PYTHONPATH=site python -m leakloop train.py
   grep 'held by.*history' output
 done
+exits_with 2 env PYTHONPATH=site site/bin/leakloop fuzz
+grep 'ci/wheel.sh' output
 exits_with 1 env PYTHONPATH=site site/bin/leakloop watch --python python train.py
 grep 'held by.*history' output
 exits_with 1 "from-tar/bin/leakloop" watch --python python train.py

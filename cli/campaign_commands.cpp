@@ -7,7 +7,6 @@
 #include "cli/campaign_report.h"
 #include "cli/output.h"
 #include "engine/core/defects.h"
-#include "engine/devices/device.h"
 #include "properties/plumbing/process.h"
 #include "properties/report/escape.h"
 
@@ -40,8 +39,7 @@ class StatusLine {
   double next_ = 5;
 };
 
-CampaignOptions campaign_for(const Options& options, Generator generator,
-                             const std::string& automatic_device) {
+CampaignOptions campaign_for(const Options& options, Generator generator) {
   using enum CampaignOptions::Sanitize;
   // The sanitizers can see only into code that is built with them.
   const auto by_default = options.profile().has_engine_devices ? NewCoverage : None;
@@ -56,7 +54,7 @@ CampaignOptions campaign_for(const Options& options, Generator generator,
   }
   return {.generator = generator,
           .sanitize = options.sanitize ? All : by_default,
-          .hunt = {.target = options.under_test(automatic_device),
+          .hunt = {.target = options.under_test("cpu"),
                    .growth = hunts_growth,
                    .seed = options.seed.value_or(std::random_device()()),
                    .runs = options.runs,
@@ -107,34 +105,21 @@ int run(const Options& options, const CampaignOptions& campaign, bool name_files
   return result.findings.empty() ? 0 : 1;
 }
 
-std::string best_device() {
-  try {
-    engine::cuda_device();
-    return "cuda";
-  } catch (const engine::DeviceError& error) {
-    print_to(stderr, "{}\n", error.what());
-    return "cpu";
-  }
-}
-
 }  // namespace
 
 int run_properties(const Options& options) {
   Options bounded = options;
   if (options.runs == 0 && options.seconds == 0) bounded.runs = kDefaultPropertyRuns;
-  const bool chooses_device = options.device == "auto" && options.profile().has_engine_devices;
-  return run(bounded, campaign_for(bounded, Generator::RapidCheck, chooses_device ? best_device() : ""));
+  return run(bounded, campaign_for(bounded, Generator::RapidCheck));
 }
 
-int run_fuzzer(const Options& options) {
-  return run(options, campaign_for(options, Generator::LibFuzzer, "cpu"));
-}
+int run_fuzzer(const Options& options) { return run(options, campaign_for(options, Generator::LibFuzzer)); }
 
 int run_sweep(const Options& options) {
   Options steps_only = options;
   steps_only.only = "steps";
   steps_only.seed = 0;
-  CampaignOptions campaign = campaign_for(steps_only, Generator::Sweep, "cpu");
+  CampaignOptions campaign = campaign_for(steps_only, Generator::Sweep);
   campaign.hunt.steps->sweeps = true;
   return run(steps_only, campaign);
 }
@@ -153,7 +138,7 @@ int demonstrate() {
                      .seconds = 60,
                      .max_findings = 1};
   CampaignOptions campaign = campaign_for(
-      hunt, has_sibling_program(fuzz::kFastFuzzer) ? Generator::LibFuzzer : Generator::RapidCheck, "cpu");
+      hunt, has_sibling_program(fuzz::kFastFuzzer) ? Generator::LibFuzzer : Generator::RapidCheck);
   campaign.sanitize = CampaignOptions::Sanitize::None;  // so that the first run need not wait for that build
   if (const int code = run(hunt, campaign, false); code != 1) return std::max(code, 1);
   step(

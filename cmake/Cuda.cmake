@@ -11,12 +11,25 @@ if(NOT CUDAToolkit_FOUND OR NOT TARGET CUDA::cublas)
   return()
 endif()
 
-if(NOT CMAKE_CUDA_COMPILER)
-  set(CMAKE_CUDA_COMPILER ${CUDAToolkit_NVCC_EXECUTABLE})
+# A toolkit may be there and yet not work, as with a host compiler that is too new for it.
+if(NOT DEFINED ENV{CUDACXX})
+  set(ENV{CUDACXX} ${CUDAToolkit_NVCC_EXECUTABLE})
 endif()
+include(CheckLanguage)
+check_language(CUDA)
+if(NOT CMAKE_CUDA_COMPILER)
+  message(STATUS "leakloop: building without the cuda device, because $ENV{CUDACXX} cannot compile a simple program")
+  unset(CMAKE_CUDA_COMPILER CACHE)
+  return()
+endif()
+
 if(NOT CMAKE_CUDA_ARCHITECTURES)
-  # Machine code for Hopper; the driver compiles the PTX for any other GPU from Turing on.
-  set(CMAKE_CUDA_ARCHITECTURES 75-virtual 90-real)
+  # Machine code needs no driver as new as the toolkit, and serves all later GPUs of its major version: here Turing,
+  # Ampere and Ada, Hopper, and both kinds of Blackwell. The driver compiles the PTX for any other.
+  set(CMAKE_CUDA_ARCHITECTURES 75 80-real 90-real)
+  if(CUDAToolkit_VERSION VERSION_GREATER_EQUAL 12.8)
+    list(APPEND CMAKE_CUDA_ARCHITECTURES 100-real 120-real)
+  endif()
 endif()
 enable_language(CUDA)
 
@@ -27,6 +40,8 @@ set(CMAKE_CUDA17_STANDARD_COMPILE_OPTION -std=c++20)
 set(CMAKE_CUDA17_EXTENSION_COMPILE_OPTION -std=c++20)
 target_compile_options(cuda_module PRIVATE --expt-relaxed-constexpr -Werror=cross-execution-space-call)
 target_link_libraries(cuda_module PRIVATE CUDA::cublas)
+# The program exports nothing to the module, and that would otherwise show only when it is loaded.
+target_link_options(cuda_module PRIVATE LINKER:--no-undefined)
 set_target_properties(cuda_module PROPERTIES
-  CUDA_STANDARD 17 PREFIX "" OUTPUT_NAME cuda LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/leakloop)
+  CUDA_RUNTIME_LIBRARY Shared CUDA_STANDARD 17 PREFIX "" OUTPUT_NAME cuda LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/leakloop)
 add_dependencies(cuda_device cuda_module)

@@ -2,6 +2,8 @@ find_package(GTest REQUIRED)
 find_package(Python3 REQUIRED COMPONENTS Interpreter)
 include(GoogleTest)
 
+add_subdirectory(stand_in)
+
 # The tests are compiled once, and linked against each flavour of the libraries.
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_library(test_objects OBJECT ${sources})
@@ -13,10 +15,11 @@ leakloop_unite(test_objects)
 foreach(flavour IN LISTS LEAKLOOP_FLAVOURS)
   add_executable(leakloop-tests-${flavour} $<TARGET_OBJECTS:test_objects>)
   target_link_libraries(leakloop-tests-${flavour} PRIVATE fuzz_${flavour} GTest::gtest_main)
+  add_dependencies(leakloop-tests-${flavour} stand_in_cuda)
   # Under the sanitizers, the searches that take thousands of loops are left to the fuzzer.
   set(filter "*")
   if(flavour STREQUAL "sanitized")
-    set(filter "-*PlantedDefect*:*EveryForm*")
+    set(filter "-*PlantedDefect*:*EveryForm*:*AThousand*")
   endif()
   gtest_discover_tests(leakloop-tests-${flavour} TEST_PREFIX ${flavour}. TEST_FILTER ${filter}
     NO_PRETTY_VALUES DISCOVERY_TIMEOUT 60
@@ -30,7 +33,7 @@ foreach(regression IN LISTS regressions)
 endforeach()
 
 set(command_line_suites commands_test.FileCommands commands_test.PropCommand predictions_test.Predictions reports_test.Reports
-  floors_test.Floors)
+  floors_test.Floors stand_in_test.StandIn)
 if(TARGET leakloop-fuzzer)
   list(APPEND command_line_suites commands_test.FuzzCommand commands_test.Manual corpus_test.Upkeep
     corpus_test.Mishaps campaign_test.Workers campaign_test.Output campaign_test.Sanitizers

@@ -1,9 +1,9 @@
-// One suite for every device that computes. Without a GPU, the cuda tests are skipped.
+// One suite for every device that computes. Without a GPU, the cuda tests are skipped. The stand_in tests run
+// the same source on a stand-in for CUDA.
 
 #include <fstream>
 
 #include "engine/autograd/backward.h"
-#include "engine/kernels/kernel.h"
 #include "engine/ops/definition.h"
 #include "properties/loop/interpreter.h"
 #include "properties/plumbing/json.h"
@@ -16,32 +16,6 @@ namespace {
 
 using engine::Tensor;
 using engine::Tensors;
-
-/// The cpu, running kernels as a GPU does: one item at a time, and not in order.
-class ItemwiseDevice final : public engine::Device {
- public:
-  std::string name() const override { return "itemwise"; }
-  std::byte* allocate(std::int64_t bytes) override { return cpu_->allocate(bytes); }
-  void release(std::byte* memory, std::int64_t bytes) noexcept override { cpu_->release(memory, bytes); }
-  std::byte* scratch(std::int64_t bytes) override { return cpu_->scratch(bytes); }
-  void gemm(const engine::Gemm& gemm) override { cpu_->gemm(gemm); }
-  void read(void* host, const std::byte* memory, std::int64_t bytes) override {
-    cpu_->read(host, memory, bytes);
-  }
-  void write(std::byte* memory, const void* host, std::int64_t bytes) override {
-    cpu_->write(memory, host, bytes);
-  }
-  void launch(const engine::kernels::Kernel& kernel) override {
-    std::visit(
-        [](const auto& body) {
-          for (std::int64_t item = body.size(); item-- > 0;) body(item, item + 1);
-        },
-        kernel.body);
-  }
-
- private:
-  std::shared_ptr<Device> cpu_ = engine::cpu_device();
-};
 
 std::vector<Json> recorded_rows() {
   std::vector<Json> rows;
@@ -110,8 +84,9 @@ class DeviceSuite : public testing::TestWithParam<std::string> {
   void SetUp() override {
     try {
       device =
-          GetParam() == "itemwise" ? std::make_shared<ItemwiseDevice>() : engine::open_device(GetParam());
+          GetParam() == "stand_in" ? engine::cuda_device(stand_in_module()) : engine::open_device(GetParam());
     } catch (const engine::DeviceError& error) {
+      ASSERT_EQ(GetParam(), "cuda") << error.what();
       GTEST_SKIP() << error.what();
     }
     ASSERT_GT(rows.size(), 100);
@@ -177,6 +152,27 @@ TEST_P(DeviceSuite, ConvolutionWorksThroughBoundedScratch) {
   EXPECT_LT(context.memory().requested.peak, 1 << 20);
 }
 
+TEST_P(DeviceSuite, LongSumsAndLargeBatchesAgreeWithTheCpu) {
+  for (const char* text :
+       {"torch.rand(70001).sum()", "torch.rand(3, 5000).mean(1)", "torch.rand(5000, 3).sum(0)",
+        "torch.rand(90, 7, 90)[::2].sum((0, 2))", "torch.arange(100000).sum()",
+        "torch.rand(7, 3, 4).transpose(1, 2) @ torch.rand(1, 3, 5).expand(7, 3, 5)",
+        "F.conv2d(torch.rand(9, 3, 48, 48) * a.sum(), torch.rand(2, 3, 8, 8) * b.sum()).mean(0)"}) {
+    std::vector<std::vector<double>> results;
+    for (const auto& each : {device, engine::cpu_device()}) {
+      Expression f(each, text);
+      const Tensors inputs = f.inputs(rows[0]);
+      const Tensor result = f(inputs);
+      results.push_back(result.values());
+      if (!result.requires_grad()) continue;
+      engine::backward(weighed(result * 1e-3));
+      for (const Tensor& input : inputs) results.back().push_back(input.grad().values()[0]);
+    }
+    for (std::size_t i = 0; i < results[0].size(); ++i)
+      ASSERT_NEAR(results[0][i], results[1][i], 1e-3 * std::abs(results[1][i])) << text << ", element " << i;
+  }
+}
+
 TEST_P(DeviceSuite, RandomNumbersAreTheSameOnEveryDevice) {
   engine::Context here(device);
   engine::Context cpu;
@@ -194,7 +190,7 @@ TEST_P(DeviceSuite, WorksOnAfterRunningOutOfMemory) {
   EXPECT_EQ(sum(engine::ones(context, {5})).item(), 5);
 }
 
-/// What only a GPU can show.
+/// What only a device with a driver can show.
 class GpuSuite : public DeviceSuite {};
 
 TEST_P(GpuSuite, ReservedBytesMatchTheDriver) {
@@ -204,10 +200,12 @@ TEST_P(GpuSuite, ReservedBytesMatchTheDriver) {
   const std::int64_t before = device->free_bytes().value();
   Tensors tensors{engine::ones(context, {100}), engine::ones(context, {1 << 20}),
                   engine::ones(context, {50 << 20})};
-  EXPECT_EQ(before - device->free_bytes().value(), context.memory().reserved.current);
+  // A real driver takes page tables and code from the same memory, 2 MiB at a time.
+  const std::int64_t drivers_own = GetParam() == "cuda" ? 8 << 20 : 0;
+  EXPECT_LE(std::abs(before - device->free_bytes().value() - context.memory().reserved.current), drivers_own);
   tensors.clear();
   context.allocator().empty_cache();
-  EXPECT_EQ(device->free_bytes().value(), before);
+  EXPECT_LE(std::abs(device->free_bytes().value() - before), drivers_own);
 }
 
 TEST_P(GpuSuite, IndexesBeyond32Bits) {
@@ -221,8 +219,8 @@ TEST_P(GpuSuite, IndexesBeyond32Bits) {
 
 std::string device_name(const testing::TestParamInfo<std::string>& info) { return info.param; }
 
-INSTANTIATE_TEST_SUITE_P(On, DeviceSuite, testing::Values("cpu", "itemwise", "cuda"), device_name);
-INSTANTIATE_TEST_SUITE_P(On, GpuSuite, testing::Values("cuda"), device_name);
+INSTANTIATE_TEST_SUITE_P(On, DeviceSuite, testing::Values("cpu", "stand_in", "cuda"), device_name);
+INSTANTIATE_TEST_SUITE_P(On, GpuSuite, testing::Values("stand_in", "cuda"), device_name);
 
 }  // namespace
 }  // namespace leakloop::tests

@@ -12,10 +12,9 @@ import textwrap
 import unittest
 from unittest import mock
 
-from watch_test import ROOT, Watching
+from watch_test import IS_INSTALLED, ROOT, Watching
 
-# ci/packaging.sh runs these tests on an installed package, which pytest finds by itself.
-IS_INSTALLED = bool(os.environ.get("LEAKLOOP_INSTALLED"))
+# pytest finds the plugin of an installed package by itself.
 ENVIRONMENT = {} if IS_INSTALLED else {"PYTHONPATH": str(ROOT / "python"), "PYTEST_PLUGINS": "leakloop.pytest_plugin"}
 START = "import gc, sys, torch, leakloop\nw, kept = torch.rand(4, requires_grad=True), []\n"
 

@@ -16,6 +16,13 @@ inline std::filesystem::path source_dir() {
   return moved != nullptr ? moved : LEAKLOOP_SOURCE_DIR;
 }
 
+/// The CUDA module that is built on tests/stand_in, or the mutant of it that the environment names.
+inline std::string stand_in_module() {
+  const char* mutant = std::getenv("LEAKLOOP_STAND_IN");
+  const std::filesystem::path programs = std::filesystem::read_symlink("/proc/self/exe").parent_path();
+  return (programs / "../tests/stand_in" / (mutant != nullptr ? mutant : "cuda")).string() + ".so";
+}
+
 inline loop::Program program_of(std::string_view text) { return loop::compile(loop::parse(text)); }
 
 /// A loop with the usual imports and a parameter `w` of 16 bytes. A one-line set-up puts the body at line 7.

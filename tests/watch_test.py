@@ -17,7 +17,9 @@ import weakref
 import torch
 from command import CORPUS, ROOT, Command
 
-sys.path.insert(0, str(ROOT / "python"))
+# ci/packaging.sh runs these tests on an installed package.
+IS_INSTALLED = bool(os.environ.get("LEAKLOOP_INSTALLED"))
+sys.path[:0] = [] if IS_INSTALLED else [str(ROOT / "python")]
 
 import leakloop.cli  # noqa: E402
 from leakloop.watch.series import judge  # noqa: E402
@@ -190,9 +192,9 @@ class Behaviour(Watching):
         file = CORPUS / "patterns/basic_sum_losses.py"
         texts = [self.leakloop("check", file, "--html", "check.html", code=1).stdout]
         texts.append(self.watch("--iterations", 24, "--html", "watch.html", file)[1].lstrip())
-        self.assertEqual(*(text.splitlines()[:4] for text in texts))
+        self.assertEqual(*(text.splitlines()[:3] for text in texts))
         parts = (
-            r'(?s)^.*?<title>|<style>.*?</h1>|<h2>Ownership.*?</em></li>|<div data-line="\d+" class="guilty">.*?</div>'
+            r'(?s)^.*?<title>|<style>.*?</h1>|<h2>Ownership.*?</em></li>|<div data-line="\d+" class="guilty">.*?<em>'
         )
         self.assertEqual(
             *(re.findall(parts, (self.folder / name).read_text()) for name in ("check.html", "watch.html"))

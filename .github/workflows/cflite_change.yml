@@ -4,10 +4,12 @@ permissions: read-all
 concurrency:
   group: cflite-${{ github.ref }}
   cancel-in-progress: true
+# Each job checks out first, because the actions read the system to run on from the workspace's project.yaml.
 jobs:
   code-change:
     runs-on: ubuntu-24.04
     steps:
+      - uses: actions/checkout@v4
       - uses: google/clusterfuzzlite/actions/build_fuzzers@v1
         with:
           language: c++

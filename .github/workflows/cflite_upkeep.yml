@@ -4,10 +4,12 @@ on:
     - cron: "11 4 * * *"
   workflow_dispatch:
 permissions: read-all
+# Each job checks out first, because the actions read the system to run on from the workspace's project.yaml.
 jobs:
   prune:
     runs-on: ubuntu-24.04
     steps:
+      - uses: actions/checkout@v4
       - uses: google/clusterfuzzlite/actions/build_fuzzers@v1
         with:
           language: c++
@@ -22,6 +24,7 @@ jobs:
   coverage:
     runs-on: ubuntu-24.04
     steps:
+      - uses: actions/checkout@v4
       - uses: google/clusterfuzzlite/actions/build_fuzzers@v1
         with:
           language: c++

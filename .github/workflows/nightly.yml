@@ -9,10 +9,18 @@ concurrency: nightly
 jobs:
   stages:
     runs-on: ubuntu-24.04
-    timeout-minutes: 120
+    timeout-minutes: 180
+    strategy:
+      fail-fast: false
+      matrix:
+        stages:
+          - full_size fuzz prop coverage campaign clusterfuzzlite oldest_compilers
+          - packaging action browser libraries releases
+          - pytorch
+          - sweep paddle mlx
     steps:
       - uses: actions/checkout@v4
-      - run: ci/nightly.sh
+      - run: ci/nightly.sh ${{ matrix.stages }}
   shard:
     runs-on: ubuntu-24.04
     timeout-minutes: 90
@@ -74,3 +82,8 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - run: ci/gpu.sh
+      - if: ${{ always() }}
+        uses: actions/upload-artifact@v4
+        with:
+          name: gpu
+          path: build-gpu-report

@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 
+#include <cstdlib>
 #include <filesystem>
 
 #include "engine/devices/cuda_module.h"
@@ -10,6 +11,7 @@ namespace leakloop::engine {
 namespace {
 
 std::filesystem::path find_module() {
+  if (const char* named = std::getenv("LEAKLOOP_CUDA_MODULE")) return std::filesystem::absolute(named);
   const std::filesystem::path programs = std::filesystem::read_symlink("/proc/self/exe").parent_path();
   std::filesystem::path module = (programs / "../lib/leakloop/cuda.so").lexically_normal();
   if (!std::filesystem::exists(module)) {
@@ -21,9 +23,11 @@ std::filesystem::path find_module() {
 
 }  // namespace
 
-std::shared_ptr<Device> cuda_device() {
+std::shared_ptr<Device> cuda_device() { return cuda_device(find_module().string()); }
+
+std::shared_ptr<Device> cuda_device(const std::string& module_file) {
   // Never unloaded: the CUDA runtime does not survive it.
-  void* module = dlopen(find_module().c_str(), RTLD_NOW | RTLD_LOCAL);
+  void* module = dlopen(module_file.c_str(), RTLD_NOW | RTLD_LOCAL);
   void* entry = module == nullptr ? nullptr : dlsym(module, "leakloop_open_cuda");
   if (entry == nullptr) throw DeviceError(std::string("cannot use cuda: ") + dlerror());
 

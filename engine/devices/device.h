@@ -27,6 +27,12 @@ struct Gemm {
   std::int64_t ldc = 1;
 };
 
+/// Several products of one shape, whose matrices lie that many floats apart. The results must not overlap.
+struct Batch {
+  std::int64_t count = 1;
+  std::int64_t stride_a = 0, stride_b = 0, stride_c = 0;
+};
+
 /// A device cannot be opened, or one of its calls failed.
 struct DeviceError : std::runtime_error {
   using std::runtime_error::runtime_error;
@@ -40,12 +46,18 @@ class Device {
   virtual std::string name() const = 0;
   /// False for meta, whose addresses lead nowhere.
   virtual bool computes() const { return true; }
+  /// How many items of a kernel it works on at once. Ops divide their work more finely for more.
+  virtual std::int64_t threads() const { return 1; }
 
   /// Null when out of memory.
   virtual std::byte* allocate(std::int64_t bytes) = 0;
   virtual void release(std::byte* memory, std::int64_t bytes) noexcept = 0;
   /// Tells a memory checker which cached bytes may be touched.
   virtual void set_accessible(std::byte* /*memory*/, std::int64_t /*bytes*/, bool /*accessible*/) noexcept {}
+  /// A memory checker that knows only the driver's allocations needs one for each tensor. A device that is
+  /// run under one gives that here, and the tensor uses it in place of its block. Any other gives null.
+  virtual std::byte* isolate(std::int64_t /*bytes*/) { return nullptr; }
+  virtual void release_isolated(std::byte* /*memory*/) noexcept {}
   /// What the device itself says is free, if it can tell.
   virtual std::optional<std::int64_t> free_bytes() { return std::nullopt; }
 
@@ -53,6 +65,16 @@ class Device {
   virtual std::byte* scratch(std::int64_t bytes) = 0;
   virtual void launch(const kernels::Kernel& kernel) = 0;
   virtual void gemm(const Gemm& gemm) = 0;
+  /// Unless a device knows better, this is one `gemm` for each entry.
+  virtual void gemm_batch(const Gemm& first, const Batch& batch) {
+    for (std::int64_t i = 0; i < batch.count; ++i) {
+      Gemm entry = first;
+      entry.a += i * batch.stride_a;
+      entry.b += i * batch.stride_b;
+      entry.c += i * batch.stride_c;
+      gemm(entry);
+    }
+  }
   virtual void read(void* host, const std::byte* memory, std::int64_t bytes) = 0;
   virtual void write(std::byte* memory, const void* host, std::int64_t bytes) = 0;
 };
@@ -61,6 +83,8 @@ std::shared_ptr<Device> cpu_device();
 std::shared_ptr<Device> meta_device();
 /// Loads the CUDA module. Throws DeviceError with the reason if there is no usable GPU.
 std::shared_ptr<Device> cuda_device();
+/// The same, with the module in that file.
+std::shared_ptr<Device> cuda_device(const std::string& module_file);
 
 /// "cpu", "meta" or "cuda".
 std::shared_ptr<Device> open_device(std::string_view name);

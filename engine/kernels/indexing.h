@@ -125,7 +125,8 @@ struct Grid {
   LEAKLOOP_HOST_DEVICE void for_each_run(Index begin, Index end, Index limit, Body body) const {
     const Index row = sizes[rank - 1];
     while (begin < end) {
-      const Index count = smaller(smaller(end - begin, row - begin % row), limit);
+      // A GPU has no instruction that divides integers, and a single row needs none.
+      const Index count = smaller(smaller(end - begin, row - (rank == 1 ? begin : begin % row)), limit);
       body(offsets(begin), count);
       begin += count;
     }

@@ -31,6 +31,30 @@ struct Map {
     }
   }
 
+  /// Whether all are floats along one line, as contiguous tensors and single numbers are.
+  bool is_flat() const {
+    const auto is_float = [](const Buffer& each) { return each.dtype == DType::Float32; };
+    return grid.rank == 1 && is_float(out) && is_float(a) && is_float(b);
+  }
+  /// Does every `step`th item of a flat map. It chooses the formula once, and neither divides nor converts.
+  LEAKLOOP_HOST_DEVICE void run_flat(Index begin, Index end, Index step) const {
+    const Grid<3>::Offsets strides = grid.strides[0];
+    const float* xs = a.floats();
+    const float* ys = b.data != nullptr ? b.floats() : xs;
+    const Index y_stride = b.data != nullptr ? strides[2] : strides[1];
+    float* results = out.floats();
+    const auto apply = [&](auto formula) {
+      for (Index i = begin; i < end; i += step)
+        results[i * strides[0]] = static_cast<float>(formula(xs[i * strides[1]], ys[i * y_stride]));
+    };
+    bool has_formula = false;
+    evaluate<float>([&](auto formula) {
+      has_formula = true;
+      apply(formula);
+    });
+    if (!has_formula) apply([](float x, float) { return x; });
+  }
+
  private:
   template <class T>
   LEAKLOOP_HOST_DEVICE void run(Index begin, Index end) const {

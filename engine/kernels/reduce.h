@@ -12,24 +12,36 @@ struct Reduce {
   Grid<1> terms;
   Index parts = 1;
   double scale = 1;
+  /// Neighbouring threads should read neighbouring memory. If that is neighbouring terms, the parts take
+  /// turns at them. Otherwise each part has a stretch of the terms, and neighbouring items are of different
+  /// results.
+  bool parts_take_turns = false;
 
   LEAKLOOP_HOST_DEVICE Index size() const { return results.size() * parts; }
   LEAKLOOP_HOST_DEVICE void operator()(Index begin, Index end) const {
     const Index length = terms.size();
+    const Index count_of_results = results.size();
     const Index share = (length + parts - 1) / parts;
     const Index stride = terms.inner_stride(0);
     in.typed([&](const auto* from) {
       using Element = std::remove_cv_t<std::remove_pointer_t<decltype(from)>>;
       using Total = std::conditional_t<std::is_floating_point_v<Element>, double, std::uint64_t>;
       for (Index item = begin; item < end; ++item) {
-        const Index origin = results.offsets(item / parts)[0];
-        const Index first = item % parts * share;
+        const Index result = parts_take_turns ? item / parts : item % count_of_results;
+        const Index part = parts_take_turns ? item % parts : item / count_of_results;
+        const Index origin = results.offsets(result)[0];
         Total total = 0;
-        terms.for_each_run(first, smaller(first + share, length), length, [&](const auto& at, Index count) {
-          for (Index i = 0; i < count; ++i) total += static_cast<Total>(from[origin + at[0] + i * stride]);
-        });
+        if (parts_take_turns) {
+          for (Index term = part; term < length; term += parts)
+            total += static_cast<Total>(from[origin + terms.offsets(term)[0]]);
+        } else {
+          const Index first = part * share;
+          terms.for_each_run(first, smaller(first + share, length), length, [&](const auto& at, Index count) {
+            for (Index i = 0; i < count; ++i) total += static_cast<Total>(from[origin + at[0] + i * stride]);
+          });
+        }
         if constexpr (std::is_floating_point_v<Total>) total *= scale;
-        out.set(item, total);
+        out.set(result * parts + part, total);
       }
     });
   }

@@ -25,7 +25,12 @@ bool CachingAllocator::BestFit::operator()(Handle a, Handle b) const {
 }
 
 CachingAllocator::~CachingAllocator() {
-  for (const Segment& segment : segments_) device_.release(segment.memory, segment.size);
+  for (const Segment& segment : segments_) {
+    for (const Block& block : segment.blocks) {
+      if (block.isolated != nullptr) device_.release_isolated(block.isolated);
+    }
+    device_.release(segment.memory, segment.size);
+  }
 }
 
 CachingAllocator::Handle CachingAllocator::allocate(std::int64_t bytes) {
@@ -42,12 +47,23 @@ CachingAllocator::Handle CachingAllocator::allocate(std::int64_t bytes) {
   ++stats_.blocks;
   device_.set_accessible(block->data(), bytes, true);
   notify(Event::Kind::Allocate, block->data(), bytes);
+  isolate(block);
   return block;
+}
+
+void CachingAllocator::isolate(Handle block) {
+  try {
+    block->isolated = device_.isolate(block->requested);
+  } catch (const DeviceError&) {
+    free(block);
+    throw;
+  }
 }
 
 void CachingAllocator::free(Handle block) {
   const std::int64_t bytes = std::exchange(block->requested, 0);
   const std::byte* address = block->data();
+  if (block->isolated != nullptr) device_.release_isolated(std::exchange(block->isolated, nullptr));
   device_.set_accessible(block->data(), block->size, false);
   stats_.requested.add(-bytes);
   stats_.allocated.add(-block->size);

@@ -43,9 +43,13 @@ class CachingAllocator {
     Segment* segment = nullptr;
     std::int64_t offset = 0;
     std::int64_t size = 0;
-    std::int64_t requested = 0;  ///< zero when free
+    std::int64_t requested = 0;     ///< zero when free
+    std::byte* isolated = nullptr;  ///< see Device::isolate
 
+    /// Its place in the segment.
     std::byte* data() const;
+    /// Where its owner's bytes really are.
+    std::byte* contents() const { return isolated != nullptr ? isolated : data(); }
   };
   struct Segment {
     std::byte* memory = nullptr;
@@ -96,6 +100,7 @@ class CachingAllocator {
   Pool& pool(bool small) { return pools_[small ? 0 : 1]; }
   Handle take_free_block(std::int64_t size, std::int64_t requested);
   Handle reserve(std::int64_t size, std::int64_t requested);
+  void isolate(Handle block);
   void split(Handle block, std::int64_t size);
   void add_free_block(Handle block);
   void absorb(Handle block, Handle neighbour);

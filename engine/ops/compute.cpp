@@ -1,5 +1,7 @@
 #include "engine/ops/compute.h"
 
+#include <utility>
+
 #include "engine/kernels/kernel.h"
 #include "engine/shape/rules.h"
 
@@ -111,27 +113,32 @@ Tensor contiguous_data(const Tensor& tensor) {
 }
 
 void sum_into(const Strided& out, const Strided& in, const Axes& axes, double scale) {
-  constexpr Index kLongSum = 1 << 14;
-  constexpr Index kMaxPartials = 1 << 16;
+  constexpr Index kTermsForEachThread = 32;
   if (!in.device.computes() || out.layout.numel() == 0) return;
   kernels::Reduce kernel{.out = out.buffer, .in = in.buffer, .scale = scale};
   for (int d = 0; d < in.layout.rank(); ++d) {
     (axes.has(d) ? kernel.terms : kernel.results).add(in.layout.sizes[d], {in.layout.strides[d]});
   }
   const Index results = kernel.results.size();
-  const Index parts = std::min(kernel.terms.size() / kLongSum, kMaxPartials / results);
-  if (parts < 2) {
-    in.device.launch({kernel});
-    return;
-  }
+  const auto parts_of = [&](Index terms) {
+    return std::min(terms / kTermsForEachThread, in.device.threads() / results);
+  };
+  // Each round leaves partial sums for the next, and far fewer than it read. So all of them fit in twice the
+  // first's.
   const DType partial = is_floating(in.layout.dtype) ? DType::Float64 : DType::Int64;
-  kernel.parts = parts;
-  kernel.out = {in.device.scratch(results * parts * size_of(partial)), partial};
+  std::byte* scratch = nullptr;
+  for (Index parts = parts_of(kernel.terms.size()); parts > 1; parts = parts_of(parts)) {
+    const Index bytes = results * parts * size_of(partial);
+    if (scratch == nullptr) scratch = in.device.scratch(2 * bytes);
+    kernel.parts = parts;
+    kernel.parts_take_turns = kernel.terms.inner_stride(0) == 1;
+    kernel.out = {std::exchange(scratch, scratch + bytes), partial};
+    in.device.launch({kernel});
+    kernel = {.out = out.buffer, .in = kernel.out};
+    kernel.results.add(results, {parts});
+    kernel.terms.add(parts, {1});
+  }
   in.device.launch({kernel});
-  kernels::Reduce total{.out = out.buffer, .in = kernel.out};
-  total.results.add(results, {parts});
-  total.terms.add(parts, {1});
-  in.device.launch({total});
 }
 
 void initialize(const Tensor& tensor, const Initializer& initializer) {

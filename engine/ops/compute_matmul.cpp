@@ -14,7 +14,7 @@ std::optional<Matrix> as_matrix(const Tensor& tensor) {
     const int outer = transposed ? last : last - 1;
     const std::int64_t pitch = layout.sizes[outer] == 1 ? layout.sizes[inner] : layout.strides[outer];
     if ((layout.sizes[inner] == 1 || layout.strides[inner] == 1) && pitch >= layout.sizes[inner]) {
-      return Matrix{Strided(tensor).buffer.floats(), pitch, transposed};
+      return Matrix{Strided(tensor).buffer.floats(), pitch, transposed, layout.strides[0]};
     }
   }
   return std::nullopt;
@@ -56,15 +56,9 @@ void compute_matmul(const Tensor& a, const Tensor& b, const Tensor& out) {
   if (!device.computes()) return;
 
   const int rank = out.layout().rank();
-  for (std::int64_t batch = 0; batch < (rank == 3 ? out.sizes()[0] : 1); ++batch) {
-    const auto matrix = [&](const Tensor& tensor) {
-      Matrix found = as_matrix(tensor).value_or(Matrix{});
-      found.data += batch * tensor.layout().strides[0];
-      return found;
-    };
-    device.gemm(row_major_gemm(matrix(operands[0]), matrix(operands[1]), matrix(out), out.sizes()[rank - 2],
-                               out.sizes().back(), depth));
-  }
+  const auto matrix = [](const Tensor& tensor) { return as_matrix(tensor).value_or(Matrix{}); };
+  multiply_batch(device, rank == 3 ? out.sizes()[0] : 1, matrix(operands[0]), matrix(operands[1]),
+                 matrix(out), out.sizes()[rank - 2], out.sizes().back(), depth);
 }
 
 }  // namespace leakloop::engine

@@ -23,30 +23,50 @@ kernels::Sliding sliding(const Window& window, Index planes, const Dims& image, 
 void convolve(Op op, const Tensor& image, const Tensor& weight, const Tensor& result, const Window& window) {
   Device& device = image.context().device();
   if (!device.computes() || result.layout().numel() == 0) return;
-  const kernels::Sliding slide = sliding(window, image.sizes()[1], image.sizes(), result.sizes());
+  const Index images = image.sizes()[0];
+  const Index channels = image.sizes()[1];
   const Index filters = weight.sizes()[0];
-  const Index depth = slide.planes * slide.taps();
+  kernels::Sliding slide = sliding(window, channels, image.sizes(), result.sizes());
+  const Index depth = channels * slide.taps();
   const Index positions = slide.positions();
-  const Index chunk = std::clamp<Index>(kScratchBytes / (depth * Index{sizeof(float)}), 1, positions);
-  auto* columns = reinterpret_cast<float*>(device.scratch(depth * chunk * Index{sizeof(float)}));
+  constexpr Index kRoom = kScratchBytes / Index{sizeof(float)};
+  const Index chunk = std::clamp<Index>(kRoom / depth, 1, positions);
+  // A GPU takes as many images at once as fit. The results of a batch must not overlap, so each image then
+  // has its own share of the weight's gradient, and a last product with a row of ones sums those.
+  const Index share = op == Op::ConvWeightGrad ? filters * depth : 0;
+  const Index group =
+      device.threads() > 1 ? std::clamp<Index>(kRoom / (depth * chunk + share + 1), 1, images) : 1;
+  const Index room = group * depth * chunk + (group > 1 ? group * (share + 1) : 0);
+  auto* unfolded = reinterpret_cast<float*>(device.scratch(room * Index{sizeof(float)}));
+  const Matrix weights{floats(weight), depth};
 
-  for (Index n = 0; n < image.sizes()[0]; ++n) {
-    float* planes = floats(image) + n * slide.planes * slide.pixels();
+  for (Index n = 0; n < images; n += group) {
+    const Index batch = std::min(group, images - n);
+    slide.planes = batch * channels;
+    float* planes = floats(image) + n * channels * slide.pixels();
     for (Index first = 0; first < positions; first += chunk) {
       const Index count = std::min(chunk, positions - first);
-      const Matrix outputs{floats(result) + n * filters * positions + first, positions};
+      const Matrix outputs{floats(result) + n * filters * positions + first, positions, false,
+                           filters * positions};
+      const Matrix columns{unfolded, count, op == Op::ConvWeightGrad, depth * count};
       if (op == Op::ConvInputGrad) {
-        device.gemm(
-            row_major_gemm({floats(weight), depth, true}, outputs, {columns, count}, depth, count, filters));
-        device.launch({kernels::Fold{slide, first, count, columns, planes}});
+        multiply_batch(device, batch, {weights.data, depth, true}, outputs, columns, depth, count, filters);
+        device.launch({kernels::Fold{slide, first, count, unfolded, planes}});
         continue;
       }
-      device.launch({kernels::Unfold{slide, first, count, planes, columns}});
-      const Matrix weights{floats(weight), depth};
-      device.gemm(
-          op == Op::Conv
-              ? row_major_gemm(weights, {columns, count}, outputs, filters, count, depth, true)
-              : row_major_gemm(outputs, {columns, count, true}, weights, filters, depth, count, true));
+      device.launch({kernels::Unfold{slide, first, count, planes, unfolded}});
+      if (op == Op::Conv) {
+        multiply_batch(device, batch, weights, columns, outputs, filters, count, depth, true);
+      } else if (batch == 1) {
+        multiply_batch(device, 1, outputs, columns, weights, filters, depth, count, true);
+      } else {
+        float* shares = unfolded + group * depth * chunk;
+        float* ones = shares + group * share;
+        multiply_batch(device, batch, outputs, columns, {shares, depth, false, share}, filters, depth, count);
+        device.launch({kernels::Generate{{ones}, batch, Initializer::constant(1)}});
+        device.gemm(
+            row_major_gemm({ones, batch}, {shares, share}, {weights.data, share}, 1, share, batch, true));
+      }
     }
   }
 }

@@ -18,7 +18,7 @@ class Storage final : public Object {
   }
 
   std::string_view kind() const override { return "storage"; }
-  std::byte* data() const { return block_ ? (*block_)->data() : nullptr; }
+  std::byte* data() const { return block_ ? (*block_)->contents() : nullptr; }
   std::int64_t bytes() const { return block_ ? (*block_)->requested : 0; }
   bool is_on_host() const { return is_on_host_; }
 

@@ -24,6 +24,9 @@ class MeteredDevice : public engine::Device {
 
   std::string name() const override { return device_->name(); }
   bool computes() const override { return computes_; }
+  std::int64_t threads() const override { return device_->threads(); }
+  std::byte* isolate(std::int64_t bytes) override { return device_->isolate(bytes); }
+  void release_isolated(std::byte* memory) noexcept override { device_->release_isolated(memory); }
   void set_accessible(std::byte* memory, std::int64_t bytes, bool accessible) noexcept override {
     device_->set_accessible(memory, bytes, accessible);
   }
@@ -31,6 +34,9 @@ class MeteredDevice : public engine::Device {
   std::byte* scratch(std::int64_t bytes) override { return device_->scratch(bytes); }
   void launch(const engine::kernels::Kernel& kernel) override { device_->launch(kernel); }
   void gemm(const engine::Gemm& gemm) override { device_->gemm(gemm); }
+  void gemm_batch(const engine::Gemm& first, const engine::Batch& batch) override {
+    device_->gemm_batch(first, batch);
+  }
   void read(void* host, const std::byte* memory, std::int64_t bytes) override {
     device_->read(host, memory, bytes);
   }

@@ -26,14 +26,13 @@ class Loops:
             raise Refusal(f"cannot use cuda: PyTorch {torch.__version__} sees no GPU")
 
         from leakloop.memory.counters import counter
-        from leakloop.worker.runner import Run, ignore_cuda_calls
+        from leakloop.worker.runner import Run, ignore_moves
 
         counter()
         torch.set_num_threads(1)
         with contextlib.suppress(ImportError):
             import torch._dynamo  # optimizers and checkpoints would import it in every child
-        if device == "cpu":
-            ignore_cuda_calls()
+        ignore_moves(device)
         self._run = Run
         self._device = device
         self.greeting: Message = {
@@ -43,10 +42,10 @@ class Loops:
         }
 
     def enter_child(self, crashes: CrashLog) -> None:
-        import torch
+        from leakloop.worker.runner import start_cuda
 
         if self._device == "cuda":
-            torch.set_default_tensor_type(torch.cuda.FloatTensor)
+            start_cuda()
 
     def answer(self, request: Message) -> Message:
         return self._run(request, self._device).execute()

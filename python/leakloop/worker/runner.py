@@ -25,21 +25,33 @@ class Finished(BaseException):
     """Ends a loop that has run for long enough."""
 
 
-def ignore_cuda_calls() -> None:
-    """In the loop language, moving a tensor to the GPU changes nothing. This makes it so for a PyTorch on the cpu."""
-    torch.Tensor.cuda = torch.nn.Module.cuda = lambda self, *arguments, **options: self
-    torch.cuda.synchronize = lambda *arguments: None
+def ignore_moves(device: str = "cpu") -> None:
+    """In the loop language, moving a tensor changes nothing. This makes it so for a PyTorch that runs on one device."""
+    other = "cuda" if device == "cpu" else "cpu"
+    for owner in (torch.Tensor, torch.nn.Module):
+        setattr(owner, other, lambda self, *arguments, **options: self)
+    if device == "cpu":
+        torch.cuda.synchronize = lambda *arguments: None
 
 
-def on_cpu(code: types.CodeType) -> types.CodeType:
+def on_device(code: types.CodeType, device: str = "cpu") -> types.CodeType:
     """In the loop language, naming a device changes nothing."""
 
     def replaced(value: Any) -> Any:
         if isinstance(value, types.CodeType):
-            return on_cpu(value)
-        return "cpu" if isinstance(value, str) and re.fullmatch(r"cuda(:\d+)?", value) else value
+            return on_device(value, device)
+        return device if isinstance(value, str) and re.fullmatch(r"cpu|cuda(:\d+)?", value) else value
 
     return code.replace(co_consts=tuple(map(replaced, code.co_consts)))
+
+
+def start_cuda() -> None:
+    """Tensors are made there from now on. What the libraries take at their first use is taken now, or it would count
+    as a loop's own: cuBLAS's workspace for each thread, and the host memory of their code."""
+    torch.set_default_tensor_type(torch.cuda.FloatTensor)
+    layers = torch.nn.Sequential(torch.nn.Conv2d(1, 2, 2), torch.nn.Flatten(), torch.nn.Linear(8, 8))
+    result = layers(torch.rand(2, 1, 3, 3))
+    (result @ result.T).sum().backward()
 
 
 class MainLoop(ast.NodeTransformer):
@@ -77,10 +89,8 @@ class Run:
         counter().start()
         try:
             code = self._compile(self._request["text"])
-            exec(
-                on_cpu(code) if self._device == "cpu" and "cuda" in self._request["text"] else code,
-                self._variables,
-            )
+            names_another = ("cuda" if self._device == "cpu" else "cpu") in self._request["text"]
+            exec(on_device(code, self._device) if names_another else code, self._variables)
         except Finished:
             pass
         except Exception as error:

@@ -1,0 +1,4 @@
+/// The CUDA driver maps memory where AddressSanitizer would keep a gap.
+// NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming): the sanitizer looks for this
+// name
+extern "C" const char* __asan_default_options() { return "protect_shadow_gap=0"; }
