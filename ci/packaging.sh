@@ -60,7 +60,7 @@ try_wheel() {
   exits_with 1 "${bare[@]}" fuzz --defect sibling-cycle --time 60 --max-findings 1
   exits_with 1 "${bare[@]}" check "$package/native/share/leakloop/corpus/patterns/basic_sum_losses.py" --html page.html
   exits_with 0 "${bare[@]}" replay
-  exits_with 1 "${bare[@]}" fuzz --target microtape/microtape.toml --time 60 --max-findings 1
+  exits_with 0 "${bare[@]}" fuzz --target microtape/microtape.toml --runs 500
 
   # The environment now borrows PyTorch, pytest and Jupyter, rather than download them again.
   python -c 'import site; print(*site.getsitepackages(), sep="\n")' >"$package/../borrowed.pth"

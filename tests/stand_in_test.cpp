@@ -31,8 +31,8 @@ class StandIn : public testing::Test {
     return ledger->calls["cublasSgemm"] + ledger->calls["cublasSgemmStridedBatched"];
   }
 
-  static void expect_sound_loops(int count) {
-    const auto found = find_bug(*engine_target_on(open()), Invariants::standard(), 1, count);
+  static void expect_sound_loops(int count, Invariants invariants) {
+    const auto found = find_bug(*engine_target_on(open()), invariants, 1, count);
     if (found) ADD_FAILURE() << found->signature << "\n" << loop::print(found->loop);
   }
 
@@ -40,7 +40,7 @@ class StandIn : public testing::Test {
 };
 
 TEST_F(StandIn, AThousandGeneratedLoopsKeepTheInvariantsAndRarelyAllocate) {
-  expect_sound_loops(1000);
+  expect_sound_loops(1000, Invariants::all());
   EXPECT_LT(ledger->calls["cudaMalloc"], 100);
   EXPECT_GT(ledger->calls["cudaLaunchKernelEx"], 10'000);
   for (const auto& [function, count] : ledger->calls) fmt::print("{}: {}\n", function, count);
@@ -56,7 +56,7 @@ TEST_F(StandIn, IsolationGivesEachTensorItsOwnAllocationAndChangesNoFigure) {
     EXPECT_EQ(ledger->resources, before + 1);
     EXPECT_EQ(second.values(), std::vector<double>(3, 2));
   }
-  expect_sound_loops(10);
+  expect_sound_loops(10, Invariants::standard());
 }
 
 TEST_F(StandIn, ABatchedProductOrConvolutionIsOneCall) {

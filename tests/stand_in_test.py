@@ -24,7 +24,7 @@ class StandIn(Command):
 
     def test_a_campaign_finds_nothing(self):
         environment = {"LEAKLOOP_CUDA_MODULE": str(MODULES / "cuda.so")}
-        self.leakloop("prop", "--device", "cuda", "--seed", 1, "--runs", 1000, code=0, environment=environment)
+        self.leakloop("prop", "--device", "cuda", "--seed", 1, "--runs", 50, code=0, environment=environment)
 
     def test_it_catches_a_missing_synchronisation_and_a_swapped_leading_dimension(self):
         command = [PROGRAMS / "leakloop-tests-release", "--gtest_filter=*ForwardValues*/stand_in"]

@@ -182,7 +182,7 @@ GrowthExplanation find_holder(const loop::Program& program, const loop::Budget& 
     if (closing == cycle.end()) throw std::logic_error("the model keeps an object that nothing holds");
     explanation.id = cause_of_cycle(heap, *closing);
     explanation.line = closing->link->made.line;
-    std::ranges::rotate(cycle, closing);
+    std::rotate(cycle.begin(), closing, cycle.end());  // Clang 15 cannot compile that of ranges.
     explanation.changing_line = changing_line(heap, cycle, true);
     explanation.chain = word_cycle(heap, cycle);
     return explanation;
