@@ -136,6 +136,8 @@ def throughput(_: Namespace) -> None:
 
 def compare_loops(count: int, our_device: str, device: str) -> None:
     times, left_out = time_side_by_side(count, our_device, device)
+    if not times:
+        sys.exit(f"no loop ran on both, because {left_out.most_common(1)[0][0]}")
     ours, theirs = map(sum, zip(*times, strict=True))
     print(
         f"{len(times):,} loops: leakloop {len(times) / ours:,.0f} a second, PyTorch {len(times) / theirs:,.0f}; "

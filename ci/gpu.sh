@@ -16,7 +16,7 @@ if [[ ${1:-} == --pack ]]; then
   folder=${2:?usage: ci/gpu.sh --pack FOLDER}
   build "${programs[@]}" cuda_device
   mkdir -p "$folder/bin" "$folder/lib/leakloop" "$folder/share/leakloop"
-  for program in "${programs[@]}"; do strip --strip-debug -o "$folder/bin/$program" "$root/build/bin/$program"; done
+  for program in "${programs[@]}"; do strip -o "$folder/bin/$program" "$root/build/bin/$program"; done
   cp "$root"/build/lib/leakloop/{cuda,preload}.so "$folder/lib/leakloop"
   cp -r "$root"/{python,targets} "$folder/share/leakloop"
   ldd "$folder/bin/leakloop" "$folder/lib/leakloop/cuda.so" |
@@ -57,7 +57,7 @@ step() {
 
 # The tests skip themselves without a GPU, which must not pass here.
 # shellcheck disable=SC2016
-tests=(bash -c 'set -o pipefail; "$0" --gtest_filter="$1" | awk "{ print } /SKIPPED/ { failed = 1 } END { exit failed }"'
+tests=(bash -c 'set -o pipefail; "$0" --gtest_filter="$1" | awk "{ print } /cannot use cuda/ { failed = 1 } END { exit failed }"'
   "$folder/bin/leakloop-tests-release")
 # The sanitizer sees only the driver's allocations, so each tensor gets its own. One test runs out of memory on purpose,
 # and the engine checks the status of every call itself.

@@ -99,5 +99,7 @@ def run(step, cases):
 
 
 if __name__ == "__main__":
+    if DEVICE == "cuda" and torch.cuda.device_count() == 0:
+        sys.exit(f"PyTorch {torch.__version__} sees no GPU")
     patterns = [row for row in rows("patterns.tsv") if row["match"] == "exact" and row["verdict"] != "error"]
     sys.exit(run(*{"allocator": (allocator, patterns), "watch": (watch, rows("scripts.tsv"))}[sys.argv[1]]))

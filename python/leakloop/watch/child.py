@@ -44,7 +44,7 @@ class _ScriptRunner(importlib.abc.PathEntryFinder):
             sys.path.insert(0, os.path.dirname(os.path.realpath(self._code.co_filename)))
         try:
             run_as_main(self._code, self._attachment)
-        except Exception as error:
+        except (Exception, KeyboardInterrupt) as error:
             self._attachment.end_as_child(error)
             sys.exit(exit_code(error))
 
