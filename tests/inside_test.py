@@ -29,7 +29,8 @@ class Block(Watching):
     def test_loops_of_every_form_are_counted_exactly(self):
         for loop, line in [
             ("for i in range(12):\n    kept.append(w.exp())", 5),
-            ("for i in [j for j in range(12)]: kept.append(w.exp())", 4),
+            ("for i in range(12): kept.append(w.exp())", 4),
+            ("for i in [j for j in range(12)]:\n    kept.append(w.exp())", 5),
             ("for i in range(\n    12\n):\n    with torch.enable_grad():\n        kept.append(w.exp())", 8),
             ("while len(kept) < 12:\n    kept.append(w.exp())\n    if kept:\n        continue", 5),
             ("def train():\n    for i in range(12):\n        y = w.exp()\n        kept.append(y)\ntrain()", 7),

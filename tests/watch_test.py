@@ -255,7 +255,7 @@ class Behaviour(Watching):
             leakloop.assert_steady(step, allow=["features", "losses"])
             with self.assertRaisesRegex(AssertionError, r"(?s)losses.append.*held by +losses\[\d+\] -> Sum -> Exp"):
                 leakloop.assert_steady(step, allow=["features"])
-            self.assertEqual((gc.get_threshold(), gc.get_freeze_count(), sys.gettrace()), (thresholds, 0, None))
+            self.assertEqual((gc.get_threshold(), gc.isenabled(), sys.gettrace()), (thresholds, True, None))
             last = weakref.ref(features[-10])
             features.clear()
             self.assertIsNone(last())

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import ast
 import functools
+import sys
 import types
 from typing import NamedTuple
 
 from leakloop.memory.site import Site
 from leakloop.watch import instrument, lines
 from leakloop.watch.session import Session
+from leakloop.watch.source import AnyLoop
 
 EXPRESSIONS = {"<lambda>", "<genexpr>", "<listcomp>", "<setcomp>", "<dictcomp>"}
 """In a loop's header, these run on that line in a frame of their own."""
@@ -21,9 +24,15 @@ class Span(NamedTuple):
     end: int
 
 
+def _is_ambiguous(loop: AnyLoop) -> bool:
+    """From Python 3.12 on, each round of a comprehension looks like an iteration of a loop on the same line."""
+    has_comprehension = any(isinstance(each, ast.comprehension) for each in ast.walk(loop))
+    return sys.version_info >= (3, 12) and loop.body[0].lineno == loop.lineno and has_comprehension
+
+
 @functools.lru_cache(maxsize=256)
 def _spans(file: str) -> dict[int, Span]:
-    loops = instrument.loops_that_tick(file)
+    loops = (each for each in instrument.loops_that_tick(file) if not _is_ambiguous(each))
     return {each.lineno: Span(each.lineno, each.body[0].lineno, each.body[-1].end_lineno or 0) for each in loops}
 
 
