@@ -80,6 +80,32 @@ class Reports(Reporting):
         found = self.report(self.script(loop), code=1)
         self.assertEqual((found["message"], found["line"]), ("a cycle through a ctx", 7), found)
 
+    def test_a_cycle_that_holds_no_bytes_is_not_steady_although_it_is_collected(self):
+        loop = """\
+            for i in range(300):
+                t = torch.zeros(0, requires_grad=True)
+                t.register_hook(lambda g, seen=t: g)
+                w.sum().backward()
+            """
+        found = self.report(self.script(loop), code=1)
+        self.assertEqual((found["kind"], found["line"]), ("collectable", 5))
+
+    def test_a_chain_belongs_to_the_attribute_that_carries_it_and_to_each_variable(self):
+        loop = """\
+            import collections, types
+            recent, state = collections.deque(maxlen=3), types.SimpleNamespace(mean=0)
+            first, second = torch.zeros(4), torch.zeros(4)
+            for i in range(40):
+                state.mean = 0.9 * state.mean + w.exp()
+                recent.append(state.mean * 2)
+                first = (first + w).tanh()
+                second = second + first
+            """
+        found = self.report(self.script(loop), code=1)["holders"]
+        self.assertEqual(
+            {(each["holder"], each["line"]) for each in found}, {("state", 7), ("first", 9), ("second", 10)}
+        )
+
     def test_what_pip_has_installed_in_any_folder_is_a_library(self):
         (self.folder / "vendor/keep-1.dist-info").mkdir(parents=True)
         self.write("vendor/keep-1.dist-info/METADATA", "Name: keep\n")

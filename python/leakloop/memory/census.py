@@ -53,8 +53,9 @@ def storage_of(tensor: torch.Tensor) -> tuple[int, int]:
 class Entry(weakref.ref):  # type: ignore[type-arg]
     """A weak reference to a tensor, with what is known of it."""
 
-    __slots__ = ("birth", "key")
+    __slots__ = ("birth", "hooks", "key")
     birth: Birth
+    hooks: int
     key: int
 
 
@@ -68,6 +69,7 @@ class Census:
         self._tensors: dict[int, Entry] = {}
         self._dead: list[Entry] = []
         self._buried = 0
+        self._hooks = 0
 
     def __len__(self) -> int:
         return len(self._tensors)
@@ -119,9 +121,17 @@ class Census:
         del key
         return self.known_nodes()
 
-    def count_hooks(self) -> int:
+    def known_hooks(self) -> int:
+        """How many of the hooks that were counted are on tensors that are alive."""
+        self._bury()
+        return self._hooks
+
+    def count_hooks(self) -> None:
         with torch._C.DisableTorchFunction():
-            return sum(len(each._backward_hooks or ()) for each in self.tensors())
+            for entry in list(self._tensors.values()):
+                if (tensor := entry()) is not None:
+                    before, entry.hooks = entry.hooks, len(tensor._backward_hooks or ())
+                    self._hooks += entry.hooks - before
 
     def birth_of(self, thing: object) -> Birth | None:
         if issubclass(type(thing), torch.Tensor):
@@ -140,10 +150,11 @@ class Census:
     def _add(self, tensor: torch.Tensor, now: Birth) -> Entry:
         # The callback is built in, so that no Python code runs when a tensor dies.
         entry = self._tensors[id(tensor)] = Entry(tensor, self._dead.append)
-        entry.birth, entry.key = now, id(tensor)
+        entry.birth, entry.hooks, entry.key = now, 0, id(tensor)
         return entry
 
     def _remove(self, entry: Entry) -> None:
+        self._hooks -= entry.hooks
         if self._tensors.get(entry.key) is entry:
             del self._tensors[entry.key]
 

@@ -17,6 +17,7 @@ import torch
 from leakloop.memory.census import Node, history_of, is_node
 
 ATOMS = frozenset({type(None), bool, int, float, complex, str, bytes, range, types.CodeType})
+CONTAINERS = (list, dict, collections.deque, set)
 SAVED_TENSOR = torch._C._autograd.SavedTensor
 
 

@@ -17,6 +17,7 @@ class Figures(NamedTuple):
     nodes: int = 0
     blocks: int = 0
     borrowed: int = 0
+    hooks: int = 0
 
 
 def _is_the_scripts(generation: int) -> bool:

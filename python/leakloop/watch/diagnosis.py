@@ -16,7 +16,7 @@ from typing import Any, Callable
 import torch
 
 from leakloop.memory.census import Birth, Census, is_node, storage_of
-from leakloop.memory.links import Link, is_tensor, links_of
+from leakloop.memory.links import CONTAINERS, Link, is_tensor, links_of
 from leakloop.memory.ownership import Reach, Region, climb, is_data
 from leakloop.memory.site import Site
 from leakloop.memory.wording import REPEATS, node_name, tensor_type, word_cycle, word_path
@@ -76,8 +76,16 @@ class Examination:
             return admits(link) and (link.kind == "item" or link.key not in allowed)
 
         carried = [link for link in variables if link.key not in temporaries]
-        # A graph that a variable carries into the next iteration is that variable's, though a container has it too.
-        self._held.spread((link for link in carried if is_tensor(link.target)), is_wanted)
+        # A graph belongs to the variable or attribute that carries it into the next iteration, though a container or
+        # another graph leads to it too. So tensors are followed one after the other, and containers come last.
+        named = {id(link.target) for link in carried}
+
+        def is_its_own(link: Link) -> bool:
+            return is_wanted(link) and (link.kind == "variable" or id(link.target) not in named)
+
+        for start in filter(lambda link: is_tensor(link.target), carried):
+            self._held.spread([start], is_its_own)
+        self._held.spread((link for link in carried if not issubclass(type(link.target), CONTAINERS)), is_its_own)
         self._held.spread(carried, is_wanted)
         self._carried = len(self._held)
         self._held.spread(variables, is_wanted)

@@ -11,13 +11,12 @@ import sys
 import types
 from typing import Any
 
-from leakloop.memory.links import Link
+from leakloop.memory.links import CONTAINERS, Link
 from leakloop.memory.ownership import Reach, climb
 from leakloop.memory.wording import word_path
 from leakloop.watch import causes, roots
 from leakloop.watch.finding import Cause, Finding
 
-CONTAINERS = (list, dict, collections.deque, set)
 SHARED = (type, types.ModuleType, types.FunctionType, types.FrameType)
 MAX_OBJECTS_IN_AN_ENTRY = 50_000
 MAX_SUSPECTS = 200

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import collections
 from typing import Any, NamedTuple
 
 import torch
 
 from leakloop.memory.census import Census, Node, grad_of, history_of, storage_of
-from leakloop.memory.links import attribute_links, follow, is_tensor
+from leakloop.memory.links import CONTAINERS, attribute_links, follow, is_tensor
 from leakloop.memory.site import Site
 from leakloop.watch import roots, source
 from leakloop.watch.causes import CACHE
@@ -65,7 +64,7 @@ class Route:
         for step in [*self._route[1:], None]:
             if thing is None:
                 break
-            if issubclass(type(thing), (list, dict, set, collections.deque)):
+            if issubclass(type(thing), CONTAINERS):
                 size += len(thing)
                 if type(thing) is list and len(thing) < MAX_ENTRIES_TO_COUNT:  # filled in, rather than appended to
                     size += sum(entry is not None for entry in thing)

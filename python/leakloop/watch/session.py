@@ -166,12 +166,13 @@ class Session:
         """These need no search. The collector may run within any op, where the profiler cannot be read."""
         reading = self._read() if self._counter.knows_addresses else self._reading
         borrowed = self.census.borrowed_bytes(reading.bytes - reading.on_devices)
-        return Figures(reading.bytes, self.census.known_nodes(), reading.blocks, borrowed)
+        return Figures(reading.bytes, self.census.known_nodes(), reading.blocks, borrowed, self.census.known_hooks())
 
     def _figures(self, also: Loop | None) -> Figures:
         self._find_tensors()
         self._read(also)
         self.census.count_nodes(Birth(self.time))
+        self.census.count_hooks()
         self._find_tensors()  # counting gave gradients their Python objects, which must not seem new next time
         return self._known_figures()
 
@@ -200,8 +201,7 @@ class Session:
         self._follows_tensors = not is_known
         also = loop if is_library else None
         figures = self._figures_without_census(loop, also) if is_known else self._figures(also)
-        hooks = loop.samples[-1].hooks if is_known else self.census.count_hooks()
-        live, nodes, blocks, borrowed = (a + b for a, b in zip(figures, self.collector.freed))
+        live, nodes, blocks, borrowed, hooks = (a + b for a, b in zip(figures, self.collector.freed))
         run = loop.parent.iterations if is_library and loop.parent is not None else loop.runs
         mark = self._counter.mark()
         tensors = (live, nodes, blocks, borrowed, loop.peak, hooks)

@@ -68,6 +68,8 @@ class Tracer:
         self._site: Site | None = None
 
     def start(self) -> None:
+        # Examining has given Python objects to old tensors, which the first line must not seem to have made.
+        self._session.census.find_tensors(Birth(self._session.time), generation=0)
         self._move_to(next(roots.running_frames(), None))
         lines.subscribe(self._listener)
 
