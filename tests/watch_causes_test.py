@@ -13,6 +13,7 @@ import watch_differential
 from watch_test import DATA, Watching, rows
 
 import leakloop  # isort: skip
+from leakloop.watch.loops import Loop, Sample  # isort: skip
 from leakloop.watch.series import judge_resident  # isort: skip
 
 IS_NIGHTLY = bool(os.environ.get("LEAKLOOP_FULL_SIZE"))
@@ -155,6 +156,13 @@ class Host(Reporting):
             ([8 * MIB * (i % 7) for i in range(40)], 0),
         ]:
             self.assertEqual(judge_resident(range(40), values), rate)
+
+    def test_what_malloc_keeps_for_reuse_is_no_growth(self):
+        def rate(spare):
+            samples = [Sample(i, 1, i, 0, 0, 0, 0, 0, 0, host=i * MIB, heap=MIB, spare=spare(i)) for i in range(40)]
+            return Loop(None, samples=samples).host_rate("host")
+
+        self.assertEqual([rate(lambda i: i * MIB), rate(lambda i: min(i, 9) * MIB)], [0, MIB])
 
     def test_assert_steady_judges_it_only_when_asked(self):
         def exercise():

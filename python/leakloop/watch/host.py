@@ -11,26 +11,29 @@ from collections.abc import Callable
 from leakloop.watch.series import MIN_RESIDENT_RISE
 
 BLOCKS_OF_GARBAGE = 1000
+MAX_PEAKS_SPARE = 4
+"""`malloc` may keep this many times the tensors' peak for reuse. More than that is fragmentation, which is growth."""
 SMALL_OBJECT_BYTES = 32
 """Python counts the blocks of its own allocator, but not their bytes. Few of them are smaller than this."""
 
 
 class _MallocInfo(ctypes.Structure):
-    _fields_ = [(name, ctypes.c_size_t) for name in "arena _1 _2 _3 mapped _5 _6 in_use _8 _9".split()]
+    _fields_ = [(name, ctypes.c_size_t) for name in "arena _1 _2 _3 mapped _5 _6 in_use free _9".split()]
 
 
-def _heap_reader() -> Callable[[], int]:
-    """Resident memory does not rise while freed memory is used again, but the heap in use does. Only glibc tells it."""
+def _heap_reader() -> Callable[[], tuple[int, int]]:
+    """Resident memory does not rise while freed memory is used again, but the heap in use does. Only glibc tells
+    that, and how much it has kept of what was freed."""
     read = getattr(ctypes.CDLL(None), "mallinfo2", None) if sys.platform == "linux" else None
     if read is None:
-        return lambda: 0
+        return lambda: (0, 0)
     read.restype = _MallocInfo
 
-    def in_use() -> int:
+    def in_use_and_free() -> tuple[int, int]:
         info = read()
-        return int(info.in_use + info.mapped) + SMALL_OBJECT_BYTES * sys.getallocatedblocks()
+        return int(info.in_use + info.mapped) + SMALL_OBJECT_BYTES * sys.getallocatedblocks(), int(info.free)
 
-    return in_use
+    return in_use_and_free
 
 
 class HostMeter:
@@ -51,16 +54,18 @@ class HostMeter:
     def resident(self) -> int:
         return int(self._process.memory_info().rss)
 
-    def read(self, tensor_bytes: int, looks_at_children: bool) -> tuple[int, int, int]:
-        """The resident bytes and the heap in use, both without tensors, and the children's own bytes."""
+    def read(self, tensor_bytes: int, peak: int, looks_at_children: bool) -> tuple[int, int, int, int]:
+        """Gives the `host`, `heap`, `children` and `spare` of a sample. `peak` is that of the tensors."""
         if not self.is_on:
-            return 0, 0, 0
+            return 0, 0, 0, 0
         if looks_at_children:
             self._children = 0
             for child in self._process.children(recursive=True):
                 with contextlib.suppress(self._psutil.Error):  # It has ended, or is another user's.
                     self._children += child.memory_full_info().uss
-        return self.resident() - tensor_bytes, max(self._heap() - tensor_bytes, 0), self._children
+        in_use, free = self._heap()
+        spare = min(free, MAX_PEAKS_SPARE * peak)
+        return self.resident() - tensor_bytes, max(in_use - tensor_bytes, 0), self._children, spare
 
     def may_be_garbage(self, level: int) -> bool:
         """Python rarely collects old garbage, which would pass for growth until then. This says when to collect."""

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from leakloop.memory.site import Site
 from leakloop.watch.finding import Finding, Pile
-from leakloop.watch.series import MIN_SAMPLES, Trend, judge, judge_resident
+from leakloop.watch.series import MIN_SAMPLES, Trend, judge, judge_resident, late_rise
 
 
 class Work(enum.IntEnum):
@@ -38,6 +38,8 @@ class Sample(NamedTuple):
     """The bytes of its heap that are in use, less those of its tensors; or zero, where that cannot be read."""
     children: int = 0
     """The bytes that its child processes do not share with any other."""
+    spare: int = 0
+    """The freed bytes that `malloc` keeps for reuse, as far as the tensors' peak makes that natural."""
     on_devices: int = 0
     """The part of `bytes` that is on accelerators."""
     reserved: int = 0
@@ -103,8 +105,11 @@ class Loop:
     def host_rate(self, figure: str) -> float:
         """The bytes an iteration by which `host` or `children` grows, or zero."""
         iterations = [sample.iteration for sample in self.samples]
-        heap_rate = judge_resident(iterations, self.values("heap")) if figure == "host" else 0
-        return heap_rate or judge_resident(iterations, self.values(figure))
+        rate = judge_resident(iterations, self.values(figure))
+        if figure != "host":
+            return rate
+        is_spare = rate > 0 and 2 * late_rise(self.values("spare")) > late_rise(self.values("host"))
+        return judge_resident(iterations, self.values("heap")) or (0 if is_spare else rate)
 
     def last_run(self) -> list[Sample]:
         return [sample for sample in self.samples if sample.run == self.samples[-1].run]

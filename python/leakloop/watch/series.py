@@ -110,3 +110,9 @@ def judge_resident(iterations: Sequence[int], values: Sequence[int]) -> float:
     is_dying_away = 3 * last < (min(first, second) if first >= MIN_RESIDENT_RISE else second)
     rate = 2 * min(second, last) / (iterations[-quarter] - iterations[-3 * quarter])
     return rate if min(second, last) >= MIN_RESIDENT_RISE and rate >= MIN_RESIDENT_RATE and not is_dying_away else 0
+
+
+def late_rise(values: Sequence[int]) -> float:
+    """From the mean of the second quarter to that of the last."""
+    quarter = len(values) // 4
+    return (sum(values[-quarter:]) - sum(values[-3 * quarter : -2 * quarter])) / quarter

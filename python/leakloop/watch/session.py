@@ -207,7 +207,7 @@ class Session:
         tensors = (live, nodes, blocks, borrowed, loop.peak, hooks)
         looks_at_children = loop.iterations >= CHILDREN_PACE * loop.saw_children_at
         loop.saw_children_at = loop.iterations if looks_at_children else loop.saw_children_at
-        host = self.host.read(figures.bytes - self._reading.on_devices, looks_at_children)
+        host = self.host.read(figures.bytes - self._reading.on_devices, self.peak, looks_at_children)
         devices = (self._reading.on_devices, self._reading.reserved)
         loop.samples.append(
             Sample(loop.iterations, run, self.time, mark, *tensors, *host, *devices, start - self._started)
