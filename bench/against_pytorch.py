@@ -30,7 +30,7 @@ optimizer = torch.optim.AdamW(model.parameters())
 for step in range(101):
     start = time.process_time() if step == 1 else start if step else 0
     optimizer.zero_grad()
-    model(torch.rand(12, 40, 64)).pow(2).mean().backward()
+    model(torch.rand(7, 40, 64)).pow(2).mean().backward()
     optimizer.step()
 print("step", (time.process_time() - start) / 100)
 """
