@@ -47,13 +47,14 @@ CachingAllocator::Handle CachingAllocator::allocate(std::int64_t bytes) {
   ++stats_.blocks;
   device_.set_accessible(block->data(), bytes, true);
   notify(Event::Kind::Allocate, block->data(), bytes);
-  isolate(block);
+  if (may_isolate_) isolate(block);
   return block;
 }
 
 void CachingAllocator::isolate(Handle block) {
   try {
     block->isolated = device_.isolate(block->requested);
+    may_isolate_ = block->isolated != nullptr;
   } catch (const DeviceError&) {
     free(block);
     throw;

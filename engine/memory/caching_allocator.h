@@ -119,6 +119,7 @@ class CachingAllocator {
   /// nothing.
   Pool::node_type spare_entry_;
   MemoryStats stats_;
+  bool may_isolate_ = true;  ///< A device that has declined once is not asked again.
   std::int64_t next_age_ = 0;
   std::int64_t capacity_ = std::numeric_limits<std::int64_t>::max();
   std::pair<std::int64_t, std::int64_t> failing_;

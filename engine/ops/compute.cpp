@@ -121,7 +121,9 @@ void sum_into(const Strided& out, const Strided& in, const Axes& axes, double sc
   }
   const Index results = kernel.results.size();
   const auto parts_of = [&](Index terms) {
-    return std::min(terms / kTermsForEachThread, in.device.threads() / results);
+    return terms < 2 * kTermsForEachThread
+               ? 1
+               : std::min(terms / kTermsForEachThread, in.device.threads() / results);
   };
   // Each round leaves partial sums for the next, and far fewer than it read. So all of them fit in twice the
   // first's.
