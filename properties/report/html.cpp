@@ -1,9 +1,10 @@
 // The page that `watch` writes too. Its markup and style are in python/leakloop/reporting, and are compiled
 // in.
 
+#include <page_assets.h>
+
 #include <map>
 
-#include "page_assets.h"
 #include "properties/report/escape.h"
 #include "properties/report/wording.h"
 
