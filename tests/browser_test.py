@@ -19,6 +19,7 @@ onload = () => {
     foreign: all("script, img").length,
     name: all("h1 small")[0].textContent,
     guilty: all(".guilty").map((line) => [line.dataset.line, line.firstChild.textContent]),
+    quoted: all("blockquote code").map((line) => line.textContent.trim()),
     charts: all("polyline").map((line) => line.getBBox().height > 0),
     owners: all(".owners li:not(.repeats)").map((owner) => owner.textContent),
     loops: all(".repeats ol, .cycle").map((loop) => [...loop.children].map((owner) => owner.textContent)),
@@ -63,6 +64,7 @@ class Page(Command):
         seen = self.look()
         self.assertEqual((seen["title"], seen["foreign"], seen["name"]), ("leakloop: 2 files", 0, printable(NAME)))
         self.assertEqual(seen["guilty"][0], ["11", printable(f"    total += loss  {COMMENT}")])
+        self.assertEqual(seen["quoted"][0], printable(f"total += loss  {COMMENT}"))
         self.assertEqual(seen["charts"], [True, False, True] * 2)
         self.assertLessEqual({"total", "ctx"}, set(seen["owners"]))
         self.assertEqual(seen["loops"], [["Add"], [".y", "Function", "ctx"]])
@@ -73,6 +75,7 @@ class Page(Command):
         seen = self.look()
         self.assertEqual((seen["foreign"], seen["name"]), (0, printable(NAME)))
         self.assertEqual(seen["guilty"], [["5", RECURRENT.splitlines()[4]]])
+        self.assertEqual(seen["quoted"], [RECURRENT.splitlines()[4].strip()])
         self.assertEqual((seen["owners"][0], seen["loops"]), ("state['<b>h</b>']", [["Tanh", "Add"]]))
         self.assertEqual((seen["charts"][:2], seen["parts"][:2]), ([True] * 2, [True] * 2))
         self.assertIn("</pre><script>", seen["patch"][0])

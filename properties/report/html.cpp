@@ -1,5 +1,4 @@
-// The page that `watch` writes too. Its markup and style are in python/leakloop/reporting, and are compiled
-// in.
+// The page that `watch` writes too. Its markup and style are compiled in from python/leakloop/reporting.
 
 #include <page_assets.h>
 
@@ -75,6 +74,14 @@ std::string listing(const CheckedFile& file, const Wording& wording) {
   return fill("source", arg("title", "Source"), arg("lines", lines));
 }
 
+std::string quote(const CheckedFile& file, const Wording& wording) {
+  const auto lines = lines_of(file.source);
+  if (wording.line < 1 || wording.line > std::ssize(lines)) return "";
+  return fill("quote", arg("place", fmt::format("line {}", wording.line)),
+              arg("text", markup_escaped(lines[wording.line - 1])),
+              arg("note", markup_escaped(wording.note)));
+}
+
 std::string section(const CheckedFile& file) {
   const Wording wording = word(file);
   std::string rows;
@@ -99,8 +106,8 @@ std::string section(const CheckedFile& file) {
   if (!kept.empty()) parts += fill("kept", arg("items", items(kept)));
   if (!patch.empty()) parts += fill("patch", arg("patch", patch));
   return fill("section", arg("verdict", name_of(file.report.verdict)), arg("name", markup_escaped(file.name)),
-              arg("headline", markup_escaped(wording.headline)), arg("rows", rows),
-              arg("parts", parts + listing(file, wording)));
+              arg("headline", markup_escaped(wording.headline)), arg("quotes", quote(file, wording)),
+              arg("rows", rows), arg("parts", parts + listing(file, wording)));
 }
 
 }  // namespace

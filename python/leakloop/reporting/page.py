@@ -91,6 +91,13 @@ def _listings(wording: Wording) -> Iterable[Markup]:
         yield _fill("source", title=wording.file_name(file) or "Source", lines=_joined(lines))
 
 
+def _quotes(wording: Wording) -> Iterable[Markup]:
+    for _, file, line, note in wording.statements:
+        if file is not None and line is not None:
+            text = (wording.source_line(file, line) or "").strip()
+            yield _fill("quote", place=wording.place(file, line), text=text, note=note)
+
+
 def _section(wording: Wording) -> Markup:
     record, series = wording.record, wording.record["series"]
     rows = [(row.label, row.text) for row in wording.rows if not row.is_drawn]
@@ -114,6 +121,7 @@ def _section(wording: Wording) -> Markup:
         verdict=record["verdict"],
         name=wording.name,
         headline="; until then, ".join(each.headline for each in wording.statements),
+        quotes=_joined(_quotes(wording)),
         rows=_joined(_fill("row", label=label, text=text) for label, text in rows),
         parts=_joined([*parts, *_listings(wording)]),
     )
