@@ -73,6 +73,24 @@ class Launchers(Watching):
             if method == "fork":
                 self.assertIn("train.py, ranks 0, 2-3: steady", self.watch("report", "job.json")[1])
 
+    def test_training_that_the_script_does_not_wait_for_is_watched(self):
+        for worker in ["threading.Thread", "multiprocessing.get_context('fork').Process"]:
+            start = f"{worker}(target=lambda: time.sleep(0.3) or train(1)).start()"
+            self.write("train.py", f"{TRAINING}import multiprocessing, threading, time\n{start}\n")
+            # This is no fork, because the job runs the exit handlers that a fork would inherit.
+            found = json.loads(self.leakloop("watch", "--json", "train.py", code=1).stdout)
+            self.assertEqual((found["line"], found["iterations"], found["finished"]), (8, 25, True), worker)
+
+    def test_a_child_that_outlives_the_job_leaves_its_final_report_alone(self):
+        waits = "import os, time\nwhile not os.path.exists('job.json'):\n    time.sleep(0.05)\n"
+        self.write("late.py", f"{TRAINING}{waits}train(1)\n")
+        self.write("train.py", "import os, runpy, torch\nif os.fork() == 0:\n    runpy.run_path('late.py')\n")
+        # This returns once the child has closed the pipes too.
+        ended = self.leakloop("watch", "--json", "--output", "job.json", "train.py", code=4)
+        self.assertEqual((self.folder / "job.json").read_text(), ended.stdout)
+        self.assertNotIn("cannot save", ended.stderr)
+        self.assertEqual(list(self.folder.glob("leakloop-*")), [])
+
     def test_a_shell_script_keeps_its_output_and_exit_code(self):
         (self.folder / "hooks").mkdir()
         self.write("hooks/sitecustomize.py", "print('the hidden module ran')")
@@ -230,6 +248,17 @@ class NoHarm(Watching):
                 code, output, errors = self.watch("train.py")
                 self.assertEqual((code, output.split()[0], errors.count("runs on unwatched")), (4, "done", 1), errors)
                 self.assertIn("planted", output)
+
+    def test_a_report_that_cannot_be_saved_does_not_end_the_job(self):
+        self.write("train.py", LEAKY + "print('done')\n")
+        code, output, errors = self.watch("--output", "/dev/full", "train.py")
+        self.assertEqual((code, output.split()[:3]), (2, ["done", "train.py:", "grows"]))
+        self.assertIn("cannot save the report", errors)
+
+        block = "import leakloop\nwith leakloop.watching(output='/dev/full') as report:\n"
+        self.write("train.py", block + textwrap.indent(LEAKY, "    ") + "print(report.verdict)\n")
+        code, output, errors = self.in_fork(lambda: runpy.run_path(str(self.folder / "train.py")) and 0)
+        self.assertEqual((code, output, errors.count("cannot save the report")), (0, "grows\n", 1))
 
     def test_an_interrupt_in_the_allocator_s_callback_reaches_the_job(self):
         script = self.script("""\

@@ -8,10 +8,9 @@ import os
 import sys
 import types
 from collections.abc import Iterable
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from leakloop.reporting import page, record, text
+from leakloop.reporting import page, record, saving, text
 from leakloop.reporting.folding import fold
 from leakloop.reporting.record import Record
 
@@ -99,8 +98,5 @@ class watching:
         self._save(own)
 
     def _save(self, own: Record) -> None:
-        report = fold([own], own, expects_every_rank=False)
-        if self._output is not None:
-            record.save(Path(self._output), report)
-        if self._html is not None:
-            record.write_whole(Path(self._html), page.to_html(report))
+        with saving.warning_on_failure():
+            saving.save(fold([own], own, expects_every_rank=False), self._output, self._html)

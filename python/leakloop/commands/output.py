@@ -5,10 +5,9 @@ from __future__ import annotations
 import argparse
 import json
 import os
-from pathlib import Path
 from typing import TextIO
 
-from leakloop.reporting import page, record, text
+from leakloop.reporting import record, saving, text
 from leakloop.reporting.record import Record, Refusal
 
 
@@ -31,9 +30,6 @@ def show(report: Record, options: argparse.Namespace, stream: TextIO) -> None:
     colour = stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
     print(json.dumps(report) if options.json else text.to_text(report, colour), file=stream, flush=True)
     try:
-        if options.output:
-            record.save(Path(options.output), report)
-        if options.html:
-            record.write_whole(Path(options.html), page.to_html(report))
+        saving.save(report, options.output, options.html)
     except OSError as error:
         raise Refusal(f"cannot save the report: {error}") from error

@@ -136,10 +136,10 @@ def main(arguments: list[str]) -> int:
     with os.fdopen(os.dup(1), "w", encoding=sys.stdout.encoding, errors="replace") as stream:
         if options.json:
             os.dup2(2, 1)
-        own, code = (None, command.run(job)) if target[0] == "--" else run_here(options, target, job)
-        report = job.end(
-            own, otherwise=to_record(Subject(job.command[0], None, job.command), Outcome(message=NO_PROCESS))
-        )
+        with job.running():
+            own, code = (None, command.run(job)) if target[0] == "--" else run_here(options, target, job)
+            nothing = to_record(Subject(job.command[0], None, job.command), Outcome(message=NO_PROCESS))
+            report = job.end(own, otherwise=nothing)
         stream.write("" if options.json else "\n")
         output.show(report, options, stream)
     if options.patch and (patch := (report["fix"] or {}).get("patch")):

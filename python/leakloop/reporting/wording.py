@@ -117,8 +117,9 @@ class Wording:
         if record["borrowed_bytes"] > 0:
             size = format_bytes(record["borrowed_bytes"])
             self._row("", f"{size} of that is memory-mapped, another library's, or older than the watching")
-        has_host = "host" in record["measured"]
-        others = "and the memory of the process and its children" if has_host else "but not the memory of the process"
+        others = "but not the memory of the process, which was not asked for or needs psutil"
+        if "host" in record["measured"]:
+            others = "and the memory of the process and its children"
         self._row("measured", f"tensor bytes and graph nodes, {others}")
 
     def _growth(self) -> None:

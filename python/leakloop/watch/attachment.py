@@ -8,7 +8,7 @@ import sys
 import types
 from typing import TYPE_CHECKING, Any, Callable
 
-from leakloop.watch import instrument, source
+from leakloop.watch import forks, instrument, source
 from leakloop.watch.classify import Outcome
 from leakloop.watch.ending import with_error
 from leakloop.watch.job import Job
@@ -85,7 +85,7 @@ class Attachment:
         self.enter = shield(lambda index: session.enter(sites[index]))
         self.leave = shield(lambda index: session.leave(sites[index]))
         self.tick = shield(lambda index: self._tick(watcher, index))
-        os.register_at_fork(after_in_child=self._follow_fork)
+        forks.in_each_child(self._follow_fork)
         self._on_torch()
 
     def _name_subject(self) -> None:
@@ -99,6 +99,8 @@ class Attachment:
         self._progress = Progress(self.subject, self._job.publish if self._job.wants_progress else None)
 
     def _follow_fork(self) -> None:
+        if forks.is_a_loaders():
+            self._watcher, self._has_ended = None, True
         if self._watcher is not None:
             self._watcher.follow_fork()
             self._start_progress()

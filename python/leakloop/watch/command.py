@@ -11,8 +11,8 @@ from leakloop.reporting.record import Refusal
 from leakloop.watch.job import Job
 from leakloop.watch.script import resolve
 
-PASSED_ON = [signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2]
-FROM_THE_KEYBOARD = [signal.SIGINT, signal.SIGQUIT]
+FROM_THE_KEYBOARD = ["SIGINT", "SIGQUIT"]
+PASSED_ON = [*FROM_THE_KEYBOARD, "SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2"]
 
 
 def _is_in_the_foreground() -> bool:
@@ -32,10 +32,11 @@ def run(job: Job) -> int:
 
     def pass_on(number: int, _: object) -> None:
         # A terminal signals the command too, and a second Ctrl-C would cut its clean-up short.
-        if number not in FROM_THE_KEYBOARD or not _is_in_the_foreground():
+        if signal.Signals(number).name not in FROM_THE_KEYBOARD or not _is_in_the_foreground():
             child.send_signal(number)
 
-    for number in PASSED_ON:
-        signal.signal(number, pass_on)
+    for each in signal.Signals:
+        if each.name in PASSED_ON:
+            signal.signal(each, pass_on)
     code = child.wait()
     return code if code >= 0 else 128 - code

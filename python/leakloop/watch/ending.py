@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import atexit
 import signal
 import sys
+import threading
 import traceback
 import types
 
@@ -36,6 +38,18 @@ def exit_code(ending: BaseException | None) -> int:
         return 1
     sys.excepthook(type(ending), _without_our_frames(ending), ending.__traceback__)
     return 128 + signal.SIGINT if isinstance(ending, KeyboardInterrupt) else 1
+
+
+def wait_for_threads() -> None:
+    """This is the first thing that Python does when it exits."""
+    threading._shutdown()  # type: ignore[attr-defined]
+
+
+def wait_for_children() -> None:
+    """`multiprocessing` joins its children in an exit handler, and they may be waiting for another to stop them."""
+    multiprocessing = sys.modules.get("multiprocessing")
+    if multiprocessing is not None and not all(child.daemon for child in multiprocessing.active_children()):
+        atexit._run_exitfuncs()
 
 
 def with_error(result: Outcome, ending: BaseException | None) -> Outcome:

@@ -123,8 +123,10 @@ class _Importer(importlib.abc.MetaPathFinder):
         return spec
 
 
-def _compile_for_runpy(source: bytes, file: str, mode: str) -> types.CodeType:
-    return compile_ticking(source, file) if is_user_file(file) else compile(source, file, "exec", dont_inherit=True)
+def _compile_for_runpy(source: bytes, file: str, *arguments: Any, **options: Any) -> Any:
+    if is_user_file(file):
+        return compile_ticking(source, file)
+    return compile(source, file, *arguments, **{"dont_inherit": True, **options})
 
 
 def install(also: Callable[[str], bool], on_torch: Callable[[], None]) -> None:

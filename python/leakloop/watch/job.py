@@ -5,19 +5,17 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-import fcntl
 import json
 import os
 import secrets
 import shutil
-import sys
 import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
 
 from leakloop.memory.site import Site
-from leakloop.reporting import page, record
+from leakloop.reporting import record, saving
 from leakloop.reporting.folding import fold
 from leakloop.reporting.record import Record
 
@@ -60,33 +58,37 @@ class Job:
         """A child always reports as it runs, because it may be killed while the main process lives on."""
         return bool(self.output or self.html or self.shared_folder) or os.getpid() != self.main_pid
 
-    def publish(self, own: Record) -> None:
-        """Saves the report of this process, and rewrites the job's."""
-        with self._writing(), self._locked():
-            self._save_own(own)
-            if self.output or self.html:
-                self.save(self._merged(self._records()))
+    @contextlib.contextmanager
+    def running(self) -> Iterator[None]:
+        """The main process runs the job in this block. The job's own folder exists for just as long."""
+        self._own_folder.mkdir(mode=0o700)
+        try:
+            yield
+        finally:
+            if os.getpid() == self.main_pid:
+                with contextlib.suppress(OSError), self._locked():
+                    shutil.rmtree(self._own_folder, ignore_errors=True)
 
-    def save(self, report: Record) -> None:
-        if self.output:
-            record.save(Path(self.output), report)
-        if self.html:
-            record.write_whole(Path(self.html), page.to_html(report))
+    def publish(self, own: Record) -> None:
+        """Saves the report of this process, and rewrites the job's unless that is final."""
+        with saving.warning_on_failure():
+            if self.shared_folder or self._own_folder.exists():
+                self._save_own(own)
+            if (self.output or self.html) and self._own_folder.exists():
+                with self._locked():
+                    if self._own_folder.exists():
+                        saving.save(self._merged(self._records()), self.output, self.html)
 
     def end(self, own: Record | None, otherwise: Record) -> Record:
         """Gives the report of the whole job, or `otherwise` if there is none. `own` is that of the main process."""
         if own is not None and self.shared_folder:
-            with self._writing():
+            with saving.warning_on_failure():
                 self._save_own(own)
         deadline = time.monotonic() + SECONDS_FOR_RANKS_TO_END
         while time.monotonic() < deadline and any(map(_is_a_running_rank, self._records())):
             time.sleep(0.1)
         records = [each for each in self._records() if each["pid"] != os.getpid()] + ([own] if own else [])
-        self.clean_up()
         return self._merged(records or [otherwise])
-
-    def clean_up(self) -> None:
-        shutil.rmtree(self._own_folder, ignore_errors=True)
 
     @property
     def _own_folder(self) -> Path:
@@ -109,27 +111,15 @@ class Job:
     @contextlib.contextmanager
     def _locked(self) -> Iterator[None]:
         """Otherwise a process could write its older view of the job over another's newer one."""
-        self._own_folder.mkdir(mode=0o700, exist_ok=True)
         with open(self._own_folder / "lock", "w") as lock:
-            fcntl.lockf(lock, fcntl.LOCK_EX)
+            if os.name == "posix":
+                os.lockf(lock.fileno(), os.F_LOCK, 0)
             yield
-
-    _has_warned = False
-
-    @contextlib.contextmanager
-    def _writing(self) -> Iterator[None]:
-        """A full disk is no reason to stop watching."""
-        try:
-            yield
-        except OSError as error:
-            if not self._has_warned:
-                self._has_warned = True
-                print(f"leakloop: cannot save the report: {error}", file=sys.stderr)
 
 
 def _is_a_running_rank(report: Record) -> bool:
     """A launcher such as Lightning's is rank 0 itself, and ends without waiting for the others."""
-    if report["finished"] or report["rank"] is None or report["pid"] == os.getpid():
+    if report["finished"] or report["rank"] is None or report["pid"] == os.getpid() or os.name != "posix":
         return False
     try:
         os.kill(report["pid"], 0)

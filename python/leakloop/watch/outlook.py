@@ -24,13 +24,14 @@ def cgroup_limits(membership: Path = Path("/proc/self/cgroup"), root: Path = CGR
 
 def free_host_bytes() -> int:
     """The least that the machine, the control groups and the process's own limit leave."""
-    import resource
-
     import psutil
 
-    used, address_space = psutil.Process().memory_info(), resource.getrlimit(resource.RLIMIT_AS)[0]
+    process = psutil.Process()
+    used = process.memory_info()
     free = [psutil.virtual_memory().available, *(limit - used.rss for limit in cgroup_limits())]
-    return max(min(free + [address_space - used.vms] * (address_space != resource.RLIM_INFINITY)), 0)
+    if hasattr(psutil, "RLIMIT_AS") and (limit := process.rlimit(psutil.RLIMIT_AS)[0]) != psutil.RLIM_INFINITY:
+        free.append(limit - used.vms)
+    return max(min(free), 0)
 
 
 def iterations_left(result: Outcome) -> float | None:

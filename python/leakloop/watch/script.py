@@ -10,15 +10,15 @@ import os
 import signal
 import sys
 import types
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any, Callable
 
 from leakloop.memory.site import Site
 from leakloop.reporting.record import Refusal
-from leakloop.watch import instrument, overlay, source
-from leakloop.watch.attachment import Attachment
+from leakloop.watch import forks, instrument, overlay, source
+from leakloop.watch.attachment import Attachment, Enough
 from leakloop.watch.classify import Outcome
-from leakloop.watch.ending import exit_code
+from leakloop.watch.ending import exit_code, wait_for_children, wait_for_threads
 from leakloop.watch.job import Job
 from leakloop.watch.report import Subject
 
@@ -75,6 +75,17 @@ def _run_module(name: str, attachment: Attachment) -> None:
     run_as_main(spec.loader.get_code(spec.name), attachment, **attributes)
 
 
+@contextlib.contextmanager
+def _to_its_end() -> Iterator[None]:
+    """A script that has ended well may have left its training to a thread."""
+    try:
+        yield
+    except SystemExit as ending:
+        if isinstance(ending, Enough) or ending.code not in (None, 0):
+            raise
+    wait_for_threads()
+
+
 def run(argv: list[str], job: Job, on_torch: Callable[[], None] = lambda: None) -> tuple[Subject, Outcome, int]:
     """`argv` is a script or `-m` and a module, and then its arguments. The last result is its own exit code.
 
@@ -90,14 +101,15 @@ def run(argv: list[str], job: Job, on_torch: Callable[[], None] = lambda: None) 
     attachment.install()
     if signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
         signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-        os.register_at_fork(after_in_child=_forget_sigterm(signal.getsignal(signal.SIGTERM)))
+        forks.in_each_child(_forget_sigterm(signal.getsignal(signal.SIGTERM)))
 
     ending: BaseException | None = None
     try:
-        if code is not None:
-            run_as_main(code, attachment)
-        else:
-            _run_module(subject.name, attachment)
+        with _to_its_end():
+            if code is not None:
+                run_as_main(code, attachment)
+            else:
+                _run_module(subject.name, attachment)
     except Refusal:
         raise
     except BaseException as error:
@@ -106,6 +118,8 @@ def run(argv: list[str], job: Job, on_torch: Callable[[], None] = lambda: None) 
         attachment.end_as_child(ending)
         sys.exit(exit_code(ending))
     result, code_at_exit = attachment.end(ending), exit_code(ending)
+    if code_at_exit == 0 and not isinstance(ending, Enough):
+        wait_for_children()
     for stream in (sys.stdout, sys.stderr):
         with contextlib.suppress(OSError, ValueError):
             stream.flush()
@@ -131,6 +145,6 @@ def watch(
 ) -> tuple[Outcome, int]:
     """Gives the outcome of this process alone, and the script's own exit code."""
     job = Job(argv, loop, limit, list(allowed))
-    _, result, code = run(argv, job, on_torch)
-    job.clean_up()
+    with job.running():
+        _, result, code = run(argv, job, on_torch)
     return result, code

@@ -5,14 +5,13 @@ from __future__ import annotations
 import contextlib
 import copy
 import dataclasses
-import os
 import traceback
 from collections.abc import Callable, Iterable
 
 from leakloop.memory.counters import counter
 from leakloop.memory.devices import free_bytes
 from leakloop.memory.site import Site
-from leakloop.watch import outlook, source
+from leakloop.watch import forks, outlook, source
 from leakloop.watch.classify import DeviceUse, Evidence, Outcome, classify
 from leakloop.watch.examining import Examiner, read_source
 from leakloop.watch.loops import Loop
@@ -165,4 +164,4 @@ def _pause_all() -> None:
         each.pause_after_fork()
 
 
-os.register_at_fork(after_in_child=_pause_all)
+forks.in_each_child(_pause_all)
