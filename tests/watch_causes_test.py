@@ -195,6 +195,24 @@ class Fixes(Reporting):
     def test_a_patch_applies_and_makes_the_script_steady(self):
         self.assertIn('"loss": loss.item()', self.fix((DATA / "scripts/loss_history.py").read_text()))
 
+    def test_no_grad_is_advised_only_for_graphs_that_no_backward_pass_has_used(self):
+        loop = """\
+            kept = []
+            for i in range(20):
+                loss = w.exp().sum()
+                loss.backward({})
+                kept.append({})
+            """
+        for arguments, value, advice in [
+            ("retain_graph=True", "loss", "`.detach()`"),
+            ("", "loss", "`.detach()`"),
+            ("", "loss * w.sin().sum()", "`.detach()`"),
+            ("", "w.sin().exp()", "`torch.no_grad()`"),
+        ]:
+            with self.subTest(value=value, arguments=arguments):
+                found = self.report(self.script(loop.format(arguments, value)), code=1)
+                self.assertIn(advice, found["fix"]["change"])
+
     def test_a_change_that_alters_the_gradients_is_not_offered(self):
         self.script("""\
             kept = []

@@ -159,6 +159,12 @@ def _saved_links(node: Node, name: str) -> list[Link]:
     return [Link("saved", name, each) for each in (values if isinstance(raw, tuple) else [values])]
 
 
+def has_freed_its_tensors(node: Node) -> bool:
+    """Whether a node of a kind that saves tensors has none, as after a backward pass through it."""
+    saved = (link for link in _node_links(node) if link.kind == "saved" and link.target is not None)
+    return bool(_saved_names(type(node))) and not any(saved)  # type: ignore[arg-type]
+
+
 def _node_links(node: Node) -> Iterator[Link]:
     yield from (Link("next", index, edge[0]) for index, edge in enumerate(node.next_functions))
     for name in _saved_names(type(node)):  # type: ignore[arg-type]

@@ -39,9 +39,16 @@ def is_inference(result: Outcome) -> bool:
     return max(loop.work, loop.nested_work) < Work.BACKWARD and not loop.may_differentiate
 
 
+def _is_evaluation(finding: Finding) -> bool:
+    """Whether nothing differentiates the graphs that are kept, whatever else the loop does."""
+    return finding.is_unused and not finding.fate.is_differentiated and not finding.is_read_back
+
+
 def _for_graphs(result: Outcome, finding: Finding) -> str:
     if is_inference(result):
         return "run this loop under `torch.no_grad()`, which is per thread: nothing differentiates what it computes"
+    if _is_evaluation(finding):
+        return f"compute what goes into `{finding.place}` under `torch.no_grad()`; for a number, also use `.item()`"
     if finding.is_read_back:
         return f"clear `{finding.place}` once each step is done; do not detach its entries, which are differentiated"
     if finding.is_chained and finding.fate.is_differentiated:

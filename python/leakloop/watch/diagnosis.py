@@ -16,7 +16,7 @@ from typing import Any, Callable
 import torch
 
 from leakloop.memory.census import Birth, Census, is_node, storage_of
-from leakloop.memory.links import CONTAINERS, Link, is_tensor, links_of
+from leakloop.memory.links import CONTAINERS, Link, has_freed_its_tensors, is_tensor, links_of
 from leakloop.memory.ownership import Reach, Region, climb, is_data
 from leakloop.memory.site import Site
 from leakloop.memory.wording import REPEATS, node_name, tensor_type, word_cycle, word_path
@@ -269,7 +269,9 @@ class Examination:
         finding.has_room = any(causes.has_room(link.target) for link in path[:python_part]) or self._fills_optimizer(
             path
         )
-        finding.fate = fate.follow(each for each in survivors if is_node(each))
+        nodes = [each for each in survivors if is_node(each)]
+        finding.is_unused = bool(nodes and finding.kept) and not any(map(has_freed_its_tensors, nodes))
+        finding.fate = fate.follow(nodes)
         return finding
 
     def _fills_optimizer(self, path: list[Link]) -> bool:

@@ -63,6 +63,8 @@ def read_source(finding: Finding, loop: Loop) -> None:
     for other in finding.others:
         other.keeper = other.keeper or _keeper_from_text(other, loop) or finding.keeper
     keeper = finding.keeper = finding.keeper or _keeper_from_text(finding, loop) or finding.made
+    files = [site.file for site in (keeper, loop.site) if site is not None]
+    finding.is_unused &= not any(source.passes(file, "retain_graph", "create_graph") for file in files)
     if keeper is not None and ("item" in dict(finding.route) or finding.sizes):
         finding.is_bounded_by_hand = any(source.is_bounded_by_hand(name, keeper) for name in finding.names())
         is_read_back = any(source.is_read_back(name, keeper) for name in finding.names()[-1:])

@@ -90,6 +90,8 @@ class Finding:
     """The source takes old entries out of the container."""
     is_read_back: bool = False
     """The code that stores the entries also reads them, and the script differentiates."""
+    is_unused: bool = False
+    """Its graphs still have all their saved tensors, and the script retains no graph: no backward pass ran there."""
     resettable: str | None = None
     """An object on the way that has a `reset` method, as a metric does."""
     fate: Fate = field(default_factory=Fate)

@@ -237,6 +237,10 @@ def calls(file: str, *names: str) -> bool:
     return any(isinstance(node, ast.Call) and name_of(node.func) in names for node in nodes_of(file))
 
 
+def passes(file: str, *keywords: str) -> bool:
+    return any(isinstance(node, ast.keyword) and node.arg in keywords for node in nodes_of(file))
+
+
 def may_train_elsewhere(script: str, loop: Site) -> bool:
     """Whether the script goes on to something that looks like training, outside the loop at that place."""
     around = loop_around(loop) if loop.file == script else None
