@@ -14,8 +14,14 @@ from unittest import mock
 
 from watch_test import IS_INSTALLED, ROOT, Watching
 
-# pytest finds the plugin of an installed package by itself.
-ENVIRONMENT = {} if IS_INSTALLED else {"PYTHONPATH": str(ROOT / "python"), "PYTEST_PLUGINS": "leakloop.pytest_plugin"}
+# pytest finds the plugin of an installed package by itself. In a checkout it must not, or the metadata that
+# `pip install .` leaves there would load the plugin a second time.
+FROM_CHECKOUT = {
+    "PYTHONPATH": str(ROOT / "python"),
+    "PYTEST_PLUGINS": "leakloop.pytest_plugin",
+    "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
+}
+ENVIRONMENT = {} if IS_INSTALLED else FROM_CHECKOUT
 START = "import gc, sys, torch, leakloop\nw, kept = torch.rand(4, requires_grad=True), []\n"
 
 
