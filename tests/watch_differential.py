@@ -8,6 +8,7 @@ import gc
 import json
 import os
 import re
+import signal
 import subprocess
 import sys
 import tempfile
@@ -25,6 +26,7 @@ from leakloop.watch import progress, report, script  # noqa: E402, F401
 
 PROGRAM = Path(os.environ.get("LEAKLOOP", ROOT / "build/bin/leakloop"))
 VERDICT_TARGET, CULPRIT_TARGET = 0.995, 0.95
+SECONDS_FOR_A_LOOP = 20
 
 
 def output_of(*command):
@@ -43,6 +45,9 @@ def watch(file, loop=None):
         try:
             for descriptor in (1, 2):
                 os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
+            # A graph that doubles in each iteration would fill any memory, so the loop is interrupted as by Ctrl-C.
+            signal.signal(signal.SIGALRM, signal.default_int_handler)
+            signal.alarm(SECONDS_FOR_A_LOOP)
             result.write_text(report.to_json(file.name, script.watch([str(file)], loop, None, [])[0]))
         finally:
             os._exit(0)
