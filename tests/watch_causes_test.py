@@ -67,6 +67,17 @@ class Reports(Reporting):
         found = self.report(self.script(loop), code=1)
         self.assertEqual({(each["holder"], each["line"]) for each in found["holders"]}, {("a1", 5), ("a2", 6)})
 
+    def test_a_hook_that_is_removed_again_is_not_blamed(self):
+        loop = """\
+            for i in range(30):
+                handle = w.register_hook(lambda g: g * 2)
+                w.register_hook(lambda g: g)
+                w.exp().sum().backward()
+                handle.remove()
+            """
+        found = self.report(self.script(loop), code=1)
+        self.assertEqual((found["holder"], found["line"]), ("w", 5))
+
     def test_an_output_on_ctx_is_a_cycle_although_backward_never_runs(self):
         loop = """\
             class Twice(torch.autograd.Function):

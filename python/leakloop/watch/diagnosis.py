@@ -204,8 +204,13 @@ class Examination:
         owner = max(tensors, key=lambda each: len(each._backward_hooks or ()), default=None)
         if owner is None or len(owner._backward_hooks or ()) < 2:
             return None
-        path = self._held.path_to(owner)
-        return self._from_path([*path, Link("hooks", None, owner._backward_hooks)], [])
+        hooks = owner._backward_hooks
+        finding = self._from_path([*self._held.path_to(owner), Link("hooks", None, hooks)], [])
+        # A trace cannot tell this line from one whose hook is removed again, but a hook that has stayed can.
+        sites = causes.registrations_in([Link("item", None, list(hooks.values())[len(hooks) // 2])])
+        if len(sites) == 1:
+            finding.made = finding.keeper = sites[0]
+        return finding
 
     def _birth_of(self, thing: object) -> Birth | None:
         birth = self._census.birth_of(thing) if is_tensor(thing) or is_node(thing) else None
