@@ -175,6 +175,15 @@ class Host(Reporting):
 
         self.assertEqual([rate(lambda i: i * MIB), rate(lambda i: min(i, 9) * MIB)], [0, MIB])
 
+    def test_a_floor_that_rises_because_malloc_stops_giving_memory_back_is_no_growth(self):
+        # A block of 10 MiB is freed in each iteration. Something else takes 5 MiB once, in the third quarter.
+        spare = [10 * MIB * blocks for blocks in [0, 1, 2, 2, 2] * 4 + [1, 2] * 5 + [1] * 10]
+        samples = [
+            Sample(i, 1, i, 0, 0, 0, 0, 0, 0, host=kept + 5 * MIB * (i > 25), heap=MIB, spare=kept)
+            for i, kept in enumerate(spare)
+        ]
+        self.assertEqual(Loop(None, samples=samples).host_rate("host"), 0)
+
     def test_assert_steady_judges_it_only_when_asked(self):
         def exercise():
             kept = []

@@ -108,7 +108,8 @@ class Loop:
         rate = judge_resident(iterations, self.values(figure))
         if figure != "host":
             return rate
-        is_spare = rate > 0 and 2 * late_rise(self.values("spare")) > late_rise(self.values("host"))
+        in_use = [sample.host - sample.spare for sample in self.samples]
+        is_spare = rate > 0 and 2 * late_rise(in_use) < late_rise(self.values("host"))
         return judge_resident(iterations, self.values("heap")) or (0 if is_spare else rate)
 
     def last_run(self) -> list[Sample]:

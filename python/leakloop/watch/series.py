@@ -113,6 +113,6 @@ def judge_resident(iterations: Sequence[int], values: Sequence[int]) -> float:
 
 
 def late_rise(values: Sequence[int]) -> float:
-    """From the mean of the second quarter to that of the last."""
+    """From the floor of the second quarter to that of the last, which is the rise that `judge_resident` judges."""
     quarter = len(values) // 4
-    return (sum(values[-quarter:]) - sum(values[-3 * quarter : -2 * quarter])) / quarter
+    return min(values[-quarter:]) - min(values[-3 * quarter : -2 * quarter])
