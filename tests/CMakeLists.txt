@@ -17,14 +17,18 @@ foreach(flavour IN LISTS LEAKLOOP_FLAVOURS)
   target_link_libraries(leakloop-tests-${flavour} PRIVATE fuzz_${flavour} GTest::gtest_main)
   add_dependencies(leakloop-tests-${flavour} stand_in_cuda)
   # Under the sanitizers, the searches that take thousands of loops are left to the fuzzer.
-  set(filter "*")
+  set(filter "-*AThousand*")
   if(flavour STREQUAL "sanitized")
-    set(filter "-*PlantedDefect*:*EveryForm*:*AThousand*")
+    string(APPEND filter ":*PlantedDefect*:*EveryForm*")
   endif()
   gtest_discover_tests(leakloop-tests-${flavour} TEST_PREFIX ${flavour}. TEST_FILTER ${filter}
     NO_PRETTY_VALUES DISCOVERY_TIMEOUT 60
     PROPERTIES LABELS ${flavour} ENVIRONMENT OPENBLAS_NUM_THREADS=1)
 endforeach()
+# CTest starts the costliest tests first. These take minutes, and would otherwise end long after all the others.
+gtest_discover_tests(leakloop-tests-release TEST_PREFIX release. TEST_FILTER "*AThousand*"
+  NO_PRETTY_VALUES DISCOVERY_TIMEOUT 60
+  PROPERTIES LABELS release ENVIRONMENT OPENBLAS_NUM_THREADS=1 COST 1000)
 
 file(GLOB regressions CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/corpus/regressions/*.py)
 foreach(regression IN LISTS regressions)
