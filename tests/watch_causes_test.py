@@ -67,6 +67,28 @@ class Reports(Reporting):
         found = self.report(self.script(loop), code=1)
         self.assertEqual({(each["holder"], each["line"]) for each in found["holders"]}, {("a1", 5), ("a2", 6)})
 
+    def test_every_growing_cycle_is_reported_with_the_line_that_closes_it(self):
+        loop = """\
+            for i in range(60):
+                large, small = torch.rand(900, requires_grad=True), torch.rand(4, requires_grad=True)
+                large.grad = large * 2
+                small.register_hook(lambda g, seen=small.exp(): g)
+            """
+        found = self.report(self.script(loop), code=1)
+        self.assertEqual([each["line"] for each in found["holders"]], [5, 6], found)
+
+    def test_every_line_whose_hooks_pile_up_is_reported(self):
+        loop = """\
+            v = torch.rand(4, requires_grad=True)
+            v.register_hook(lambda g: g + 1)
+            for i in range(30):
+                w.register_hook(lambda g: g)
+                v.register_hook(lambda g: g * 1)
+                (v * w).sum().backward()
+            """
+        found = self.report(self.script(loop), code=1)
+        self.assertEqual({(each["holder"], each["line"]) for each in found["holders"]}, {("w", 6), ("v", 7)})
+
     def test_a_hook_that_is_removed_again_is_not_blamed(self):
         loop = """\
             for i in range(30):

@@ -9,6 +9,7 @@ import ast
 import gc
 import itertools
 import re
+import types
 from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any, Callable
@@ -49,6 +50,17 @@ def _grouped(things: Iterable[Any], places: dict[int, tuple[Any, ...]]) -> dict[
     for thing in things:
         groups[places[id(thing)]].append(thing)
     return groups
+
+
+def _cycle_finding(cycle: list[Link], closer: Site | None) -> Finding:
+    return Finding(
+        causes.of_cycle(cycle),
+        is_cycle=True,
+        chain=word_cycle(cycle),
+        route=tuple((link.kind, link.key) for link in cycle),
+        keeper=closer,
+        closing_library=causes.library_of_cycle(cycle),
+    )
 
 
 class Examination:
@@ -200,14 +212,21 @@ class Examination:
 
     def find_hooks(self) -> Finding | None:
         """Hooks that capture no tensor leave no survivor."""
-        tensors = filter(is_tensor, self._held.objects())
-        owner = max(tensors, key=lambda each: len(each._backward_hooks or ()), default=None)
-        if owner is None or len(owner._backward_hooks or ()) < 2:
+        piles = defaultdict(list)
+        for owner in filter(is_tensor, self._held.objects()):
+            for hook in (owner._backward_hooks or {}).values():
+                piles[id(owner), hook.__code__ if type(hook) is types.FunctionType else None].append((owner, hook))
+        ranked = sorted(piles.values(), key=len, reverse=True)[:MAX_HOLDERS]
+        if not ranked or len(ranked[0]) < 2:
             return None
-        hooks = owner._backward_hooks
-        finding = self._from_path([*self._held.path_to(owner), Link("hooks", None, hooks)], [])
+        first, *others = (self._blame_hook(*pile[-1]) for pile in ranked if 2 * len(pile) > len(ranked[0]))
+        first.others = others
+        return first
+
+    def _blame_hook(self, owner: torch.Tensor, hook: object) -> Finding:
+        finding = self._from_path([*self._held.path_to(owner), Link("hooks", None, owner._backward_hooks)], [])
         # A trace cannot tell this line from one whose hook is removed again, but a hook that has stayed can.
-        sites = causes.registrations_in([Link("item", None, list(hooks.values())[len(hooks) // 2])])
+        sites = causes.registrations_in([Link("item", None, hook)])
         if len(sites) == 1:
             finding.made = finding.keeper = sites[0]
         return finding
@@ -292,17 +311,18 @@ class Examination:
         loose = Region(starts, lambda link: link.target not in self._held and (is_data(link) or id(link.target) in own))
         # Those with a known line first, and then the largest.
         survivors = sorted(survivors, key=lambda each: (self._site_of(each) is None, -storage_of(each)[1]))
-        cycles = list(loose.cycles_above(survivors[:MAX_CYCLES]))
-        cycles = [cycle for cycle in cycles if not through_graph or any(is_node(link.target) for link in cycle)]
-        if not cycles:
+        # One of each line and size is tried too, so that the cycles of one kind do not crowd out the others.
+        kinds = {(self._site_of(each), storage_of(each)[1]): each for each in survivors}
+        by_closer: dict[Site | None, list[Link]] = {}
+        for cycle in loose.cycles_above([*survivors[:MAX_CYCLES], *list(kinds.values())[:MAX_CYCLES]]):
+            if not through_graph or any(is_node(link.target) for link in cycle):
+                by_closer.setdefault(self._closing_line(cycle), cycle)
+        if not by_closer:
             return None
-        cycle = cycles[0]
-        finding = Finding(is_cycle=True, chain=word_cycle(cycle), route=tuple((link.kind, link.key) for link in cycle))
-        finding.cause = causes.of_cycle(cycle)
-        self._describe(finding, [each for each in loose.objects() if self._is_survivor(each)])
-        finding.keeper = self._closing_line(cycle)
-        finding.closing_library = causes.library_of_cycle(cycle)
-        return finding
+        first, *others = (_cycle_finding(cycle, closer) for closer, cycle in by_closer.items())
+        self._describe(first, [each for each in loose.objects() if self._is_survivor(each)])
+        first.others = [each for each in others if each.keeper][: MAX_HOLDERS - 1]
+        return first
 
     def _closing_line(self, cycle: list[Link]) -> Site | None:
         """The last to store one of the cycle's hooks or named links; or else the last to make one of its objects."""

@@ -300,7 +300,7 @@ class Examiner:
         if loose and finding is None:
             finding = heap.find_garbage(loose, session.collector.collect) or heap.find_elsewhere(loose)
         elif loose and finding is not None and (cycle := heap.find_cycle(loose)):
-            finding.others.append(cycle)
+            finding.others += [cycle, *cycle.others]
         if finding is None and self._is_collected(loop):
             return self._examine_garbage(loop, window.start)
         finding = finding or heap.find_allowed() or (heap.find_hooks() if "hooks" in loop.rising() else None)
