@@ -37,15 +37,18 @@ ruff check .
 ruff format --check .
 mypy
 
-# The time goes into the headers, so each folder is one unit, as in the build. A program stands alone.
+# The time goes into the headers, so each top-level folder is one unit, and its private names must differ. A program
+# stands alone.
 rm -rf build/lint
 mkdir -p build/lint
 while IFS= read -r -d '' file; do
-  unit=$(dirname "$file")
+  unit=${file%%/*}
   if grep -qE '^int main|^extern "C"' "$file"; then unit=$file; fi
   echo "#include \"$file\"" >>"build/lint/${unit//\//_}.cpp"
 done < <(files '*.cpp')
 torch_headers=$(python -c 'import importlib.util as u; print(u.find_spec("torch").submodule_search_locations[0])')/include
-printf '%s\0' build/lint/*.cpp | xargs -0 -P "$(nproc)" -I '{}' clang-tidy-19 --quiet '{}' -- -std=c++20 -I. -Iinclude \
-  -isystem build/generated -idirafter "$torch_headers" -DLEAKLOOP_PLANT_DEFECTS '-DLEAKLOOP_VERSION=""' '-DLEAKLOOP_SOURCE_DIR=""' 2> >(grep -v 'warnings generated' >&2)
+# The largest units start first, so that none is left to run alone at the end.
+find build/lint -name '*.cpp' -printf '%s %p\n' | sort -rn | cut -d ' ' -f 2 |
+  xargs -P "$(nproc)" -I '{}' clang-tidy-19 --quiet '{}' -- -std=c++20 -I. -Iinclude \
+    -isystem build/generated -idirafter "$torch_headers" -DLEAKLOOP_PLANT_DEFECTS '-DLEAKLOOP_VERSION=""' '-DLEAKLOOP_SOURCE_DIR=""' 2> >(grep -v 'warnings generated' >&2)
 echo "lint: clean"

@@ -12,7 +12,7 @@ namespace {
 /// About a tenth of a second's worth of elements that ops read and write.
 constexpr std::int64_t kMaxElementsToCompute = 20'000'000;
 /// A change may sum a gradient's terms in another order. This is relative to its largest element.
-constexpr double kRounding = 1e-5;
+constexpr double kReorderingError = 1e-5;
 
 using Gradients = Training::Gradients;
 
@@ -95,7 +95,7 @@ bool are_close(const std::vector<double>& before, const std::vector<double>& aft
   for (const double value : before)
     largest = std::isfinite(value) ? std::max(largest, std::abs(value)) : largest;
   return std::ranges::equal(before, after, [&](double a, double b) {
-    return a == b || std::abs(a - b) <= kRounding * largest || (std::isnan(a) && std::isnan(b));
+    return a == b || std::abs(a - b) <= kReorderingError * largest || (std::isnan(a) && std::isnan(b));
   });
 }
 
