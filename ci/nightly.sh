@@ -7,9 +7,11 @@ root=$(dirname "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")")
 source "$root/ci/common.sh"
 cd "$root"
 
-# Every pattern at full size on the cpu, and a chain of a million nodes through `check`.
+# Every pattern at full size on the cpu, a chain of a million nodes through `check`, and failed allocations in 1,000
+# loops on the stand-in for CUDA.
 stage_full_size() {
-  LEAKLOOP_FULL_SIZE=1 build/bin/leakloop-tests-release --gtest_filter='*/Pattern.*:*Million*' --gtest_brief=1
+  LEAKLOOP_FULL_SIZE=1 build/bin/leakloop-tests-release --gtest_brief=1 \
+    --gtest_filter='*/Pattern.*:*Million*:StandIn.*FailedAllocations'
 }
 
 stage_fuzz() {

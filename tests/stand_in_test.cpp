@@ -40,10 +40,16 @@ class StandIn : public testing::Test {
 };
 
 TEST_F(StandIn, AThousandGeneratedLoopsKeepTheInvariantsAndRarelyAllocate) {
-  expect_sound_loops(1000, Invariants::all());
+  expect_sound_loops(1000, Invariants::all().without(Invariant::AllocationFailure));
   EXPECT_LT(ledger->calls["cudaMalloc"], 100);
   EXPECT_GT(ledger->calls["cudaLaunchKernelEx"], 10'000);
   for (const auto& [function, count] : ledger->calls) fmt::print("{}: {}\n", function, count);
+}
+
+// This invariant runs a loop again for each allocation that it fails, so the full count takes minutes.
+TEST_F(StandIn, GeneratedLoopsSurviveFailedAllocations) {
+  const int count = std::getenv("LEAKLOOP_FULL_SIZE") == nullptr ? 25 : 1000;
+  expect_sound_loops(count, Invariants::only(Invariant::AllocationFailure));
 }
 
 TEST_F(StandIn, IsolationGivesEachTensorItsOwnAllocationAndChangesNoFigure) {
