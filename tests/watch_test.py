@@ -165,6 +165,20 @@ class Behaviour(Watching):
         self.assertEqual(self.report("--allow", "kept", "train.py", code=0)["pattern"], "allowed growth")
         self.assertIn("    5 |     kept.append(w.exp())\n      |     ^ keeps every", self.watch("train.py")[1])
 
+    def test_a_reader_that_has_left_costs_neither_the_files_nor_the_exit_code(self):
+        self.write("train.py", LEAKY)
+        for arguments, saved in [
+            (["watch", "--output", "report.json", "train.py"], "report.json"),
+            (["report", "--html", "page.html", "report.json"], "page.html"),
+        ]:
+            reader, writer = os.pipe()
+            os.close(reader)
+            process = self.start(*arguments, stdout=writer)
+            os.close(writer)
+            self.assertNotIn("BrokenPipeError", process.communicate()[1])
+            self.assertEqual(process.returncode, 1, arguments)
+            self.assertIn("kept", (self.folder / saved).read_text())
+
     def test_bad_input_exits_with_2(self):
         self.write("train.py", LEAKY)
         for arguments, cause in [

@@ -28,7 +28,11 @@ def check_files(options: argparse.Namespace, names: list[str]) -> None:
 
 def show(report: Record, options: argparse.Namespace, stream: TextIO) -> None:
     colour = stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
-    print(json.dumps(report) if options.json else text.to_text(report, colour), file=stream, flush=True)
+    try:
+        print(json.dumps(report) if options.json else text.to_text(report, colour), file=stream, flush=True)
+    except BrokenPipeError:
+        # A reader such as `head` has left. The files are still wanted, and closing the stream would raise again.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
     try:
         saving.save(report, options.output, options.html)
     except OSError as error:
