@@ -19,7 +19,7 @@ foreach(flavour IN LISTS LEAKLOOP_FLAVOURS)
   # Under the sanitizers, the searches that take thousands of loops are left to the fuzzer.
   set(filter "-*AThousand*")
   if(flavour STREQUAL "sanitized")
-    string(APPEND filter ":*PlantedDefect*:*EveryForm*:*CanFail/allocation_failure")
+    string(APPEND filter ":*PlantedDefect*:*EveryForm*:*CanFail/allocation_failure:*SurviveFailedAllocations")
   endif()
   gtest_discover_tests(leakloop-tests-${flavour} TEST_PREFIX ${flavour}. TEST_FILTER ${filter}
     NO_PRETTY_VALUES DISCOVERY_TIMEOUT 60
