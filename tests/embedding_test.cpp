@@ -50,7 +50,9 @@ TEST(KeepsInvariants, TellsASoundMachineFromALeakyOne) {
   const auto clingy =
       machine_target("clingy", [](loop::Heap& heap) { return std::make_unique<Clingy>(heap); });
   const std::string complaint = keeps_invariants(*clingy).message();
-  EXPECT_NE(complaint.find(".detach()"), std::string::npos) << complaint;
+  // A parameter detaches its data too. Which of the two a seed reaches first depends on the compiler.
+  const auto mentions = [&](const char* text) { return complaint.find(text) != std::string::npos; };
+  EXPECT_TRUE(mentions(".detach()") || mentions("nn.Parameter(")) << complaint;
 }
 
 }  // namespace
