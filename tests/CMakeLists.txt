@@ -16,7 +16,7 @@ foreach(flavour IN LISTS LEAKLOOP_FLAVOURS)
   add_executable(leakloop-tests-${flavour} $<TARGET_OBJECTS:test_objects>)
   target_link_libraries(leakloop-tests-${flavour} PRIVATE fuzz_${flavour} GTest::gtest_main)
   add_dependencies(leakloop-tests-${flavour} stand_in_cuda)
-  # Under the sanitizers, the searches that take thousands of loops are left to the fuzzer.
+  # Under the sanitizers, the searches that take thousands of runs are left to the release build and the fuzzer.
   set(filter "-*AThousand*")
   if(flavour STREQUAL "sanitized")
     string(APPEND filter ":*PlantedDefect*:*EveryForm*:*CanFail/allocation_failure:*SurviveFailedAllocations")

@@ -245,7 +245,7 @@ class FuzzCommand(Command):
         self.leakloop("replay", "findings", code=0)
 
     def test_guidance_finds_a_deep_defect_and_a_shallow_one_that_it_neglects(self):
-        # A seed's path depends on the compiler's edge counters, so the budgets must do for each supported Clang.
+        # A seed's path depends on the compiler's edge counters, so the budgets must suffice for each supported Clang.
         for defect, runs in [("retained-view-history", 40_000), ("double-backward-buffer", 12_000)]:
             result = self.json_of("fuzz", "--defect", defect, "--runs", runs, "--seed", 1, "--max-findings", 1, code=1)
             self.assertIn(f"# defect: {defect}\n", self.repros(result)[0])

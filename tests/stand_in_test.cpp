@@ -46,7 +46,7 @@ TEST_F(StandIn, AThousandGeneratedLoopsKeepTheInvariantsAndRarelyAllocate) {
   for (const auto& [function, count] : ledger->calls) fmt::print("{}: {}\n", function, count);
 }
 
-// This invariant runs a loop again for each allocation that it fails, so the full count takes minutes.
+// The invariant runs a loop again for each of its allocations, so only the nightly run takes 1,000 loops.
 TEST_F(StandIn, GeneratedLoopsSurviveFailedAllocations) {
   const int count = std::getenv("LEAKLOOP_FULL_SIZE") == nullptr ? 25 : 1000;
   expect_sound_loops(count, Invariants::only(Invariant::AllocationFailure));
