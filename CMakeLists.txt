@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(leakloop VERSION 0.1.0 LANGUAGES CXX DESCRIPTION "Finds, explains and shrinks autograd memory leaks")
+project(leakloop VERSION 0.2.0 LANGUAGES CXX DESCRIPTION "Finds, explains and shrinks autograd memory leaks")
 
 include(CMakeDependentOption)
 # Inside another project, only the libraries are built.
@@ -29,7 +29,7 @@ find_package(BLAS REQUIRED)
 
 include(cmake/Flavours.cmake)
 include(cmake/Cuda.cmake)
-include(cmake/Page.cmake)
+include(cmake/Assets.cmake)
 
 # The engine that other projects link has every planted defect compiled out.
 foreach(flavour IN LISTS LEAKLOOP_FLAVOURS ITEMS library)
@@ -44,7 +44,7 @@ add_library(leakloop::engine ALIAS engine_library)
 foreach(flavour IN LISTS LEAKLOOP_FLAVOURS)
   leakloop_library(properties ${flavour} HOT properties/*.cpp
     COLD properties/plumbing/*.cpp properties/report/*.cpp properties/fixes/*.cpp properties/corpus/*.cpp)
-  target_include_directories(properties_${flavour}_cold PRIVATE ${PROJECT_BINARY_DIR}/generated)
+  target_include_directories(properties_${flavour} PRIVATE ${PROJECT_BINARY_DIR}/generated)
   target_link_libraries(properties_${flavour} PUBLIC rapidcheck nlohmann_json::nlohmann_json
     $<BUILD_INTERFACE:engine_$<IF:$<BOOL:${LEAKLOOP_PROGRAMS}>,${flavour},library>>
     $<INSTALL_INTERFACE:leakloop::engine>)

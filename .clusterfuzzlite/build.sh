@@ -13,7 +13,7 @@ CXXFLAGS='' cmake -G Ninja -B "$WORK/build" -DCMAKE_CXX_COMPILER="$CXX" -DCMAKE_
 ninja -C "$WORK/build" leakloop-fuzzer leakloop-parser-fuzzer
 
 mkdir -p "$OUT/lib"
-ldd "$WORK/build/bin/leakloop-fuzzer" | awk '/fmt|blas|gfortran|quadmath/ { print $3 }' | xargs cp -L -t "$OUT/lib"
+ldd "$WORK/build/bin/leakloop-fuzzer" | awk '/fmt|blas|gfortran|quadmath|libdw|libelf|libz|lzma|bz2/ { print $3 }' | xargs cp -L -t "$OUT/lib"
 for fuzzer in leakloop-fuzzer leakloop-parser-fuzzer; do
   cp "$WORK/build/bin/$fuzzer" "$OUT"
   zip -q -j "$OUT/${fuzzer}_seed_corpus.zip" corpus/regressions/*.py corpus/patterns/*.py

@@ -69,7 +69,7 @@ configure() {
   version=$(clang_version)
   install_clang "$version" || return
   install_packages cmake ninja-build g++ libopenblas-dev libfmt-dev \
-    nlohmann-json3-dev libcli11-dev librapidcheck-dev libmimalloc-dev libtomlplusplus-dev libgtest-dev python3 || return
+    nlohmann-json3-dev libcli11-dev librapidcheck-dev libmimalloc-dev libtomlplusplus-dev libdw-dev libgtest-dev python3 || return
   compiler=$(command -v "clang++-$version" || command -v clang++ || command -v c++)
   rm -rf "$root/build/CMakeCache.txt" "$root/build/CMakeFiles"
   CXX=$compiler cmake -S "$root" --preset default | sed -n 's/^-- leakloop/leakloop/p'

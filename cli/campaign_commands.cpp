@@ -7,6 +7,7 @@
 #include "cli/campaign_report.h"
 #include "cli/output.h"
 #include "engine/core/defects.h"
+#include "fuzz/campaign/programs.h"
 #include "properties/plumbing/process.h"
 #include "properties/report/escape.h"
 
@@ -42,7 +43,9 @@ class StatusLine {
 CampaignOptions campaign_for(const Options& options, Generator generator) {
   using enum CampaignOptions::Sanitize;
   // The sanitizers can see only into code that is built with them.
-  const auto by_default = options.profile().has_engine_devices ? NewCoverage : None;
+  const bool can_sanitize = options.profile().has_engine_devices;
+  if (options.sanitize && !can_sanitize)
+    complain("warning: --sanitize does nothing here, because the sanitizers cannot see into a Python target");
   const bool hunts_growth = options.hunt == "growth";
   const bool has_loops = options.has_model_loops() && options.only != "steps";
   const bool has_steps = options.target_file && options.only != "loops" && !hunts_growth;
@@ -53,7 +56,7 @@ CampaignOptions campaign_for(const Options& options, Generator generator) {
             : "--hunt growth and --only loops need loops that the model judges, on the engine or torch");
   }
   return {.generator = generator,
-          .sanitize = options.sanitize ? All : by_default,
+          .sanitize = can_sanitize ? (options.sanitize ? All : NewCoverage) : None,
           .hunt = {.target = options.under_test("cpu"),
                    .growth = hunts_growth,
                    .seed = options.seed.value_or(std::random_device()()),
@@ -62,17 +65,19 @@ CampaignOptions campaign_for(const Options& options, Generator generator) {
                    .corpus = options.corpus,
                    .feedback = !options.no_feedback,
                    .has_loops = has_loops,
-                   .steps = has_steps ? options.step_options() : std::nullopt},
+                   .steps = has_steps ? options.step_options() : std::nullopt,
+                   .mutes = read_mutes(options)},
           .max_findings = options.max_findings,
           .jobs = options.jobs,
           .out = options.out.empty() ? "findings" : options.out,
-          .mutes = read_mutes(options)};
+          .fail_on = options.fail_on};
 }
 
 /// Returns the exit code.
 int run(const Options& options, const CampaignOptions& campaign, bool name_files = true) {
   const bool has_limit = options.runs > 0 || options.seconds > 0 || campaign.generator == Generator::Sweep;
-  const std::unique_ptr<Target> target = campaign.hunt.has_loops ? campaign.hunt.open() : nullptr;
+  // Only the workers start a framework, because that takes seconds.
+  const std::unique_ptr<Target> target = options.target_file ? nullptr : campaign.hunt.open();
   // A mistake in the file is told before anything starts.
   if (campaign.hunt.steps) steps::read_target_file(*campaign.hunt.steps);
   print_to(stderr, "{} on {}{}, seed {}{}\n",
@@ -81,12 +86,11 @@ int run(const Options& options, const CampaignOptions& campaign, bool name_files
            target && options.device == "auto" ? " (chosen by auto)" : "", campaign.hunt.seed,
            has_limit ? "" : "; Ctrl-C stops it");
   StatusLine status;
-  const auto announce = [&](const fuzz::Finding& finding) {
+  const auto announce = [&](const Finding& finding) {
     status.clear();
-    print_to(options.json ? stderr : stdout, "\n{} after {:.1f} s, shrunk to {}{}\n\n{}\n",
-             name_of(finding.repro.verdict), finding.found_after_seconds,
-             counted(finding.repro.statements, "statement"),
-             name_files ? ": " + printable(finding.file.string()) : ":", finding.repro.text);
+    print_to(options.json ? stderr : stdout, "\n{} after {:.1f} s, {} {}{}\n\n{}\n", printable(headline_of(finding)),
+             finding.found_after_seconds, finding.shrink_seconds > 0 ? "shrunk to" : "in",
+             counted(finding.statements, "statement"), name_files ? ": " + printable(finding.file) : ":", finding.repro);
   };
   const auto warn = [&](const std::string& warning) {
     status.clear();
@@ -97,12 +101,13 @@ int run(const Options& options, const CampaignOptions& campaign, bool name_files
     status.show(so_far);
     return has_limit || !output_error();
   };
-  const CampaignResult result = fuzz::run_campaign(campaign, target.get(), {show, announce, warn});
+  const CampaignResult result = fuzz::run_campaign(campaign, {show, announce, warn});
   status.clear();
   write_to(stdout, (options.json ? to_json : to_text)(campaign, result, options.stats));
   write_ci_reports(options, as_test_run(campaign, result));
   if (!result.errors.empty()) return kExitUsage;
-  return result.findings.empty() ? 0 : 1;
+  const auto fails = [&](const Finding& finding) { return options.fail_on.includes(finding.verdict, finding.kind); };
+  return std::ranges::any_of(result.findings, fails) ? 1 : 0;
 }
 
 }  // namespace

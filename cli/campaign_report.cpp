@@ -2,8 +2,8 @@
 
 #include "cli/commands.h"
 #include "fuzz/mutations/mutator.h"
-#include "properties/plumbing/json.h"
 #include "properties/report/escape.h"
+#include "properties/report/report.h"
 
 namespace leakloop::cli {
 namespace {
@@ -16,11 +16,17 @@ bool is_guided(const fuzz::CampaignOptions& campaign) {
 }
 
 /// What became of the corpus, in a sentence.
-std::string corpus_summary(const fuzz::CampaignResult& result) {
+std::string corpus_summary(const fuzz::CampaignOptions& campaign, const fuzz::CampaignResult& result) {
   const fuzz::Progress& progress = result.progress;
-  return fmt::format(
-      "{} new, {} replayed from a corpus of {}; {} added coverage, {} ran under the sanitizers",
-      progress.loops - progress.replayed, progress.replayed, result.stored, result.kept, result.sanitized);
+  return fmt::format("{} new, {} replayed from a corpus of {}; {} added coverage{}", progress.loops - progress.replayed,
+                     progress.replayed, result.stored, result.kept,
+                     campaign.hunt.target.python ? "" : fmt::format(", {} ran under the sanitizers", result.sanitized));
+}
+
+std::string base_summary(const fuzz::CampaignResult& result) {
+  const bool is_one = result.of_base.size() == 1;
+  return fmt::format("{} of the base target itself {} ignored; --stats lists {}", counted(std::ssize(result.of_base), "bug"),
+                     is_one ? "was" : "were", is_one ? "it" : "them");
 }
 
 std::string counts_table(std::string_view heading, const Names& names, const Counts& counts, bool with_kept) {
@@ -87,6 +93,11 @@ Json step_forms_json(const std::vector<fuzz::StepForm>& forms) {
 
 }  // namespace
 
+std::string headline_of(const Finding& finding) {
+  if (finding.status != Finding::Status::Unconfirmed) return std::string(name_of(finding.verdict));
+  return fmt::format("unconfirmed {} ({})", name_of(finding.verdict), finding.reason);
+}
+
 std::string summary(const fuzz::CampaignResult& result) {
   const auto loops = static_cast<double>(result.progress.loops);
   std::string text = fmt::format("{} in {:.1f} s ({:.0f} a second, {:.1f}% raise), {}",
@@ -94,8 +105,9 @@ std::string summary(const fuzz::CampaignResult& result) {
                                  loops / std::max(result.seconds, 1e-3),
                                  100 * static_cast<double>(result.progress.raised) / std::max(loops, 1.0),
                                  counted(std::ssize(result.findings), "finding"));
+  if (const auto unconfirmed = std::ranges::count(result.findings, Finding::Status::Unconfirmed, &Finding::status))
+    text += fmt::format(" ({} unconfirmed)", unconfirmed);
   if (!result.muted.empty()) text += fmt::format(", {} muted", result.muted.size());
-  if (!result.of_base.empty()) text += fmt::format(", {} of the base target", result.of_base.size());
   if (result.progress.unmeasured > 0) text += fmt::format(", {} not measured", result.progress.unmeasured);
   if (result.killed_workers > 0) text += fmt::format(", {} killed", counted(result.killed_workers, "worker"));
   if (!result.errors.empty()) text += ", " + counted(std::ssize(result.errors), "error");
@@ -111,23 +123,29 @@ std::string to_text(const fuzz::CampaignOptions& campaign, const fuzz::CampaignR
   text += step_forms_table(result.progress.step_forms, stats);
   for (const auto& [signature, reason] : result.muted)
     text += printable(fmt::format("muted {} ({})\n", signature, reason));
-  for (const std::string& signature : result.of_base)
-    text += printable(fmt::format("of the base target: {}\n", signature));
+  for (const std::string& signature : result.of_base) text += stats ? printable(fmt::format("of the base target: {}\n", signature)) : "";
+  if (!stats && !result.of_base.empty()) text += base_summary(result) + "\n";
+  for (const std::string& cache : result.filling) text += printable(cache) + "\n";
   if (!result.progress.step_forms.empty()) text += steps_summary(result) + "\n";
-  if (is_guided(campaign)) text += corpus_summary(result) + "\n";
+  if (is_guided(campaign)) text += corpus_summary(campaign, result) + "\n";
   return text + summary(result) + "\n";
 }
 
 std::string to_json(const fuzz::CampaignOptions& campaign, const fuzz::CampaignResult& result, bool stats) {
   Json findings = Json::array();
-  for (const fuzz::Finding& finding : result.findings) {
-    findings.push_back({{"signature", finding.signature},
-                        {"verdict", name_of(finding.repro.verdict)},
-                        {"file", finding.file.string()},
-                        {"statements", finding.repro.statements},
+  for (const Finding& finding : result.findings) {
+    const bool is_confirmed = finding.status == Finding::Status::Confirmed;
+    Json& json = findings.emplace_back(Json{{"signature", finding.signature},
+                        {"further_signatures", finding.further_signatures},
+                        {"verdict", name_of(finding.verdict)},
+                        {"kind", finding.verdict == Verdict::Fault ? Json() : Json(name_of(finding.kind))},
+                        {"unconfirmed", is_confirmed ? Json() : Json(finding.reason)},
+                        {"file", finding.file},
+                        {"statements", finding.statements},
                         {"found_after_seconds", finding.found_after_seconds},
                         {"found_after_loops", finding.found_after_loops},
                         {"shrink_seconds", finding.shrink_seconds}});
+    add_evidence_fields(json, finding.evidence, finding.file);
   }
   Json muted = Json::array();
   for (const auto& [signature, reason] : result.muted)
@@ -149,7 +167,8 @@ std::string to_json(const fuzz::CampaignOptions& campaign, const fuzz::CampaignR
             {"errors", result.errors},
             {"steps", progress.steps},
             {"unmeasured", progress.unmeasured},
-            {"of_base", result.of_base}};
+            {"of_base", result.of_base},
+            {"filling", result.filling}};
   if (campaign.hunt.steps) {
     json["release"] = result.release;
     json["step_forms"] = step_forms_json(progress.step_forms);
@@ -166,18 +185,16 @@ TestRun as_test_run(const fuzz::CampaignOptions& campaign, const fuzz::CampaignR
   TestRun run{std::array{"leakloop prop", "leakloop fuzz",
                          "leakloop sweep"}[static_cast<std::size_t>(campaign.generator)],
               fmt::format("{}; {}seed {}", summary(result),
-                          is_guided(campaign) ? corpus_summary(result) + "; " : "", campaign.hunt.seed),
+                          is_guided(campaign) ? corpus_summary(campaign, result) + "; " : "", campaign.hunt.seed),
               result.seconds};
-  for (const fuzz::Finding& finding : result.findings) {
-    run.cases.push_back(
-        {finding.signature, Failed,
-         fmt::format("{}, saved as {}", name_of(finding.repro.verdict), finding.file.string()),
-         finding.repro.text});
+  for (const Finding& finding : result.findings) {
+    run.cases.push_back({finding.signature, campaign.fail_on.includes(finding.verdict, finding.kind) ? Failed : Skipped,
+                         fmt::format("{}, saved as {}", headline_of(finding), finding.file), finding.repro});
   }
+  for (const std::string& cache : result.filling) run.cases.push_back({"a cache", Skipped, cache});
   for (const auto& [signature, reason] : result.muted)
     run.cases.push_back({signature, Skipped, "muted: " + reason});
-  for (const std::string& signature : result.of_base)
-    run.cases.push_back({signature, Skipped, "of the base target"});
+  if (!result.of_base.empty()) run.cases.push_back({"the base target", Skipped, base_summary(result)});
   for (const std::string& error : result.errors)
     run.cases.push_back({"the campaign", Error, error.substr(0, error.find('\n')), error});
   if (result.findings.empty() && result.errors.empty()) run.cases.push_back({"no findings"});

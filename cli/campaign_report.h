@@ -13,5 +13,7 @@ std::string summary(const fuzz::CampaignResult& result);
 std::string to_text(const fuzz::CampaignOptions& campaign, const fuzz::CampaignResult& result, bool stats);
 std::string to_json(const fuzz::CampaignOptions& campaign, const fuzz::CampaignResult& result, bool stats);
 TestRun as_test_run(const fuzz::CampaignOptions& campaign, const fuzz::CampaignResult& result);
+/// Such as "leak", or "unconfirmed leak (the campaign was interrupted)".
+std::string headline_of(const Finding& finding);
 
 }  // namespace leakloop::cli

@@ -24,6 +24,7 @@ struct Options {
   std::string out;
   std::string junit, summary, html, snapshot;
   std::vector<std::string> mutes;
+  fuzz::FailOn fail_on;
 
   std::string hunt = "leaks";
   std::optional<std::uint64_t> seed;

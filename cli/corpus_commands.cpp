@@ -53,11 +53,14 @@ int replay_files(const Options& options) {
 
   Targets targets(options, "meta");
   const auto check_script = [&](const std::string& text, const std::filesystem::path& path) {
-    return steps::check_script(targets.for_steps(), text, path);
+    return steps::check_script(targets.for_steps(), text, path, mutes);
+  };
+  const auto add_evidence = [&](const std::string& text, Report& report) {
+    steps::add_evidence(targets.for_steps(), text, report);
   };
   Replayer replayer =
       options.target_file
-          ? Replayer(targets.options(), {options.framework(), options.has_model_loops(), check_script})
+          ? Replayer(targets.options(), {options.framework(), options.has_model_loops(), check_script, add_evidence})
           : Replayer(targets.options());
   TestRun run{"leakloop replay"};
   Json failures = Json::array();
@@ -72,19 +75,30 @@ int replay_files(const Options& options) {
           left_out.push_back({{"file", file.string()}, {"message", mismatch->message}});
           return;
         }
-        // A muted bug must not hide another in the same loop.
-        const std::vector<std::string>& signatures = mismatch->signatures;
-        if (!signatures.empty() && std::ranges::all_of(signatures, [&](const std::string& each) {
-              return mutes.reason_for(each).has_value();
-            })) {
-          const std::string reason = *mutes.reason_for(signatures[0]);
-          result = {file.string(), TestCase::Outcome::Skipped, "muted: " + reason};
-          muted.push_back({{"file", file.string()}, {"signature", signatures[0]}, {"reason", reason}});
-          return;
+        Json failure{{"file", file.string()}, {"message", mismatch->message}};
+        std::string details;
+        if (const std::optional<Report>& bug = mismatch->bug; bug && !bug->signature.empty()) {
+          // A muted bug must not hide another in the same loop, so an unmuted one comes last.
+          const std::vector<Finding> findings = findings_of(sighting_of(*bug), {}, mutes);
+          const Finding& first = findings.front();
+          if (!first.former_signature.empty()) complain(broad_mute_warning(first));
+          const bool is_muted = findings.back().status == Finding::Status::Muted;
+          if (is_muted || !options.fail_on.includes(*bug)) {
+            const std::string reason = is_muted ? first.reason : "--fail-on leaves its kind out";
+            result = {file.string(), TestCase::Outcome::Skipped, "muted: " + reason};
+            muted.push_back({{"file", file.string()}, {"signature", first.signature}, {"reason", reason}});
+            return;
+          }
+          failure["signature"] = findings.back().signature;
+          add_evidence_fields(failure, evidence_of(*bug), file.string());
+          if (bug->evidence) {
+            details = fmt::format("  {:<9} {}\n", "signature", findings.back().signature);
+            for (const auto& [label, text] : rows_of(*bug->evidence)) details += fmt::format("  {:<9} {}\n", label, text);
+          }
         }
-        result = {file.string(), TestCase::Outcome::Failed, mismatch->message};
-        failures.push_back({{"file", file.string()}, {"message", mismatch->message}});
-        if (!options.json) print_to(stdout, "{}\n", printable(mismatch->message));
+        result = {file.string(), TestCase::Outcome::Failed, mismatch->message, details};
+        failures.push_back(std::move(failure));
+        if (!options.json) print_to(stdout, "{}\n{}", printable(mismatch->message), printable(details));
       });
   if (left_out.size() == files.size()) {
     throw std::runtime_error(

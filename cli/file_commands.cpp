@@ -6,6 +6,7 @@
 #include "cli/targets.h"
 #include "engine/core/defects.h"
 #include "fuzz/campaign/issue.h"
+#include "fuzz/campaign/repro.h"
 #include "properties/corpus/files.h"
 #include "properties/loop/parser.h"
 #include "properties/plumbing/json.h"
@@ -59,19 +60,18 @@ void write_snapshot(const CheckedFile& file, const Options& options) {
   write_atomically(options.snapshot, to_snapshot(file, trace));
 }
 
-TestCase as_test_case(const CheckedFile& file) {
+TestCase as_test_case(const CheckedFile& file, int code) {
   using enum TestCase::Outcome;
   const Verdict verdict = file.report.verdict;
-  return {file.name, verdict == Verdict::Steady ? Passed : (exit_code(verdict) == 1 ? Failed : Error),
+  return {file.name, verdict == Verdict::Steady ? Passed : (code == 0 ? Skipped : (code == 1 ? Failed : Error)),
           word(file).headline, to_text(file)};
 }
 
-/// A shrunk loop or script, with the signature that it has.
-using Shrunk = std::pair<fuzz::Repro, std::string>;
-
-Shrunk shrink_loop(const std::string& text, const Report& report, Targets& targets, const Options& options) {
+Finding shrink_loop(const std::string& text, const Report& report, Targets& targets, const Options& options) {
   Target& target = targets.for_loops();
-  const fuzz::Hunt hunt{.target = targets.options(), .pinned = report.signature, .full_budget = true};
+  // Evidence is too costly to gather for each candidate, so they are compared by what the model's check calls them.
+  const std::string& pinned = report.evidence ? report.former_signatures.front() : report.signature;
+  const fuzz::Hunt hunt{.target = targets.options(), .pinned = pinned, .full_budget = true};
   fuzz::ShrinkOptions shrinking{.passes = !options.no_passes};
   if (options.no_passes) {
     shrinking.minimiser = fuzz::Effort::alone();
@@ -80,24 +80,22 @@ Shrunk shrink_loop(const std::string& text, const Report& report, Targets& targe
              report.trace.last.operations < kMaxOperationsToMinimise) {
     shrinking.minimiser = fuzz::Effort::before_passes();
   }
-  fuzz::Repro repro = fuzz::make_repro(text, hunt, target, shrinking);
+  Finding finding = fuzz::shrunk_findings(text, hunt, target, shrinking, report.evidence ? &targets.for_steps() : nullptr).back();
   if (options.issue) {
-    const loop::Program smallest = loop::compile_text(repro.text);
-    repro.text =
-        fuzz::issue_text(smallest.loop, check(smallest, target), *target.release(), *hunt.target.python);
+    const auto [again, smallest] = targets.check(finding.repro, "", {});
+    finding.repro = fuzz::issue_text(smallest->loop, again, *target.release(), *hunt.target.python);
   }
-  return {repro, report.signature};
+  return finding;
 }
 
-Shrunk shrink_script(const std::string& text, const Report& report, Targets& targets,
-                     const Options& options) {
+Finding shrink_script(const std::string& text, const Report& report, Targets& targets, const Options& options) {
   const std::string& path = options.paths.at(0);
   steps::Runner& runner = targets.for_steps();
-  steps::Finding finding = steps::shrink_script(runner, text, path, report);
+  Finding finding = steps::shrink_script(runner, text, path, report);
   if (options.issue)
     finding.repro = fuzz::issue_text(finding.repro, steps::check_script(runner, finding.repro, path), runner,
                                      *targets.options().python);
-  return {{finding.verdict, finding.statements, finding.repro}, finding.signature};
+  return finding;
 }
 
 }  // namespace
@@ -126,8 +124,10 @@ int check_files(const Options& options) {
       print_to(
           stdout, "{}",
           options.json ? to_json(file) + "\n" : (codes.empty() ? "" : "\n") + to_text(file, wants_colour()));
-      codes.push_back(exit_code(file.report.verdict));
-      run.cases.push_back(as_test_case(file));
+      const Report& report = file.report;
+      const int code = exit_code(report.verdict);
+      codes.push_back(code == 1 && !options.fail_on.includes(report) ? 0 : code);
+      run.cases.push_back(as_test_case(file, codes.back()));
       if (!options.snapshot.empty()) write_snapshot(file, options);
       if (!options.html.empty()) for_page.push_back(std::move(file));
     } catch (const loop::Refusal& refusal) {
@@ -138,7 +138,7 @@ int check_files(const Options& options) {
     }
   }
   if (!for_page.empty()) write_atomically(options.html, to_html(for_page));
-  run.summary = fmt::format("{} of {} steady, on {}", std::ranges::count(codes, 0),
+  run.summary = fmt::format("{} of {} steady, on {}", std::ranges::count(run.cases, TestCase::Outcome::Passed, &TestCase::outcome),
                             counted(std::ssize(codes), "loop"), targets.name());
   run.seconds = stopwatch.seconds();
   write_ci_reports(options, run);
@@ -166,19 +166,20 @@ int shrink_file(const Options& options) {
                path, name_of(report.verdict));
       return kExitUsage;
     }
-    const auto [repro, signature] = (program ? shrink_loop : shrink_script)(text, report, targets, options);
-    if (!options.out.empty()) write_atomically(options.out, repro.text);
+    const Finding finding = (program ? shrink_loop : shrink_script)(text, report, targets, options);
+    if (!options.out.empty()) write_atomically(options.out, finding.repro);
     if (options.json) {
-      print_to(stdout, "{}\n",
-               dump({{"signature", signature},
-                     {"verdict", name_of(repro.verdict)},
-                     {"statements", repro.statements},
-                     {"file", options.out.empty() ? Json() : Json(options.out)},
-                     {"loop", repro.text}}));
+      Json json{{"signature", finding.signature},
+                {"verdict", name_of(finding.verdict)},
+                {"statements", finding.statements},
+                {"file", options.out.empty() ? Json() : Json(options.out)},
+                {"loop", finding.repro}};
+      add_evidence_fields(json, finding.evidence, options.out.empty() ? "-" : options.out);
+      print_to(stdout, "{}\n", dump(json));
     } else if (options.out.empty()) {
-      print_to(stdout, "{}", repro.text);
+      print_to(stdout, "{}", finding.repro);
     }
-    print_to(stderr, "shrunk to {} on {}\n", counted(repro.statements, "statement"), targets.name());
+    print_to(stderr, "shrunk to {} on {}\n", counted(finding.statements, "statement"), targets.name());
     return 0;
   } catch (const loop::Refusal& refusal) {
     complain(describe(refusal, path));

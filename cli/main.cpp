@@ -89,6 +89,11 @@ class CommandLine {
   }
 
   void add_ci_reports(CLI::App& app) {
+    app.add_option("--fail-on", options_.fail_on.kinds,
+                   "The kinds of finding that give exit code 1; others are only reported (default: all)")
+        ->check(CLI::IsMember({"unbounded", "regional", "collectable", "fault"}))
+        ->delimiter(',')
+        ->type_name("KIND");
     app.add_option("--junit", options_.junit, "Write JUnit XML")->type_name("FILE");
     app.add_option("--summary", options_.summary, "Append a job summary in Markdown")->type_name("FILE");
   }
@@ -210,7 +215,7 @@ class CommandLine {
     app->add_option("--corpus", options_.corpus, "Working corpus, which is read and added to (default: none)")
         ->type_name("DIR");
     app->add_flag("--sanitize", options_.sanitize,
-                  "Run every loop under ASan and UBSan (default: those that add coverage)");
+                  "Run every loop of the engine under ASan and UBSan (default: those that add coverage)");
     app->add_flag("--no-feedback", options_.no_feedback,
                   "Keep loops by chance, to measure what guidance is worth");
   }

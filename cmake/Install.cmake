@@ -36,7 +36,7 @@ set(CPACK_PACKAGE_CONTACT "The leakloop project")
 set(CPACK_PACKAGE_DIRECTORY ${PROJECT_BINARY_DIR}/packages)
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 # By name, because dpkg-shlibdeps would require the CUDA toolkit, which only --device cuda needs.
-set(CPACK_DEBIAN_PACKAGE_DEPENDS "libfmt-dev, libopenblas-dev, nlohmann-json3-dev, librapidcheck-dev")
+set(CPACK_DEBIAN_PACKAGE_DEPENDS "libfmt-dev, libopenblas-dev, nlohmann-json3-dev, librapidcheck-dev, libdw-dev")
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "python3, g++")
 if(TARGET mimalloc)
   string(APPEND CPACK_DEBIAN_PACKAGE_DEPENDS ", libmimalloc-dev")

@@ -10,9 +10,8 @@ namespace {
 constexpr int kMaxDepth = 2;
 constexpr int kMaxStatements = 20;
 constexpr int kAttempts = 10;
-/// A step that meets a known cause is still drawn now and then, because it may also meet another.
-constexpr int kKnownPercent = 5;
-constexpr double kMaxAvoidance = 8;
+/// A step that is sure to meet a known cause is still drawn now and then, because it may also meet another.
+constexpr int kMaxAvoidedPercent = 90;
 /// In a target that extends another, this share of the statements is its own.
 constexpr int kOwnPercent = 45;
 /// Weights are whole numbers, and a costly form's may be a small fraction of the usual one.
@@ -42,32 +41,30 @@ void insert(Block& block, std::size_t index, Statement statement) {
 Generator::Generator(const TargetFile& target)
     : target_(target), records_(target.forms.size()), weights_(target.forms.size()) {
   for (int form = 0; form < std::ssize(weights_); ++form) reweigh(form);
+  for (int form = static_cast<int>(weights_.size()); form-- > 0;) {
+    if (!target.is_built_in && target.forms[form].is_own && weights_[form] > 0) unopened_.push_back(form);
+  }
 }
 
 void Generator::reweigh(int form) {
   const Record& record = records_[form];
   // The geometric mean is hardly moved by a lazy import, or by a costly neighbour.
   const double cost = std::exp(std::max(record.log_work / (record.steps + 1), 0.0));
-  const double avoidance = std::min(1 + record.known_findings / 4.0, kMaxAvoidance);
-  const double weight = kWeightScale * target_.forms[form].weight / cost / avoidance;
+  const double weight = kWeightScale * target_.forms[form].weight / cost;
   weights_[form] = target_.forms[form].why_skipped.empty() ? std::max(static_cast<int>(weight), 1) : 0;
 }
 
 void Generator::note_work(const Step& step, std::int64_t work) {
-  for (const int form : forms_of(step)) {
+  const FormSet forms = forms_of(step);
+  for (auto& [known, hits] : hits_) hits.steps += std::ranges::includes(forms, known) ? 1 : 0;
+  for (const int form : forms) {
     records_[form].log_work += std::log(static_cast<double>(work + 1) / kUsualWork);
     ++records_[form].steps;
     reweigh(form);
   }
 }
 
-void Generator::avoid(const FormSet& forms) {
-  avoided_.insert(forms);
-  for (const int form : forms) {
-    records_[form].known_findings += target_.forms[form].is_basic ? 0 : 1;
-    reweigh(form);
-  }
-}
+void Generator::note_known_cause(const FormSet& forms) { ++hits_.try_emplace(forms, Hits{.steps = 2}).first->second.known; }
 
 std::optional<int> Generator::draw(Random& random, const Filter& filter) const {
   std::vector<int> weights = weights_;
@@ -148,17 +145,25 @@ void Generator::complete(Step& step, Random& random) const {
 
 bool Generator::is_wanted(const Step& step, Random& random) const {
   const FormSet forms = forms_of(step);
-  const bool is_known = std::ranges::any_of(
-      avoided_, [&](const FormSet& known) { return std::ranges::includes(forms, known); });
-  return !step.body.empty() && count_statements(step) <= kMaxStatements &&
-         (!is_known || random.percent(kKnownPercent));
+  int known_percent = 0;
+  for (const auto& [known, hits] : hits_) {
+    if (2 * hits.known > hits.steps && std::ranges::includes(forms, known))
+      known_percent = std::clamp(100 * hits.known / hits.steps, known_percent, kMaxAvoidedPercent);
+  }
+  return !step.body.empty() && count_statements(step) <= kMaxStatements && !random.percent(known_percent);
 }
 
 Step Generator::generate(Random& random, int size) {
   Step step;
+  if (!unopened_.empty()) {
+    step.body = {plain_statement(target_, unopened_.back())};
+    unopened_.pop_back();
+    complete(step, random);
+    if (!step.body.empty()) return step;
+  }
   for (int attempt = 0; attempt < kAttempts && (attempt == 0 || !is_wanted(step, random)); ++attempt) {
     step = {block(random, random.between((size + 2) / 3, size), 0),
-            random.percent(12) ? region(random) : std::nullopt};
+            random.percent(20) ? region(random) : std::nullopt};
     complete(step, random);
   }
   return step;

@@ -26,14 +26,21 @@ class Generator {
 
   /// Takes note of what a step has cost. A costly form is drawn less often, so that each gets the same time.
   void note_work(const Step& step, std::int64_t work);
-  /// Steers away from the steps that have all of these forms, because they meet a cause that is known.
-  void avoid(const FormSet& forms);
+  /// Takes note that a step with all of these forms has met a known cause. Such steps are drawn less often only if
+  /// most of them meet it, so forms that are mostly sound lose nothing.
+  void note_known_cause(const FormSet& forms);
+
+  /// How many of the first steps have one own form each, so that even a short campaign runs them all.
+  int opening_steps() const { return static_cast<int>(unopened_.size()); }
 
  private:
   struct Record {
     double log_work = 0;  ///< summed over its steps, relative to the usual work
     int steps = 0;
-    int known_findings = 0;
+  };
+  /// The steps that have some set of forms, and those of them that have met a known cause.
+  struct Hits {
+    int steps = 0, known = 0;
   };
   using Filter = std::function<bool(const Form&)>;
 
@@ -50,7 +57,8 @@ class Generator {
   const TargetFile& target_;
   std::vector<Record> records_;
   std::vector<int> weights_;
-  std::set<FormSet> avoided_;
+  std::map<FormSet, Hits> hits_;
+  std::vector<int> unopened_;
 };
 
 }  // namespace leakloop::steps

@@ -9,6 +9,8 @@ std::string target_line(const TargetFile& target);
 
 /// A plain script in the framework's own spelling, with the set-up that it needs.
 std::string print_script(const TargetFile& target, const Step& step);
+/// The same, with the import path that plain `python` needs in order to run it from any folder.
+std::string print_repro(const TargetFile& target, const Step& step);
 /// The target line and the script without its set-up. This is libFuzzer's input.
 std::string print_input(const TargetFile& target, const Step& step);
 

@@ -10,8 +10,8 @@ namespace leakloop::steps {
 namespace {
 
 constexpr int kScreeningRuns = 8;
-/// After this long, a step is taken to hang.
-constexpr int kScreeningSeconds = 20;
+/// A step gets at least this long, even once the time is up.
+constexpr int kLeastSeconds = 3;
 /// A set-up may build an extension, but a campaign gives up on a worker that is silent for two minutes.
 constexpr int kProbeSeconds = 100;
 
@@ -28,6 +28,8 @@ Json configuration_of(const TargetFile& target) {
             {"tensor", code_json({statement.substr(statement.find('=') + 1), tensor.place})},
             {"live_bytes", code_json(target.live_bytes)},
             {"version", code_json(target.version)},
+            {"ownership", code_json(target.ownership)},
+            {"counts_any_garbage", !target.is_built_in || target.live_bytes.text.empty()},
             {"state", code_json(target.state)},
             {"features", code_json(target.features)},
             {"more_forms", code_json(target.more_forms)},
@@ -42,14 +44,22 @@ Json configuration_of(const TargetFile& target) {
 Outcome outcome_of(const Json& reply, const std::vector<int>& forms) {
   Outcome outcome{.is_not_python = reply.value("is_not_python", false),
                   .has_loop = reply.value("has_loop", false),
-                  .blocks_released = reply.value("released", std::int64_t{0}),
+                  .seconds_of_last_run = reply.value("seconds", 0.0),
+                  .scan = reply.value("graph", Json()),
                   .features = reply.value("features", std::vector<std::uint32_t>()),
                   .crash = reply.value("crash", ""),
                   .hung = reply.value("hung", false),
                   .assertion = reply.value("assertion", ""),
+                  .last_caught = reply.value("last_caught", ""),
                   .line = reply.value("line", 0),
                   .unmeasured = reply.value("unmeasured", "")};
-  for (const Json& run : reply["figures"]) outcome.runs.push_back({run[0], run[1], run[2], run[3], run[4]});
+  for (const Json& run : reply["figures"]) {
+    const auto count_in = [&](const char* key) {
+      return reply.contains(key) ? reply[key][outcome.runs.size()].get<std::int64_t>() : 0;
+    };
+    outcome.runs.push_back({run[0], run[1], run[2], run[3], run[4], run[5], run[6], run[7], run[8], 1,
+                            count_in("survivors"), count_in("left")});
+  }
   for (const int form : forms) outcome.statements.push_back({form});
   if (reply.contains("marks")) {
     for (std::size_t i = 0; i < forms.size(); ++i) outcome.statements[i].flags = reply["marks"][i];
@@ -68,6 +78,16 @@ std::int64_t Outcome::work() const {
   std::int64_t work = 0;
   for (const Remainder& run : runs) work += run.allocations;
   return work;
+}
+
+std::int64_t Outcome::calls() const {
+  std::int64_t calls = 0;
+  for (const Remainder& run : runs) calls += run.calls;
+  return calls;
+}
+
+bool Outcome::has_survivors() const {
+  return std::ranges::any_of(runs, [](const Remainder& run) { return run.left > 0 || run.descriptors > 0; });
 }
 
 TargetFile read_target_file(const RunnerOptions& options) {
@@ -99,9 +119,19 @@ void Runner::probe() {
   if (reply.contains("crash"))
     throw std::runtime_error(fmt::format("{}: its set-up does not finish: {}", target_.path.string(),
                                          reply["crash"].get<std::string>()));
-  auto reason = reply["reasons"].begin();
+  auto probed = reply["forms"].begin();
   for (std::vector<Form>* list : {&target_.forms, &target_.cures}) {
-    for (Form& form : *list) form.why_skipped = (reason++)->get<std::string>();
+    for (Form& form : *list) {
+      const std::vector<int> borrowed = (*probed)["borrows"];
+      form.setups.insert(form.setups.begin(), borrowed.begin(), borrowed.end());
+      form.why_skipped = (*probed++)["error"].get<std::string>();
+    }
+  }
+  target_.import_folders = reply["import_folders"].get<std::vector<std::string>>();
+  try {
+    rules_ = evidence::Rules(reply["ownership"]);
+  } catch (const Json::exception& error) {
+    throw std::runtime_error(fmt::format("{}: this is no description of ownership: {}", target_.ownership.place, error.what()));
   }
   for (const Json& made : reply["more_forms"]) {
     target_.add({.name = made["name"],
@@ -129,32 +159,56 @@ std::string Runner::name() {
   return fmt::format("{}{}{} ({})", target_.title, version.empty() ? "" : " ", version, device_);
 }
 
-Outcome Runner::screen(const Step& step, const Form* cure) { return run(step, cure, false); }
+void Runner::set_deadline(double seconds) {
+  deadline_ = seconds;
+  since_deadline_was_set_ = {};
+}
 
-Outcome Runner::trace(const Step& step) { return run(step, nullptr, true); }
+Json Runner::ask(const Json& request) {
+  before_request();
+  return worker_->ask(request);
+}
 
-Outcome Runner::run(const Step& step, const Form* cure, bool is_traced) {
-  Instrumented code = instrument(target(), step, cure);
-  return outcome_of(worker_->ask({{"fresh", false},
-                                  {"text", std::move(code.text)},
-                                  {"setups", code.setups},
-                                  {"statements", code.forms.size()},
-                                  {"runs", kScreeningRuns},
-                                  {"until_clean", true},
-                                  {"traced", is_traced},
-                                  {"seconds", kScreeningSeconds}}),
-                    code.forms);
+Outcome Runner::screen(const Step& step, const Screening& screening) {
+  Instrumented code = instrument(target(), step, screening.cure);
+  const int seconds = std::min(screening.seconds, std::max(static_cast<int>(seconds_left()) + 1, kLeastSeconds));
+  Outcome outcome = outcome_of(ask({{"fresh", false},
+                                    {"text", std::move(code.text)},
+                                    {"setups", code.setups},
+                                    {"statements", code.forms.size()},
+                                    {"calls", std::vector<int>(kScreeningRuns, 1)},
+                                    {"traced", screening.is_traced},
+                                    {"seconds", seconds}}),
+                               code.forms);
+  outcome.was_cut_short = outcome.hung && seconds < screening.seconds;
+  return outcome;
 }
 
 Outcome Runner::run(const Script& script) {
-  return outcome_of(worker_->ask({{"fresh", true},
-                                  {"script", script.text},
-                                  {"path", script.path},
-                                  {"runs", script.runs},
-                                  {"until_clean", script.until_clean},
-                                  {"traced", false},
-                                  {"seconds", script.seconds}}),
-                    {});
+  constexpr std::array kScans{"", "garbage", "survivors", "holders", "buffer", "descriptors"};
+  // The first recorded run only finds out which allocations need native stacks.
+  const int recorded = script.scan == Scan::None ? 0 : (script.scan == Scan::Garbage ? 2 : 4);
+  const int first_recorded = script.records_midway ? script.runs / 2 : script.runs;
+  std::vector<int> calls(script.runs, script.calls);
+  calls.insert(calls.begin() + first_recorded, recorded, script.recorded_calls);
+  const Json reply = ask({{"fresh", true},
+                          {"script", script.text},
+                          {"path", script.path},
+                          {"device", script.is_model_loop ? device_ : ""},
+                          {"calls", calls},
+                          {"recorded", {first_recorded, first_recorded + recorded}},
+                          {"scan", kScans[static_cast<std::size_t>(script.scan)]},
+                          {"waits", script.waits_for_threads},
+                          {"traced", false},
+                          {"seconds", script.seconds}});
+  Outcome outcome = outcome_of(reply, {});
+  outcome.is_fresh = true;
+  outcome.is_conclusive = reply.contains("survivors");
+  std::vector<Remainder>& runs = outcome.runs;
+  runs.erase(runs.begin() + std::min<std::ptrdiff_t>(first_recorded, std::ssize(runs)),
+             runs.begin() + std::min<std::ptrdiff_t>(first_recorded + recorded, std::ssize(runs)));
+  for (Remainder& run : runs) run.calls = script.calls;
+  return outcome;
 }
 
 void Runner::renew() { worker_->ask({{"renew", true}}); }

@@ -4,7 +4,10 @@
 
 #include <memory>
 
+#include "properties/plumbing/stopwatch.h"
 #include "properties/targets/target.h"
+#include "steps/evidence/graph.h"
+#include "steps/evidence/symbols.h"
 #include "steps/step.h"
 
 namespace leakloop {
@@ -13,13 +16,22 @@ class PythonWorker;
 
 namespace leakloop::steps {
 
-/// What one run of a step has left behind. But for the garbage, the figures are from after a collection.
+/// What one run has left behind. A run is one or more calls of the step. But for the garbage, the figures are
+/// from after a collection. The blocks that count are those that the runs themselves have made.
 struct Remainder {
-  std::int64_t blocks = 0;
+  std::int64_t blocks = 0;  ///< how many more are alive than before the run
   std::int64_t heap_bytes = 0;
+  std::int64_t peak_bytes = 0;   ///< the most that were alive at once
   std::int64_t allocations = 0;  ///< that the run made, whether it freed them or not
+  std::int64_t descriptors = 0;
   std::int64_t tensor_bytes = 0;
-  std::int64_t garbage_bytes = 0;  ///< of the tensors that the collection freed
+  std::int64_t garbage_bytes = 0;    ///< of the tensors that the collection freed
+  std::int64_t garbage_objects = 0;  ///< It is zero for a framework of which only tensors count.
+  std::int64_t caught = 0;           ///< exceptions that the step has caught
+  int calls = 1;
+
+  std::int64_t survivors = 0;  ///< its blocks that were still alive at the end of the loop
+  std::int64_t left = 0;       ///< and at the end of the script, which has ended any region around the loop
 };
 
 /// What became of one statement, over all runs.
@@ -34,20 +46,28 @@ struct StatementResult {
 struct Outcome {
   bool is_not_python = false;  ///< whether the error is one of syntax
   bool has_loop = false;       ///< whether the loop was reached
-  std::vector<Remainder> runs;
-  std::int64_t blocks_released = 0;  ///< by what follows the loop; only a script's run measures this
+  bool is_fresh = false;       ///< whether it had a process of its own
+  bool is_conclusive = false;  ///< whether such a process has made all its runs
+  std::vector<Remainder> runs;  ///< but for those that were recorded
+  double seconds_of_last_run = 0;
+  Json scan;  ///< the graph of the recorded runs' survivors, if one was asked for
   std::vector<StatementResult> statements;
   std::vector<std::uint32_t> features;
 
   std::string crash;  ///< what ended the process
   bool hung = false;
+  bool was_cut_short = false;  ///< whether it has hung only in that the deadline has ended it
   std::string assertion;   ///< the first internal assertion that failed, whether or not it was caught
   std::string error;       ///< an exception that nothing caught
+  std::string last_caught;  ///< the last one that a script did catch
   int line = 0;            ///< of the crash or the error
   std::string unmeasured;  ///< why leakloop's own measuring failed
 
   /// The allocations of all its runs.
   std::int64_t work() const;
+  std::int64_t calls() const;
+  /// Whether anything that its runs have made has outlived it.
+  bool has_survivors() const;
 };
 
 struct RunnerOptions {
@@ -72,18 +92,47 @@ class Runner {
   /// Such as "PyTorch 2.14.1 (cpu)".
   std::string name();
 
-  /// Runs a step up to 8 times in a process that other steps have used, and stops at a run that leaves
-  /// nothing.
-  Outcome screen(const Step& step, const Form* cure = nullptr);
-  /// The same, with the features that the first run reaches.
-  Outcome trace(const Step& step);
+  const evidence::Rules& rules() const { return rules_; }
+  evidence::Symbols& symbols() { return symbols_; }
 
+  /// After this long, a step is taken to hang.
+  static constexpr int kHangSeconds = 20;
+  /// From now on, screening does not go on for long after this many seconds have passed.
+  void set_deadline(double seconds);
+  double seconds_left() const { return deadline_ - since_deadline_was_set_.seconds(); }
+  /// It is called before each request, because a finding takes many.
+  std::function<void()> before_request = [] {};
+
+  struct Screening {
+    const Form* cure = nullptr;
+    bool is_traced = false;  ///< whether the features that the first run reaches are wanted
+    int seconds = kHangSeconds;
+  };
+  /// Runs a step up to 8 times in a process that other steps have used, and stops at a run that adds nothing.
+  Outcome screen(const Step& step, const Screening& screening);
+  Outcome screen(const Step& step) { return screen(step, {}); }
+
+  /// What is wanted of a few further runs, whose allocations are recorded.
+  enum class Scan : std::uint8_t {
+    None,
+    Garbage,      ///< the graph of the last run's blocks, before a collection
+    Survivors,    ///< the graph of the blocks that survive
+    Holders,      ///< that, and the paths to them, which takes a search of the whole heap
+    Buffer,       ///< that, and the largest block too
+    Descriptors,  ///< the call that leaves one open
+  };
+  static constexpr int kFewestRuns = 4;
   struct Script {
     std::string text;
     std::string path;  ///< may be empty
-    bool until_clean = true;
-    int runs = 300;  ///< so that a cache that is merely filling comes to an end
-    int seconds = 60;
+    int runs = 16;
+    int calls = 1;  ///< in each run
+    int seconds = 90;
+    Scan scan = Scan::None;
+    int recorded_calls = 1;       ///< in each recorded run
+    bool records_midway = false;  ///< rather than last, so that only what is kept for good is in the scan
+    bool waits_for_threads = false;
+    bool is_model_loop = false;  ///< In the loop language, moving a tensor to a device changes nothing.
   };
   /// Runs a whole script in a fresh process. The body of its last `for` is the step.
   Outcome run(const Script& script);
@@ -92,13 +141,17 @@ class Runner {
   void renew();
 
  private:
-  Outcome run(const Step& step, const Form* cure, bool is_traced);
+  Json ask(const Json& request);
   void probe();
 
   TargetFile target_;
   std::string device_;
   std::unique_ptr<PythonWorker> worker_;
   std::optional<Release> release_;
+  evidence::Rules rules_;
+  evidence::Symbols symbols_;
+  double deadline_ = 1e9;
+  Stopwatch since_deadline_was_set_;
 };
 
 }  // namespace leakloop::steps

@@ -3,18 +3,16 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <span>
 
-#include "properties/corpus/entry.h"
 #include "steps/reader.h"
-#include "steps/shrink.h"
 
 namespace leakloop::steps {
 namespace {
 
 Runner::Script script_of(const std::string& text, const std::filesystem::path& path) {
   return {.text = text.starts_with("\xef\xbb\xbf") ? text.substr(3) : text,
-          .path = std::filesystem::absolute(path),
-          .seconds = loop::Budget().seconds};
+          .path = path.empty() ? "" : std::filesystem::absolute(path).string()};
 }
 
 std::optional<Step> step_in(Runner& runner, const std::string& text) {
@@ -25,129 +23,160 @@ std::optional<Step> step_in(Runner& runner, const std::string& text) {
   }
 }
 
-/// The one in the header, as long as the script still shows that kind of leak. Forms come and go, and a mute
-/// list must not depend on that.
-std::string leak_signature(Runner& runner, const std::string& text, const Symptom& symptom, LeakKind kind) {
-  const std::optional<Header> header = read_header(text);
-  if (header && header->signature.starts_with(signature_prefix(symptom, kind))) return header->signature;
-  const std::optional<Step> step = step_in(runner, text);
-  return signature_of(runner.target(), symptom, kind,
-                      step ? telling_forms(runner.target(), *step) : FormSet());
+/// What a call leaves on average, once the first quarter of the runs has filled caches.
+double mean(const Outcome& outcome, std::int64_t Remainder::* figure) {
+  double sum = 0, calls = 0;
+  for (const Remainder& run : std::span(outcome.runs).subspan(outcome.runs.size() / 4)) {
+    sum += static_cast<double>(run.*figure);
+    calls += run.calls;
+  }
+  return std::max(sum / calls, 0.0);
 }
 
-/// What the usual run leaves. The first runs also fill caches.
-double median(std::vector<Remainder> runs, std::int64_t Remainder::* figure) {
-  std::ranges::sort(runs, {}, figure);
-  const Remainder& middle = runs[runs.size() / 2];
-  return static_cast<double>(middle.*figure);
-}
-
-/// A loop that keeps something only now and then is no closed step, and a clean run does not acquit it. This
-/// looks at each of the last two quarters of the runs.
-bool rises_now_and_then(const Outcome& outcome) {
-  const auto rises_in = [&](std::size_t quarter, std::int64_t Remainder::* figure) {
-    std::int64_t sum = 0;
-    for (std::size_t run = outcome.runs.size() * quarter / 4; run < outcome.runs.size() * (quarter + 1) / 4;
-         ++run)
-      sum += outcome.runs[run].*figure;
-    return sum > 0;
-  };
-  return std::ranges::any_of(
-      std::array{&Remainder::blocks, &Remainder::tensor_bytes, &Remainder::garbage_bytes},
-      [&](auto figure) { return rises_in(2, figure) && rises_in(3, figure); });
-}
-
-void describe_leak(const Outcome& outcome, bool counts_tensor_bytes, Report& report) {
-  const bool is_garbage = report.leak_kind() == LeakKind::Collectable;
-  const double tensors =
-      median(outcome.runs, is_garbage ? &Remainder::garbage_bytes : &Remainder::tensor_bytes);
+void describe_leak(const Diagnosis& diagnosis, bool counts_tensor_bytes, Report& report) {
+  const Outcome& outcome = diagnosis.outcome;
+  const double tensors = mean(outcome, report.collectable ? &Remainder::garbage_bytes : &Remainder::tensor_bytes);
   report.bytes_per_iteration = counts_tensor_bytes ? tensors : 0;
-  report.heap_bytes_per_iteration = median(outcome.runs, &Remainder::heap_bytes);
-  report.heap_blocks_per_iteration = median(outcome.runs, &Remainder::blocks);
-  const std::string_view what =
-      tensors > 0 ? "tensors" : (counts_tensor_bytes ? "heap but no tensor bytes" : "heap");
-  const std::string_view until =
-      is_garbage ? "only Python's collector frees"
-                 : (report.regional ? "only the end of the region around the loop frees" : "nothing frees");
-  report.message =
-      fmt::format("each of {} runs of the step leaves {} behind, which {}", outcome.runs.size(), what, until);
+  report.heap_bytes_per_iteration = mean(outcome, &Remainder::heap_bytes);
+  report.heap_blocks_per_iteration = mean(outcome, &Remainder::blocks);
+  report.trace.iterations.resize(outcome.calls());
+  constexpr std::array kLeft{"tensors", "tensors", "memory other than tensors", "open descriptors", "objects"};
+  constexpr std::array kFreedBy{"nothing frees", "only Python's collector frees",
+                                "only the end of the region around the loop frees"};
+  report.message = fmt::format("{} calls of the step leave more and more {} behind, which {}{}{}", outcome.calls(),
+                               kLeft[static_cast<std::size_t>(diagnosis.symptom.kind)],
+                               kFreedBy[static_cast<std::size_t>(diagnosis.kind)], diagnosis.remark.empty() ? "" : "; ",
+                               diagnosis.remark);
+}
+
+/// The first cause becomes the report's own, unless it has one.
+void add_causes(const std::vector<Sighting::Cause>& causes, Report& report) {
+  for (const Sighting::Cause& cause : causes) {
+    if (!report.signature.empty()) {
+      report.further_signatures.push_back(cause.signature);
+      continue;
+    }
+    report.signature = cause.signature;
+    if (!cause.evidence) continue;
+    const LeakEvidence& evidence = report.evidence.emplace(*cause.evidence);
+    report.chain = evidence.chain;
+    report.holder = evidence.holder.empty() ? std::nullopt : std::optional(evidence.holder);
+    const auto in_script = std::ranges::find(evidence.stack, kScriptFile, &Frame::file);
+    if (in_script != evidence.stack.end()) report.line = in_script->line;
+  }
+}
+
+/// The shortest measuring that shows something wrong, or else the longest that was needed.
+Outcome measure(Runner& runner, Runner::Script& script) {
+  Outcome outcome = runner.run(script);
+  for (const Length length : {Length::Medium, Length::Long}) {
+    if (!outcome.is_conclusive || !symptoms_of(outcome).empty() || (length == Length::Long && !is_still_rising(outcome))) break;
+    outcome = runner.run(script = lengthened(runner.target(), script, length, outcome));
+  }
+  return outcome;
+}
+
+void describe_run_without_bug(const Outcome& outcome, Report& report) {
+  if (!outcome.error.empty()) {
+    const std::string_view type = check_of(outcome.error);
+    report.verdict = Verdict::Error;
+    report.error = {outcome.line, static_cast<int>(outcome.calls()) - (outcome.has_loop ? 0 : 1), std::string(type),
+                    std::string(trimmed(outcome.error.substr(std::min(type.size() + 1, outcome.error.size()))))};
+    report.message = outcome.error;
+  } else if (!outcome.unmeasured.empty()) {
+    report.message = "leakloop's own measuring failed: " + outcome.unmeasured;
+  } else if (!outcome.is_conclusive) {
+    report.message = outcome.has_loop ? "the script leaves its loop early"
+                                      : "the script does not end in `for i in range(100):`, so there is no step to measure";
+  } else if (report.message.empty()) {
+    report.verdict = Verdict::Steady;
+  }
 }
 
 }  // namespace
 
-Report check_script(Runner& runner, const std::string& text, const std::filesystem::path& path) {
+Report check_script(Runner& runner, const std::string& text, const std::filesystem::path& path, const Mutes& mutes) {
+  using enum Diagnosis::Result;
+  const TargetFile& target = runner.target();
   Runner::Script script = script_of(text, path);
-  script.until_clean = false;
-  const Outcome outcome = runner.run(script);
+  Outcome outcome = measure(runner, script);
   if (outcome.is_not_python) throw loop::Refusal({outcome.line, 1}, outcome.error);
-  const std::vector<Symptom> symptoms = symptoms_of(outcome);
   Report report{.expected = Verdict::Steady};
-  report.trace.iterations.resize(outcome.runs.size());
   report.trace.hung = outcome.hung;
   if (outcome.line > 0) report.line = outcome.line;
-  for (const Symptom& symptom : symptoms) {
-    const LeakKind kind = symptom.is_leak() ? kind_of(symptom, outcome) : LeakKind::Unbounded;
-    const std::string signature = symptom.is_leak()
-                                      ? leak_signature(runner, text, symptom, kind)
-                                      : "crash: " + (outcome.hung ? outcome.crash : symptom.text);
-    if (!report.signature.empty()) {
-      report.further_signatures.push_back(signature);
+  for (const Symptom& symptom : symptoms_of(outcome)) {
+    const bool is_first = report.signature.empty();
+    if (!symptom.is_leak()) {
+      add_causes({{"crash: " + (outcome.hung ? outcome.crash : symptom.text)}}, report);
+      report.verdict = Verdict::Fault;
+      report.message = trimmed(cause_of(report.signature));
       continue;
     }
-    report.signature = signature;
-    report.verdict = symptom.is_leak() ? Verdict::Leak : Verdict::Fault;
-    report.collectable = kind == LeakKind::Collectable;
-    report.regional = kind == LeakKind::Regional;
-    report.message = trimmed(cause_of(signature));
-    if (symptom.is_leak()) describe_leak(outcome, !runner.target().live_bytes.text.empty(), report);
+    const Diagnosis diagnosis = diagnose(runner, script, symptom);
+    if (diagnosis.result == Acquitted) outcome = diagnosis.outcome;
+    if (diagnosis.result != Confirmed) {
+      if (is_first && diagnosis.result != Acquitted)
+        report.message = (diagnosis.result == Failed ? "memory rises, but " : "") + diagnosis.remark;
+      continue;
+    }
+    const std::optional<Step> step = step_in(runner, text);
+    add_causes(causes_of(target, diagnosis, step ? telling_forms(target, *step) : FormSet(), Naming::AsOwn), report);
+    if (const std::optional<Header> header = read_header(text); header && is_former_signature(header->signature, diagnosis))
+      report.former_signatures.push_back(header->signature);
+    if (step) std::ranges::copy(former_signatures(runner, *step, diagnosis, mutes), std::back_inserter(report.former_signatures));
+    if (!is_first) continue;
+    report.verdict = Verdict::Leak;
+    report.collectable = diagnosis.kind == LeakKind::Collectable;
+    report.regional = diagnosis.kind == LeakKind::Regional;
+    describe_leak(diagnosis, !target.live_bytes.text.empty(), report);
   }
-  if (!symptoms.empty()) return report;
-
-  if (!outcome.error.empty()) {
-    const std::string_view type = check_of(outcome.error);
-    report.verdict = Verdict::Error;
-    report.error = {
-        outcome.line, static_cast<int>(outcome.runs.size()) - (outcome.has_loop ? 0 : 1), std::string(type),
-        std::string(trimmed(outcome.error.substr(std::min(type.size() + 1, outcome.error.size()))))};
-    report.message = outcome.error;
-  } else if (!outcome.unmeasured.empty()) {
-    report.message = "leakloop's own measuring failed: " + outcome.unmeasured;
-  } else if (std::ssize(outcome.runs) < script.runs) {
-    report.message =
-        outcome.has_loop
-            ? "the script leaves its loop early"
-            : "the script does not end in `for i in range(100):`, so there is no step to measure";
-  } else if (rises_now_and_then(outcome)) {
-    report.message =
-        "memory rises in some runs and not in others, so this is no closed step; `leakloop watch` takes any "
-        "PyTorch script";
-  } else {
-    report.verdict = Verdict::Steady;
-  }
+  if (!report.signature.empty()) return report;
+  report.trace.iterations.resize(outcome.calls());
+  if (report.message.empty() && outcome.is_conclusive && rises_to_the_end(outcome))
+    report.message = fmt::format("memory still rises after {} calls of the step, but too seldom to tell a leak from a cache", outcome.calls());
+  describe_run_without_bug(outcome, report);
   return report;
 }
 
-Finding shrink_script(Runner& runner, const std::string& text, const std::filesystem::path& path,
-                      const Report& report) {
+void add_evidence(Runner& runner, const std::string& text, Report& report) {
+  Runner::Script script = script_of(text, "");
+  script.calls = report.period;
+  script.is_model_loop = true;
+  const Diagnosis diagnosis = diagnose(runner, script, {report.collectable ? Symptom::Kind::Garbage : Symptom::Kind::Tensors});
+  if (diagnosis.result != Diagnosis::Result::Confirmed || diagnosis.leaks.empty()) return;
+  report.former_signatures = report.signatures();
+  report.signature.clear();
+  report.further_signatures.clear();
+  add_causes(causes_of(runner.target(), diagnosis, {}, Naming::AsOwn), report);
+}
+
+Finding shrink_script(Runner& runner, const std::string& text, const std::filesystem::path& path, const Report& report) {
   Runner::Script script = script_of(text, path);
-  const std::vector<Symptom> symptoms = symptoms_of(runner.run(script));
-  if (symptoms.empty())
-    throw std::runtime_error(path.string() + ": the finding comes and goes, so it cannot be shrunk");
-  if (const std::optional<Step> step = step_in(runner, text);
-      step && shows(runner.screen(*step), symptoms[0])) {
-    if (std::optional<Finding> finding = make_finding(runner, *step, symptoms[0])) return std::move(*finding);
+  const std::vector<Symptom> symptoms = symptoms_of(measure(runner, script));
+  if (symptoms.empty()) throw std::runtime_error(path.string() + ": the finding comes and goes, so it cannot be shrunk");
+  const Symptom& symptom = symptoms[0];
+  const Test holds = pinned_to(runner, symptom);
+  if (const std::optional<Step> step = step_in(runner, text); step && holds(*step)) {
+    const std::vector<Finding> findings = confirm(runner, {shrink(runner.target(), *step, holds), symptom, holds}, {});
+    if (!findings.empty() && findings.back().status == Finding::Status::Confirmed) return findings.back();
   }
   const std::string smallest = shrink_lines(script.text, [&](const std::string& candidate) {
-    const Outcome outcome = runner.run({.text = candidate, .path = script.path});
-    return shows(outcome, symptoms[0]) &&
-           (!symptoms[0].is_leak() || kind_of(symptoms[0], outcome) == report.leak_kind());
+    const Outcome outcome = runner.run({.text = candidate, .path = script.path, .calls = script.calls});
+    return shows(outcome, symptom) && (!symptom.is_leak() || kind_of(symptom, outcome) == report.leak_kind());
   });
   const auto is_simple = [](std::string_view line) {
     return !line.ends_with(':') && !mentions(line, "import") && !trimmed(line).starts_with('@');
   };
-  return {report.signature, report.verdict,
-          static_cast<int>(std::ranges::count_if(lines_of(smallest), is_simple)),
-          with_header(runner, report.signature, smallest)};
+  const Report again = check_script(runner, smallest, path);
+  const Report& shown = again.signature.empty() ? report : again;
+  Finding finding{.signature = shown.signature,
+                  .further_signatures = shown.further_signatures,
+                  .verdict = shown.verdict,
+                  .kind = shown.leak_kind(),
+                  .evidence = again.evidence,
+                  .statements = static_cast<int>(std::ranges::count_if(lines_of(smallest), is_simple))};
+  finding.set_repro(header_for(runner), smallest);
+  return finding;
 }
 
 }  // namespace leakloop::steps

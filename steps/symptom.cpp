@@ -1,37 +1,87 @@
 #include "steps/symptom.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <span>
-
-#include "properties/invariants/invariants.h"
-#include "properties/plumbing/text.h"
 
 namespace leakloop::steps {
 namespace {
 
-constexpr std::string_view kBeforeForms = "in ";
-constexpr std::string_view kBetweenForms = " + ";
+using Figure = std::int64_t Remainder::*;
+using Runs = std::span<const Remainder>;
+
+/// malloc rounds a size up by less than this, and not always by the same amount.
+constexpr std::int64_t kRounding = 64;
+/// A few blocks come and go in any step, such as the last result that a library remembers.
+constexpr std::int64_t kPassingBlocks = 8;
+
+/// The quarters from `first` up to `end`, counted from zero.
+Runs quarters(const Outcome& outcome, std::size_t first, std::size_t end) {
+  const std::size_t length = outcome.runs.size() / 4;
+  return Runs(outcome.runs).subspan(first * length, (end - first) * length);
+}
+
+std::int64_t total(Runs runs, Figure figure) {
+  std::int64_t sum = 0;
+  for (const Remainder& run : runs) sum += run.*figure;
+  return sum;
+}
+
+bool rises(const Outcome& outcome, Figure figure) {
+  if (outcome.is_conclusive)
+    return std::ranges::all_of(std::array{1, 2, 3}, [&](int each) { return total(quarters(outcome, each, each + 1), figure) > 0; });
+  // The first run may free what an earlier step has left in some cache, which says nothing about this one.
+  return outcome.runs.size() > 1 &&
+         std::ranges::all_of(Runs(outcome.runs).subspan(1), [&](const Remainder& run) { return run.*figure > 0; });
+}
+
+bool piles_up(const Outcome& outcome) {
+  return rises(outcome, &Remainder::blocks) &&
+         (!outcome.is_conclusive || (total(quarters(outcome, 1, 2), &Remainder::survivors) > 0 &&
+                                     total(quarters(outcome, 2, 3), &Remainder::survivors) > 0));
+}
 
 }  // namespace
 
+bool has_growing_buffer(const Outcome& outcome) {
+  if (!outcome.is_conclusive) return rises(outcome, &Remainder::heap_bytes);
+  // Each stretch is as long as all that went before it, so that a buffer that doubles grows in each.
+  const auto grows_in = [&](std::size_t first) {
+    const auto peak = [](Runs runs) { return std::ranges::max(runs, {}, &Remainder::peak_bytes).peak_bytes; };
+    const Runs stretch = quarters(outcome, first, 2 * first);
+    return total(stretch, &Remainder::heap_bytes) > kRounding && peak(stretch) > peak(quarters(outcome, first - 1, first)) &&
+           std::ranges::none_of(stretch, [](const Remainder& run) { return run.heap_bytes < -kRounding; });
+  };
+  return grows_in(1) && grows_in(2) && !piles_up(outcome) && total(quarters(outcome, 1, 4), &Remainder::blocks) <= kPassingBlocks;
+}
+
+bool is_still_rising(const Outcome& outcome) {
+  const Runs later = quarters(outcome, 1, 4);
+  return total(later, &Remainder::descriptors) > 0 ||
+         (total(later, &Remainder::blocks) > 0 && total(quarters(outcome, 1, 3), &Remainder::survivors) > 0);
+}
+
+bool rises_to_the_end(const Outcome& outcome) {
+  return total(quarters(outcome, 2, 3), &Remainder::survivors) > 0 && total(quarters(outcome, 2, 3), &Remainder::blocks) > 0 &&
+         total(quarters(outcome, 3, 4), &Remainder::blocks) > 0;
+}
+
 std::vector<Symptom> symptoms_of(const Outcome& outcome) {
   using enum Symptom::Kind;
+  if (outcome.was_cut_short) return {};
   if (outcome.hung) return {{Hang}};
   if (!outcome.crash.empty()) return {{Crash, outcome.crash}};
   std::vector<Symptom> symptoms;
   if (!outcome.assertion.empty()) symptoms.push_back({Assertion, outcome.assertion});
-  if (outcome.runs.empty() || !outcome.error.empty()) return symptoms;
-  // The first run may free what an earlier step has left in some cache, which says nothing about this one.
-  const auto runs =
-      std::span(outcome.runs).subspan(outcome.runs.size() > 2 && outcome.runs[0].blocks < 0 ? 1 : 0);
-  const auto always = [&](const auto& leaves) { return std::ranges::all_of(runs, leaves); };
-  const bool keeps_tensors = always([](const Remainder& run) { return run.tensor_bytes > 0; });
+  if (outcome.runs.empty() || !outcome.error.empty() || (outcome.is_fresh && !outcome.is_conclusive)) return symptoms;
+  const bool keeps_blocks = piles_up(outcome) || has_growing_buffer(outcome);
+  // A framework may keep its tensors where the ledger does not see them.
+  const bool keeps_tensors = rises(outcome, &Remainder::tensor_bytes) && (keeps_blocks || !rises(outcome, &Remainder::blocks));
   if (keeps_tensors) symptoms.push_back({Tensors});
-  if (always([](const Remainder& run) { return run.garbage_bytes > 0; })) symptoms.push_back({Garbage});
-  if (!keeps_tensors && always([](const Remainder& run) { return run.blocks > 0 || run.tensor_bytes > 0; }))
-    symptoms.push_back({Heap});
+  const bool drops_tensors = rises(outcome, &Remainder::garbage_bytes);
+  if (drops_tensors) symptoms.push_back({Garbage});
+  if (keeps_blocks && !keeps_tensors) symptoms.push_back({Heap});
+  if (!keeps_blocks && rises(outcome, &Remainder::descriptors)) symptoms.push_back({Descriptors});
+  if (!drops_tensors && rises(outcome, &Remainder::garbage_objects)) symptoms.push_back({OtherGarbage});
   return symptoms;
 }
 
@@ -40,69 +90,12 @@ bool shows(const Outcome& outcome, const Symptom& symptom) {
 }
 
 LeakKind kind_of(const Symptom& leak, const Outcome& outcome) {
-  if (leak.kind == Symptom::Kind::Garbage) return LeakKind::Collectable;
-  // Every run has left at least this much. The first may also have filled caches, which stay.
-  const std::int64_t least = std::ranges::min(outcome.runs, {}, &Remainder::blocks).blocks;
-  const bool is_released = least > 0 && outcome.blocks_released >= least * (std::ssize(outcome.runs) - 1);
-  return is_released ? LeakKind::Regional : LeakKind::Unbounded;
-}
-
-std::string signature_prefix(const Symptom& leak, LeakKind kind) {
-  return fmt::format("{}: {} {}leak ", name_of(Invariant::SteadyState), name_of(kind),
-                     leak.kind == Symptom::Kind::Heap ? "heap " : "");
-}
-
-std::string signature_of(const TargetFile& target, const Symptom& symptom, LeakKind kind,
-                         const FormSet& forms) {
-  if (!symptom.text.empty()) return "crash: " + symptom.text;
-  std::vector<std::string_view> names;
-  for (const int form : forms) names.push_back(target.forms[form].name);
-  std::ranges::sort(names);
-  return fmt::format("{}{}{}", symptom.is_leak() ? signature_prefix(symptom, kind) : "crash: a hang ",
-                     kBeforeForms,
-                     names.empty() ? "a script" : fmt::format("{}", fmt::join(names, kBetweenForms)));
-}
-
-std::string signature_of(const Symptom& leak, LeakKind kind, const Form& cure) {
-  return signature_prefix(leak, kind) + "cured by " + cure.name;
-}
-
-FormSet telling_forms(const TargetFile& target, const Step& step) {
-  const FormSet all = forms_of(step);
-  FormSet telling = all;
-  std::erase_if(telling, [&](int number) {
-    const Form& form = target.forms[number];
-    const bool is_usual_maker =
-        !form.makes.empty() && &*std::ranges::find(target.forms, form.makes, &Form::makes) == &form;
-    return form.is_basic && (form.is_tensor || is_usual_maker);
-  });
-  return telling.empty() ? all : telling;
-}
-
-std::optional<SignedLeak> read_signature(const TargetFile& target, std::string_view signature) {
-  using enum Symptom::Kind;
-  using enum LeakKind;
-  for (const auto& [symptom, kind] : {std::pair(Tensors, Unbounded),
-                                      {Tensors, Regional},
-                                      {Garbage, Collectable},
-                                      {Heap, Unbounded},
-                                      {Heap, Regional}}) {
-    SignedLeak leak{{symptom}};
-    const std::string prefix =
-        fmt::format("{} {}", trimmed(cause_of(signature_prefix(leak.symptom, kind))), kBeforeForms);
-    std::string_view names = trimmed(cause_of(signature));
-    if (!names.starts_with(prefix)) continue;
-    names.remove_prefix(prefix.size());
-    while (!names.empty()) {
-      const std::size_t end = std::min(names.find(kBetweenForms), names.size());
-      const std::optional<int> form = target.find_form(names.substr(0, end));
-      if (!form) return std::nullopt;
-      leak.forms.insert(*form);
-      names.remove_prefix(std::min(end + kBetweenForms.size(), names.size()));
-    }
-    return leak;
-  }
-  return std::nullopt;
+  if (leak.is_garbage()) return LeakKind::Collectable;
+  const auto is_released = [&](int quarter) {
+    const Runs runs = quarters(outcome, quarter, quarter + 1);
+    return 2 * total(runs, &Remainder::left) < total(runs, &Remainder::survivors);
+  };
+  return piles_up(outcome) && (is_released(1) || is_released(2)) ? LeakKind::Regional : LeakKind::Unbounded;
 }
 
 }  // namespace leakloop::steps

@@ -1,6 +1,6 @@
 #pragma once
 
-// The rule by which a closed step is judged, and the signatures of what it finds.
+// The rules by which the figures of a closed step are judged.
 
 #include "properties/trace/report.h"
 #include "steps/runner.h"
@@ -10,46 +10,44 @@ namespace leakloop::steps {
 /// What is wrong with a step. Shrinking keeps this the same.
 struct Symptom {
   enum class Kind : std::uint8_t {
-    Tensors,  ///< Every run leaves tensors, even after a collection.
-    Garbage,  ///< Every run leaves tensors that only a collection frees.
-    Heap,     ///< Every run leaves something else. This is kept apart, or it would hide the leaks of tensors.
-    Crash,    ///< The process dies.
-    Assertion,  ///< An internal assertion fails.
+    Tensors,       ///< Tensors survive, even a collection.
+    Garbage,       ///< Tensors are left that only a collection frees.
+    Heap,          ///< Other blocks survive, or one grows. This is kept apart, or it would hide leaks of tensors.
+    Descriptors,   ///< Descriptors stay open.
+    OtherGarbage,  ///< Objects other than tensors are left that only a collection frees.
+    Crash,         ///< The process dies.
+    Assertion,     ///< An internal assertion fails.
     Hang,
   };
 
   Kind kind = Kind::Tensors;
   std::string text;  ///< of a crash or an assertion
 
-  bool is_leak() const { return kind <= Kind::Heap; }
+  bool is_leak() const { return kind < Kind::Crash; }
+  bool is_garbage() const { return kind == Kind::Garbage || kind == Kind::OtherGarbage; }
   friend auto operator<=>(const Symptom&, const Symptom&) = default;
 };
 
-/// All that is wrong, the gravest first. One run that leaves nothing behind acquits a step of leaking: there
-/// is no threshold and no window.
+/// Note [Judging by survivors]
+/// Screening flags a step if each of its few runs adds to what the earlier ones have left. That is only a
+/// suspicion. A fresh process then makes 16 runs, of which the first quarter may fill caches. The step leaks if
+/// blocks of the second and of the third quarter are still alive at the end, and more are alive after each
+/// quarter than before it. A bounded cache, a buffered file and a deferred free fail the first condition, because
+/// their old blocks die; and a leak on one call in many meets both. It also leaks if its bytes only ever rise
+/// while its blocks do not, which is a buffer that grows.
+///
+/// This gives all that is wrong, the gravest first.
 std::vector<Symptom> symptoms_of(const Outcome& outcome);
 bool shows(const Outcome& outcome, const Symptom& symptom);
 
-/// The kind of a leak that the run of a script has shown.
+/// Whether a fresh process has shown a buffer that grows, rather than blocks that pile up.
+bool has_growing_buffer(const Outcome& outcome);
+/// Whether a fresh process holds more at the end than after the first quarter, if too irregularly to be a leak.
+bool is_still_rising(const Outcome& outcome);
+/// Whether it has done so in both of the last two quarters, so that it may never stop.
+bool rises_to_the_end(const Outcome& outcome);
+
+/// The kind of a leak that a fresh process has shown.
 LeakKind kind_of(const Symptom& leak, const Outcome& outcome);
-
-/// "steady-state: unbounded leak in checkpoint + exp", or "crash: ..." for a symptom that is no leak.
-std::string signature_of(const TargetFile& target, const Symptom& symptom, LeakKind kind,
-                         const FormSet& forms);
-/// "steady-state: unbounded leak cured by snapshots"
-std::string signature_of(const Symptom& leak, LeakKind kind, const Form& cure);
-/// What every signature of such a leak begins with, as in "steady-state: regional heap leak ".
-std::string signature_prefix(const Symptom& leak, LeakKind kind);
-
-/// The forms that a signature has: those that tell something. A step's first tensor and the like are left
-/// out.
-FormSet telling_forms(const TargetFile& target, const Step& step);
-
-struct SignedLeak {
-  Symptom symptom;
-  FormSet forms;
-};
-/// The reverse of `signature_of`, if the signature names a leak by forms that this target has.
-std::optional<SignedLeak> read_signature(const TargetFile& target, std::string_view signature);
 
 }  // namespace leakloop::steps

@@ -19,11 +19,11 @@ namespace fs = std::filesystem;
 constexpr int kMaxWeight = 10'000;
 
 using Keys = std::vector<std::string_view>;
-const Keys kPartKeys{"leakloop", "forms", "definitions", "cures"};
+const Keys kPartKeys{"leakloop", "forms", "definitions", "cures", "axes"};
 const Keys kFileKeys{"leakloop", "name",    "extends",     "setup",   "tensors",    "live_bytes", "forms",
                      "cures",    "include", "definitions", "preload", "version",    "state",      "features",
-                     "devices",  "title",   "assertion",   "sweep",   "more_forms", "model_loops"};
-const Keys kFormKeys{"step", "setup", "weight", "makes", "uses", "basic", "region"};
+                     "devices",  "title",   "assertion",   "sweep",   "more_forms", "model_loops", "ownership", "known", "axes"};
+const Keys kFormKeys{"step", "setup", "weight", "makes", "uses", "basic", "region", "raises"};
 
 fs::path built_in_folder() { return shared_data() / "targets"; }
 
@@ -129,6 +129,7 @@ class Loader {
 
   TargetFile load(const fs::path& path) && {
     add_file(path);
+    target_.is_built_in = fs::canonical(path).string().starts_with(fs::weakly_canonical(built_in_folder()).string() + "/");
     if (device_ != "cpu" && !has_device_) {
       throw std::runtime_error(
           fmt::format("{}: the target has no entry for {} under [devices]", path.string(), device_));
@@ -161,7 +162,7 @@ class Loader {
     target_.title = source.text(table, "title", target_.extends ? target_.title : target_.name);
     target_.has_model_loops = source.get<bool>(table, "model_loops", "true or false");
     target_.assertion = source.text(table, "assertion", target_.assertion);
-    target_.folders.insert(target_.folders.begin(), fs::absolute(path).parent_path());
+    target_.folders.insert(target_.folders.begin(), fs::absolute(path).lexically_normal().parent_path());
     target_.sweep.reset();
     if (table.contains("sweep")) target_.sweep = path.parent_path() / source.text(table, "sweep");
     if (table.contains("preload")) target_.preloads.push_back(source.code(table, "preload"));
@@ -169,6 +170,8 @@ class Loader {
     target_.version = source.code(table, "version", target_.version);
     target_.state = source.code(table, "state", target_.state);
     target_.features = source.code(table, "features", target_.features);
+    target_.ownership = source.code(table, "ownership", target_.ownership);
+    known_ = table.contains("known") ? path.parent_path() / source.text(table, "known") : fs::path();
     target_.more_forms = source.code(table, "more_forms");
     if (table.contains("setup")) target_.common_setups.push_back(add_setup(source.code(table, "setup")));
     if (source.section("devices").contains(device_)) {
@@ -188,6 +191,7 @@ class Loader {
       source.fail(where, missing.what());
     }
     target_.extends = true;
+    if (!known_.empty()) target_.known_of_base.add_file(known_);
     for (Form& form : target_.forms) form.is_own = false;
     for (Setup& setup : target_.setups) setup.is_own = false;
   }
@@ -205,6 +209,7 @@ class Loader {
     for (const Source* source : sources) {
       for (const std::string& name : source->keys_in_order("definitions"))
         add_setup(source->code(source->section("definitions"), name), name);
+      for (const std::string& name : source->keys_in_order("axes")) add_axis(*source, name);
     }
     add_tensors(main);
     for (const Source* source : sources) {
@@ -215,6 +220,26 @@ class Loader {
     }
     if (std::ranges::none_of(target_.forms, [](const Form& form) { return form.is_own && !form.is_tensor; }))
       main.fail(main.table.source(), "the file has no form; add a [forms.NAME] with a `step`");
+  }
+
+  void add_axis(const Source& source, const std::string& name) {
+    const toml::table& axes = source.section("axes");
+    std::vector<std::string> alternatives;
+    for (const toml::node* each : source.strings(axes, name)) alternatives.push_back(*each->value<std::string>());
+    if (alternatives.empty() || !std::ranges::all_of(name, is_identifier_character) ||
+        std::ranges::count(Keys{"", "a", "b", "out", "fn", "block"}, name) > 0)
+      source.fail(axes.get(name)->source(), "an axis needs a name that is no placeholder yet, and a list of alternatives");
+    axes_[name] = with_axes(fmt::format("$({})", fmt::join(alternatives, "|")));
+  }
+
+  /// The text with a choice in the place of each axis.
+  std::string with_axes(std::string text) const {
+    for (const auto& [name, choice] : axes_) {
+      for (std::size_t at = 0; (at = text.find("$" + name, at)) != std::string::npos; ++at) {
+        if (!is_identifier_character(text[at + 1 + name.size()])) text.replace(at, 1 + name.size(), choice);
+      }
+    }
+    return text;
   }
 
   void add_tensors(const Source& source) {
@@ -248,7 +273,8 @@ class Loader {
               .weight = static_cast<int>(weight),
               .makes = source.text(table, "makes"),
               .is_basic = source.get<bool>(table, "basic", "true or false"),
-              .is_region = source.get<bool>(table, "region", "true or false", true)};
+              .is_region = source.get<bool>(table, "region", "true or false", true),
+              .may_only_raise = source.get<bool>(table, "raises", "true or false")};
     for (const toml::node* variable : source.strings(table, "uses"))
       form.uses.push_back(*variable->value<std::string>());
     if (table.contains("setup")) form.setups.push_back(add_setup(source.code(table, "setup")));
@@ -261,7 +287,7 @@ class Loader {
                   std::vector<Form>& list) {
     form.place = source.place(node.source());
     try {
-      return target_.add(std::move(form), text, list);
+      return target_.add(std::move(form), with_axes(text), list);
     } catch (const TemplateError& error) {
       // The line break after an opening """ is not part of the text, so lines are counted from its end.
       toml::source_region where = node.source();
@@ -291,6 +317,8 @@ class Loader {
   std::string device_;
   bool has_device_ = false;
   std::vector<fs::path> open_;
+  std::map<std::string, std::string> axes_;  ///< the choice that each name stands for
+  fs::path known_;  ///< the mute list that the last file names
   TargetFile target_;
 };
 

@@ -6,6 +6,7 @@
 #include <map>
 #include <optional>
 
+#include "properties/corpus/mutes.h"
 #include "steps/template.h"
 
 namespace leakloop::steps {
@@ -42,6 +43,7 @@ struct Form {
   bool is_region = false;  ///< whether it can stand around the loop
   bool is_own =
       false;  ///< whether it comes from the file that was named, rather than from one that it extends
+  bool may_only_raise = false;  ///< whether it is meant to raise, so that it need never run to its end
   std::string why_skipped;  ///< set once the framework is found to lack something that the form needs
 };
 
@@ -51,18 +53,21 @@ struct TargetFile {
   std::string framework;  ///< the name of the target at the root of `extends`
   std::string title;      ///< the framework, as a sentence names it
   bool extends = false;
+  bool is_built_in = false;  ///< whether it comes with leakloop
   bool has_model_loops = false;
   std::optional<std::filesystem::path> sweep;
 
   std::vector<std::filesystem::path> folders;  ///< for Python's import path
+  std::vector<std::string> import_folders;     ///< those of them from which the set-up turns out to import
   std::vector<Code> preloads;
-  Code live_bytes, version, state, features, more_forms;
+  Code live_bytes, version, state, features, more_forms, ownership;
+  Mutes known_of_base;  ///< the known bugs of the targets that it extends
   std::string assertion;
 
   std::vector<Setup> setups;
   std::vector<int> common_setups;
   std::vector<Form> forms;  ///< in the order of the text, the base target's first
-  std::vector<Form> cures;
+  std::vector<Form> cures;  ///< They serve only the mute lists that name them.
 
   /// Adds an own form to `forms` or `cures`, in place of one of the same name. Throws TemplateError.
   const Form& add(Form form, std::string_view text, std::vector<Form>& list);

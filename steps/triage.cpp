@@ -2,35 +2,28 @@
 
 #include <algorithm>
 
-#include "properties/corpus/entry.h"
 #include "properties/plumbing/stopwatch.h"
 #include "steps/printer.h"
-#include "steps/shrink.h"
 
 namespace leakloop::steps {
 namespace {
 
 /// A step is given up after this many of its causes.
 constexpr int kMaxCausesInAStep = 6;
-/// A cause that its signature identifies is shrunk again at one meeting in this many, to learn which forms
-/// lead to it.
-constexpr int kRelearningShare = 4;
-/// Forms whose leak has failed to be confirmed this often only fill a cache, and are then treated as known.
-/// Once is enough for a costly step.
-constexpr int kMaxUnconfirmed = 3;
-/// Shrinking stops where it is after this long. Only hangs and compilers take it there.
-constexpr double kMaxShrinkingSeconds = 15;
+/// Known forms may meet a new cause too, so their steps are shrunk again at intervals that grow by this factor.
+constexpr double kRelearningGrowth = 1.5;
 
-/// A cure that makes other statements raise has only kept the step from happening.
-bool is_cured_by(Runner& runner, const Form& cure, const Step& step, const Outcome& plain) {
-  // Within a region of the same kind, a cure would only take that region's place.
-  if (!cure.why_skipped.empty() || step.region) return false;
-  const Outcome cured = runner.screen(step, &cure);
-  return !cured.runs.empty() && cured.error.empty() &&
-         std::ranges::none_of(symptoms_of(cured), &Symptom::is_leak) &&
-         std::ranges::equal(plain.statements, cured.statements, {}, &StatementResult::flags,
-                            &StatementResult::flags);
-}
+/// Note [Audits]
+/// Screening passes a step as soon as one run adds nothing, which a leak on one call in ten, or a list that is
+/// enlarged now and then, soon does. But such a step leaves survivors, as one that fills a cache does too. A form
+/// whose steps keep doing so gets a longer look in a fresh process. Audits get one part in `kAuditShare` of a
+/// campaign's work, and a start that is enough for a small target.
+constexpr double kAuditGrowth = 2;
+constexpr std::int64_t kAuditShare = 10, kFirstAuditCredit = 3'000'000, kWorkOfAFork = 100'000;
+constexpr double kMaxAuditShrinkingSeconds = 20;
+
+/// This stays in a suspect's file only if the campaign ends before the suspect is judged.
+constexpr const char* kStopped = "leakloop was stopped before it could confirm this";
 
 /// The step without the one of these forms that is least likely to be innocent.
 Step without_culprit(const TargetFile& target, Step step, const FormSet& forms) {
@@ -46,194 +39,137 @@ Step without_culprit(const TargetFile& target, Step step, const FormSet& forms) 
   return step;
 }
 
-FormSet special_forms(const TargetFile& target, FormSet forms) {
-  std::erase_if(forms, [&](int form) { return target.forms[form].is_basic; });
-  return forms;
-}
-
 /// One bad pointer crashes whichever kernel reads it first, so the outer frames of a crash do not tell its
-/// cause.
-Symptom innermost_part(const Symptom& symptom) {
-  const std::size_t place = symptom.text.find(kBeforeNativePlace);
-  if (place == std::string::npos) return symptom;
-  return {symptom.kind, symptom.text.substr(place, symptom.text.find(" < ") - place)};
-}
-
-/// A shrunk step on its way to being a finding.
-struct Suspect {
-  Step step;
-  Symptom symptom;
-  const Form* cure = nullptr;
-  bool is_of_base = false;
-};
-
-Test pinned_to(const Symptom& symptom, const std::function<Outcome(const Step&)>& run) {
-  return [symptom, run, stopwatch = Stopwatch()](const Step& candidate) {
-    return stopwatch.seconds() < kMaxShrinkingSeconds && shows(run(candidate), symptom);
-  };
-}
-
-Suspect suspect_from(Runner& runner, Step shrunk, const Symptom& symptom) {
-  const TargetFile& target = runner.target();
-  Suspect suspect{std::move(shrunk), symptom};
-  if (symptom.is_leak() && !target.cures.empty()) {
-    const Outcome plain = runner.screen(suspect.step);
-    const auto cure = std::ranges::find_if(
-        target.cures, [&](const Form& each) { return is_cured_by(runner, each, suspect.step, plain); });
-    if (cure != target.cures.end()) suspect.cure = &*cure;
-  }
-  const FormSet forms = forms_of(suspect.step);
-  const auto has = [&](const auto& is_wanted) {
-    return std::ranges::any_of(forms, [&](int form) { return is_wanted(target.forms[form]); });
-  };
-  // A cure of the base target points to that target only if one of its special forms is needed too.
-  if (suspect.cure != nullptr && !suspect.cure->is_own &&
-      !has([](const Form& form) { return !form.is_own && !form.is_basic; }))
-    suspect.cure = nullptr;
-  suspect.is_of_base = !has([](const Form& form) { return form.is_own; }) ||
-                       (suspect.cure != nullptr && !suspect.cure->is_own);
-  return suspect;
-}
-
-std::optional<Finding> confirm(Runner& runner, const Suspect& suspect) {
-  const TargetFile& target = runner.target();
-  const Symptom& symptom = suspect.symptom;
-  const Step repro = without_needless_guards(
-      suspect.step, pinned_to(symptom, [&](const Step& step) { return runner.screen(step); }));
-  const Runner::Script script{print_script(target, repro)};
-  Outcome outcome = runner.run(script);
-  // A slow step may not get through all its runs in time, which is no hang.
-  if (outcome.hung) outcome = runner.run({.text = script.text, .runs = 8, .seconds = script.seconds / 2});
-  if (!shows(outcome, symptom)) return std::nullopt;
-  const LeakKind kind = symptom.is_leak() ? kind_of(symptom, outcome) : LeakKind::Unbounded;
-  const std::string signature = suspect.cure != nullptr
-                                    ? signature_of(symptom, kind, *suspect.cure)
-                                    : signature_of(target, symptom, kind, telling_forms(target, repro));
-  return Finding{signature, symptom.is_leak() ? Verdict::Leak : Verdict::Fault, count_statements(repro),
-                 with_header(runner, signature, script.text), suspect.is_of_base};
+/// cause. Its innermost frame and its special forms do.
+std::pair<Symptom, FormSet> place_of_fault(const TargetFile& target, const Suspect& suspect) {
+  const std::string& text = suspect.symptom.text;
+  const std::size_t place = std::min(text.find(kBeforeNativePlace), text.size());
+  FormSet forms = forms_of(suspect.step);
+  std::erase_if(forms, [&](int form) { return target.forms[form].is_basic; });
+  if (place == text.size() || forms.empty()) return {suspect.symptom, forms};
+  return {{suspect.symptom.kind, text.substr(place, text.find(" < ") - place)}, forms};
 }
 
 }  // namespace
 
-std::string with_header(Runner& runner, const std::string& signature, const std::string& script) {
-  const std::string& version = runner.release().version;
-  return format_header({.signature = signature,
-                        .target = runner.target().framework,
-                        .versions = version.substr(0, version.find('+'))}) +
-         script;
-}
-
-std::optional<Finding> make_finding(Runner& runner, const Step& step, const Symptom& symptom) {
-  const Test holds = pinned_to(symptom, [&](const Step& candidate) { return runner.screen(candidate); });
-  return confirm(runner, suspect_from(runner, shrink(runner.target(), step, holds), symptom));
-}
-
-Triage::Triage(Runner& runner, const std::vector<std::string>& muted, Listener listener)
-    : runner_(runner), target_(runner.target()), listener_(std::move(listener)) {
-  for (const std::string& signature : muted) {
-    const std::optional<SignedLeak> leak = read_signature(target_, signature);
-    if (!leak) continue;
-    known_.push_back({leak->symptom, leak->forms, signature});
-    if (FormSet special = special_forms(target_, leak->forms); !special.empty())
-      identities_.emplace(leak->symptom, nullptr, std::move(special), false);
-  }
-}
-
-Outcome Triage::screen(const Step& step) {
-  listener_.running();
-  return runner_.screen(step);
-}
-
-void Triage::examine(Step step, Outcome outcome) {
-  for (int causes = 0; causes < kMaxCausesInAStep && !step.body.empty(); ++causes) {
-    std::vector<Symptom> symptoms = symptoms_of(outcome);
-    std::erase_if(symptoms, [&](const Symptom& symptom) { return !is_worth_shrinking(symptom, nullptr); });
-    if (symptoms.empty()) return;
-    const Symptom& symptom = symptoms.front();
-    if (take_out_known_leak(step, outcome, symptom)) continue;
-    if (has_known_cure(step, outcome, symptom)) return;
-    const std::optional<FormSet> forms = learn(step, symptom);
-    if (!forms) return;
-    step = without_culprit(target_, std::move(step), *forms);
-    outcome = screen(step);
-  }
-}
-
-bool Triage::is_worth_shrinking(const Symptom& symptom, const Form* cure) {
-  const auto met = meetings_.find({symptom, cure});
-  return met == meetings_.end() || ++met->second % kRelearningShare == 0;
-}
-
-bool Triage::take_out_known_leak(Step& step, Outcome& outcome, const Symptom& symptom) {
-  const FormSet forms = forms_of(step);
-  const auto known = std::ranges::find_if(known_, [&](const Known& each) {
-    return each.symptom == symptom && std::ranges::includes(forms, each.forms);
-  });
-  if (known == known_.end()) return false;
-  step = without_culprit(target_, std::move(step), known->forms);
-  outcome = screen(step);
-  if (shows(outcome, symptom)) return true;
-  listener_.known(known->forms);
-  if (!known->unannounced.empty()) listener_.finding({std::exchange(known->unannounced, "")});
+bool Triage::Schedule::is_due(double growth) {
+  if (++meetings < next) return false;
+  next = static_cast<int>(growth * meetings) + 1;
   return true;
 }
 
-bool Triage::has_known_cure(const Step& step, const Outcome& outcome, const Symptom& symptom) {
-  const auto is_known = [&](const Form& cure) { return meetings_.contains({symptom, &cure}); };
-  const auto cures = [&](const Form& cure) { return is_cured_by(runner_, cure, step, outcome); };
-  const auto known =
-      std::ranges::find_if(target_.cures, [&](const Form& cure) { return is_known(cure) && cures(cure); });
-  // A finding is signed by the first cure that works, so an earlier one that is not known yet has its turn.
-  return known != target_.cures.end() &&
-         std::none_of(target_.cures.begin(), known,
-                      [&](const Form& cure) { return !is_known(cure) && cures(cure); }) &&
-         !is_worth_shrinking(symptom, &*known);
+Triage::Triage(Runner& runner, const Mutes& mutes, Listener listener)
+    : runner_(runner),
+      target_(runner.target()),
+      mutes_(mutes),
+      listener_(std::move(listener)),
+      audits_(target_.forms.size()),
+      audit_credit_(kFirstAuditCredit) {}
+
+void Triage::examine(Step step, Outcome outcome) {
+  audit_credit_ += outcome.work() / kAuditShare;
+  std::set<Symptom> passed_over;
+  for (int causes = 0; causes < kMaxCausesInAStep && !step.body.empty(); ++causes) {
+    std::vector<Symptom> symptoms = symptoms_of(outcome);
+    if (symptoms.empty() && outcome.has_survivors()) audit(step, outcome);
+    std::erase_if(symptoms, [&](const Symptom& symptom) {
+      const auto fault = faults_.find(symptom);
+      return passed_over.contains(symptom) || (fault != faults_.end() && !fault->second.is_due(kRelearningGrowth));
+    });
+    if (symptoms.empty()) return;
+    const Symptom symptom = symptoms.front();
+
+    Known* known = find_known(step, symptom);
+    const bool is_trusted = known != nullptr && (symptom.kind == Symptom::Kind::Hang || !known->relearning.is_due(kRelearningGrowth));
+    // What a buffered file leaves for a while could hide a leak beside it from screening.
+    if (is_trusted && known->is_harmless) audit(step, outcome);
+    const std::optional<FormSet> forms = is_trusted ? known->forms : learn({step, symptom, pinned_to(runner_, symptom)});
+    if (!forms) {
+      if (symptom.is_leak()) audit(step, outcome);
+      passed_over.insert(symptom);
+      continue;
+    }
+    step = without_culprit(target_, std::move(step), *forms);
+    outcome = runner_.screen(step);
+    if (is_trusted && !known->is_harmless && !shows(outcome, symptom)) listener_.known(*forms);
+  }
 }
 
-std::optional<FormSet> Triage::learn(const Step& step, const Symptom& symptom) {
-  const Test holds = pinned_to(symptom, [&](const Step& candidate) { return screen(candidate); });
+Triage::Known* Triage::find_known(const Step& step, const Symptom& symptom) {
+  const FormSet forms = forms_of(step);
+  const auto found = std::ranges::find_if(
+      known_, [&](const Known& each) { return each.symptom == symptom && std::ranges::includes(forms, each.forms); });
+  return found != known_.end() ? &*found : nullptr;
+}
+
+std::optional<FormSet> Triage::learn(Suspect suspect) {
+  const Symptom& symptom = suspect.symptom;
+  listener_.suspected(unconfirmed(runner_, suspect, kStopped));
   // The step may only have filled a cache, or met an earlier step's damage.
-  const Outcome again = screen(step);
-  if (!shows(again, symptom)) return std::nullopt;
-  const Step smaller = drop_statements(target_, step, holds);
-  FormSet forms = telling_forms(target_, smaller);
-  Step smallest = shrink(target_, smaller, holds);
-  // If shrinking has changed the shared process so that the symptom is gone, every cure would seem to work.
-  if (!shows(screen(smallest), symptom)) {
-    runner_.renew();
+  if (symptom.kind != Symptom::Kind::Hang && !shows(runner_.screen(suspect.step), symptom)) {
+    listener_.concluded({});
     return std::nullopt;
   }
-  const Suspect suspect = suspect_from(runner_, std::move(smallest), symptom);
-  const FormSet simplest = telling_forms(target_, suspect.step);
-
-  const FormSet special = special_forms(target_, simplest);
-  std::vector<Identity> identities;
-  if (suspect.cure != nullptr || !symptom.text.empty())
-    identities.emplace_back(symptom, suspect.cure, FormSet(), suspect.is_of_base);
-  if (suspect.cure == nullptr && !special.empty())
-    identities.emplace_back(innermost_part(symptom), nullptr, special, suspect.is_of_base);
-  const bool is_known =
-      std::ranges::any_of(identities, [&](const Identity& each) { return identities_.contains(each); }) ||
-      std::ranges::any_of(known_, [&](const Known& each) {
-        return each.symptom == symptom && std::ranges::includes(simplest, each.forms);
-      });
-  if (!is_known) {
-    listener_.running();
-    const std::optional<Finding> finding = confirm(runner_, suspect);
-    if (finding) {
-      listener_.finding(*finding);
-      identities_.insert(identities.begin(), identities.end());
-    } else if (++unconfirmed_[simplest] < kMaxUnconfirmed && again.work() < 100 * kUsualWork) {
-      if (suspect.step.body.size() == 1) runner_.renew();
-      return forms;
-    }
-    // In a target that extends another, a cure does not say whose finding it is.
-    const bool is_identified = suspect.cure != nullptr ? suspect.cure->is_own : !symptom.text.empty();
-    if (finding && is_identified) meetings_.try_emplace({symptom, suspect.cure});
-    if (suspect.cure == nullptr && symptom.text.empty()) known_.push_back({symptom, simplest});
+  suspect.step = drop_statements(target_, std::move(suspect.step), suspect.holds);
+  const FormSet forms = telling_forms(target_, suspect.step);
+  suspect.step = shrink(target_, std::move(suspect.step), suspect.holds);
+  if (symptom.is_leak() && !shows(runner_.screen(suspect.step), symptom)) {
+    // Shrinking has used something up in the shared process, and may have stopped short for that.
+    runner_.renew();
+    suspect.step = shrink(target_, std::move(suspect.step), pinned_to(runner_, symptom));
   }
-  listener_.known(forms);
+  suspect.holds = pinned_to(runner_, symptom);
+  const bool is_real = conclude(suspect);
+  for (const FormSet& each : {forms, telling_forms(target_, suspect.step)}) {
+    const auto is_same = [&](const Known& known) { return known.symptom == symptom && known.forms == each; };
+    if (symptom.text.empty() && std::ranges::none_of(known_, is_same)) known_.push_back({symptom, each, !is_real});
+  }
+  if (is_real) listener_.known(forms);
+  if (is_real && !symptom.text.empty()) faults_.try_emplace(symptom);
   return forms;
+}
+
+/// Returns whether the step has a bug.
+bool Triage::conclude(const Suspect& suspect) {
+  const auto [entry, is_new] = concluded_.try_emplace({suspect.symptom, print_input(target_, suspect.step)}, true);
+  const bool is_known_fault = faults_.contains(suspect.symptom) || places_of_faults_.contains(place_of_fault(target_, suspect));
+  std::vector<Finding> findings;
+  if (is_new && !is_known_fault) {
+    listener_.suspected(unconfirmed(runner_, suspect, kStopped));
+    findings = confirm(runner_, suspect, mutes_);
+    entry->second = !findings.empty() && findings[0].status != Finding::Status::Filling;
+    if (entry->second && !suspect.symptom.text.empty()) places_of_faults_.insert(place_of_fault(target_, suspect));
+  }
+  listener_.concluded(findings);
+  return entry->second;
+}
+
+void Triage::audit(const Step& step, const Outcome& screened) {
+  if (audit_credit_ <= 0 || runner_.seconds_left() <= 0) return;
+  const auto is_due = [&](int form) { return audits_[form].is_due(kAuditGrowth); };
+  if (std::ranges::count_if(telling_forms(target_, step), is_due) == 0) return;
+  const auto measure = [this, screened](const Step& candidate, Length length) {
+    Outcome outcome = runner_.run(lengthened(target_, {print_repro(target_, candidate)}, length, screened));
+    audit_credit_ -= kWorkOfAFork + outcome.work();
+    return outcome;
+  };
+  const Outcome outcome = measure(step, Length::Medium);
+  const std::vector<Symptom> symptoms = symptoms_of(outcome);
+  const auto leak = std::ranges::find_if(symptoms, [&](const Symptom& symptom) {
+    const Known* known = find_known(step, symptom);
+    return symptom.is_leak() && (known == nullptr || known->is_harmless);
+  });
+  if (leak == symptoms.end()) return;
+
+  Suspect suspect{step, *leak, {}, outcome.runs.back().calls};
+  suspect.holds = [&, stopwatch = Stopwatch()](const Step& candidate) {
+    return stopwatch.seconds() < kMaxAuditShrinkingSeconds && shows(measure(candidate, Length::Medium), *leak) &&
+           shows(measure(candidate, Length::Long), *leak);
+  };
+  listener_.suspected(unconfirmed(runner_, suspect, kStopped));
+  if (!shows(measure(step, Length::Long), *leak)) return listener_.concluded({});
+  suspect.step = shrink(target_, step, suspect.holds);
+  if (conclude(suspect)) known_.push_back({*leak, telling_forms(target_, suspect.step)});
 }
 
 }  // namespace leakloop::steps

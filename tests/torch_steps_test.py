@@ -34,7 +34,7 @@ def public_names():
 class Surface(unittest.TestCase):
     def test_each_public_name_is_in_a_form_or_has_a_reason(self):
         files = [ROOT / "targets/torch.toml", *(ROOT / "targets/torch").glob("*.toml")]
-        code = "".join(re.sub(r"(?m)^#.*", "", each.read_text()) for each in files if each.stem != "cures")
+        code = "".join(re.sub(r"(?m)^#.*", "", each.read_text()) for each in files if each.stem != "former_cures")
         used = set(re.findall(r"\w+", code))
         unused = {f"{module}.{name}" for name, module in public_names().items() if name not in used}
         reasons = tomllib.loads((ROOT / "tests/data/unused_torch_names.toml").read_text())

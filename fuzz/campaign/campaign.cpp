@@ -19,8 +19,8 @@ namespace {
 constexpr double kRecheckShare = 0.1;
 constexpr double kRecheckStartSeconds = 0.25;
 constexpr double kSecondsBetweenSaves = 2;
-/// How long a worker may take to stop after the time is up.
-constexpr double kGraceSeconds = 1;
+/// How long a worker may take to stop after the time is up. A closed step gets a few seconds in any case.
+constexpr double kGraceSeconds = 1, kGraceSecondsForSteps = 5;
 /// A worker that sends nothing for this long has hung. It is well over libFuzzer's own limit, which saves the
 /// loop.
 constexpr double kMaxSilentSeconds = 120;
@@ -50,17 +50,12 @@ class Campaign {
  public:
   using Sanitize = CampaignOptions::Sanitize;
 
-  Campaign(const CampaignOptions& options, Target* target, const CampaignListener& listener)
+  Campaign(const CampaignOptions& options, const CampaignListener& listener)
       : options_(options),
         listener_(listener),
         seeds_(options.hunt.seed),
-        findings_(
-            {options.hunt, options.out, options.mutes, options.max_findings,
-             // The minimiser starts a process for every step.
-             uses_libfuzzer() && !options.hunt.target.profile().is_slow_to_start ? Effort::before_passes()
-                                                                                 : Effort()},
-            target,
-            [this](const Finding& finding) { listener_.finding(result_.findings.emplace_back(finding)); }) {
+        findings_({options.out, options.hunt.mutes, options.fail_on, options.max_findings},
+                  [this](const Finding& finding) { take(finding); }) {
     if (uses_libfuzzer()) corpus_.emplace(options.hunt.corpus);
     if (uses_libfuzzer() && options.sanitize == Sanitize::NewCoverage) recheck_.emplace(options.hunt);
     for (int job = 0; job < options.jobs; ++job) {
@@ -75,13 +70,18 @@ class Campaign {
     attempt([&] { search(); });
     tally();
     workers_.clear();
+    for (int job = 0; job < options_.jobs; ++job) {
+      attempt([&] {
+        findings_.give_up(job, interrupted != 0 ? "the campaign was interrupted" : "the campaign has ended early");
+      });
+    }
     if (corpus_) attempt([&] { corpus_->save(); });
     if (recheck_) attempt([&] { take_crash(recheck_->finish()); });
-    while (findings_.is_shrinking()) attempt([&] { findings_.finish(interrupted != 0); });
     if (result_.progress.loops == 0 && result_.findings.empty() && result_.errors.empty())
       fail("the campaign ended before it had checked a single loop");
-    if (result_.findings.empty() && result_.errors.empty())
-      attempt([&] { require_working_target(result_.progress, true); });
+    const auto fails = [&](const Finding& each) { return options_.fail_on.includes(each.verdict, each.kind); };
+    if (std::ranges::none_of(result_.findings, fails) && result_.errors.empty())
+      attempt([&] { require_working_target(result_.progress, interrupted != 0 ? Stage::Interrupted : Stage::Ended); });
     result_.seconds = stopwatch_.seconds();
     return std::move(result_);
   }
@@ -101,29 +101,38 @@ class Campaign {
     }
   }
 
+  void take(const Finding& finding) {
+    using enum Finding::Status;
+    if (finding.status == Muted) result_.muted.emplace(finding.signature, finding.reason);
+    if (finding.status == OfBase) result_.of_base.insert(finding.signature);
+    if (finding.status == Filling) result_.filling.push_back(finding.reason);
+    if (!finding.file.empty() && finding.status != Muted) listener_.finding(result_.findings.emplace_back(finding));
+    if (!finding.former_signature.empty()) listener_.warning(broad_mute_warning(finding));
+  }
+
   void search() {
+    const double grace = options_.hunt.steps ? kGraceSecondsForSteps : kGraceSeconds;
     const auto has_time = [&] {
-      return !is_past(kGraceSeconds) || std::ranges::any_of(workers_, &Worker::is_shrinking);
+      return !is_past(grace) || std::ranges::any_of(workers_, &Worker::is_shrinking);
     };
     for (double next_save = 0; interrupted == 0 && !findings_.are_enough() && has_time();) {
       advance_recheck();
       if (workers_.empty() && !(recheck_ && recheck_->is_busy())) return;
-      listen(findings_.is_shrinking() ? 20 : 250);
-      findings_.advance();
+      listen(250);
       if (corpus_ && stopwatch_.seconds() >= next_save) {
         corpus_->save_in_background();
         next_save = stopwatch_.seconds() + kSecondsBetweenSaves;
       }
       tally();
       if (!listener_.progress(result_)) break;
-      require_working_target(result_.progress, false);
+      require_working_target(result_.progress, Stage::Running);
       require_signs_of_life(kMaxSilentSeconds);
       if (recheck_ && recheck_->busy_seconds() > kMaxSilentSeconds)
         throw std::runtime_error("a loop hangs under the sanitizers");
     }
     listen(0);  // what the workers have sent by now
     // A worker that was stuck for most of the time has not searched.
-    if (is_past(kGraceSeconds)) require_signs_of_life(kGraceSeconds + options_.hunt.seconds / 2);
+    if (is_past(grace)) require_signs_of_life(grace + options_.hunt.seconds / 2);
   }
 
   void advance_recheck() {
@@ -147,8 +156,6 @@ class Campaign {
     for (const Worker& worker : workers_) result_.progress.add(worker.progress);
     if (recheck_) result_.sanitized = recheck_->loops_checked();
     if (uses_libfuzzer() && options_.sanitize == Sanitize::All) result_.sanitized = result_.progress.loops;
-    result_.muted = findings_.muted();
-    result_.of_base = findings_.of_base();
     result_.seconds = stopwatch_.seconds();
   }
 
@@ -163,7 +170,6 @@ class Campaign {
     hunt.runs = runs;
     hunt.job = worker.job;
     hunt.jobs = options_.jobs;
-    if (hunt.steps) hunt.muted = options_.mutes.signatures();
     if (hunt.seconds > 0) hunt.seconds = std::max(hunt.seconds - worker.started, 1e-3);
     hunt.seed = seeds_.next() % ((1U << 31U) - 1) + 1;  // to libFuzzer, zero means any
     if (!uses_libfuzzer()) {
@@ -206,7 +212,7 @@ class Campaign {
         message.progress.step_forms = std::move(worker.progress.step_forms);
       worker.progress = std::move(message.progress);
       worker.is_done = message.is_last;
-      worker.is_shrinking = message.is_shrinking;
+      worker.is_shrinking = message.suspect.has_value();
       if (!message.release.empty()) result_.release = message.release;
       if (!std::exchange(has_counted_corpus_, true)) result_.stored = message.stored;
       for (const std::string& problem : message.skipped) {
@@ -219,10 +225,12 @@ class Campaign {
         corpus_->add(kept);
         if (recheck_) recheck_->add(kept);
       }
-      for (FoundLoop& found : message.found) {
-        found.after_seconds += worker.started;
-        findings_.add(found);
+      for (Finding& finding : message.found) {
+        finding.found_after_seconds += worker.started;
+        findings_.add(std::move(finding));
       }
+      if (message.suspect) message.suspect->found_after_seconds += worker.started;
+      findings_.hold(worker.job, message.suspect);
     }
     return true;
   }
@@ -232,6 +240,7 @@ class Campaign {
     const bool ended_well = worker.process->wait();
     const Progress last = std::exchange(worker.progress, {});
     retired_.add(last);
+    findings_.give_up(worker.job, "its worker was killed, or has crashed");
     if (worker.is_done && (ended_well || worker.process->was_killed())) return false;
     if (worker.process->was_killed()) {
       worker.fruitless_starts = last.loops > 1 ? 0 : worker.fruitless_starts + 1;
@@ -271,7 +280,7 @@ class Campaign {
       throw std::runtime_error(fmt::format("a worker died; --seed {} should do it again. Its output was:\n{}",
                                            options_.hunt.seed, crash->log));
     }
-    findings_.add_crash({"", crash->loop, stopwatch_.seconds(), result_.progress.loops}, crash->log);
+    findings_.add_crash(crash->loop, crash->log, {.found_after_seconds = stopwatch_.seconds(), .found_after_loops = result_.progress.loops});
   }
 
   static constexpr const char* kCorpusLink = "corpus";
@@ -294,8 +303,7 @@ class Campaign {
 
 }  // namespace
 
-CampaignResult run_campaign(const CampaignOptions& options, Target* target,
-                            const CampaignListener& listener) {
+CampaignResult run_campaign(const CampaignOptions& options, const CampaignListener& listener) {
   interrupted = 0;
   std::map<int, void (*)(int)> handlers;
   for (const int signal : {SIGINT, SIGTERM, SIGHUP}) {
@@ -305,7 +313,7 @@ CampaignResult run_campaign(const CampaignOptions& options, Target* target,
   const Finally restore([&] {
     for (const auto& [signal, handler] : handlers) std::signal(signal, handler);
   });
-  return Campaign(options, target, listener).run();
+  return Campaign(options, listener).run();
 }
 
 }  // namespace leakloop::fuzz

@@ -7,6 +7,7 @@
 #include <functional>
 
 #include "fuzz/campaign/findings.h"
+#include "fuzz/protocol/hunt.h"
 
 namespace leakloop::fuzz {
 
@@ -18,11 +19,11 @@ struct CampaignOptions {
 
   Generator generator = Generator::LibFuzzer;
   Sanitize sanitize = Sanitize::NewCoverage;
-  Hunt hunt;             ///< with the seed, the limits and the corpus of the campaign as a whole
+  Hunt hunt;             ///< with the seed, the limits, the mutes and the corpus of the campaign as a whole
   int max_findings = 0;  ///< zero for no limit
   int jobs = 1;
   std::filesystem::path out;
-  Mutes mutes;
+  FailOn fail_on;
 };
 
 struct CampaignResult {
@@ -32,7 +33,8 @@ struct CampaignResult {
   std::int64_t sanitized = 0;  ///< loops that ran under the sanitizers
   int killed_workers = 0;      ///< each was replaced
   double seconds = 0;
-  std::vector<Finding> findings;
+  std::vector<Finding> findings;  ///< confirmed or not
+  std::vector<std::string> filling;  ///< a sentence for each cache that was still filling
   std::map<std::string, std::string> muted;  ///< the signatures that were met, and their reasons
   std::set<std::string> of_base;  ///< the signatures that belong to the target that this one extends
   std::string release;            ///< the framework of the closed steps, and its version
@@ -49,9 +51,8 @@ struct CampaignListener {
   std::function<void(const std::string&)> warning;
 };
 
-/// Ends at the first limit, or on SIGINT, SIGTERM or SIGHUP. `target` is the hunt's, and serves for
-/// shrinking loops; it is null if the hunt has only closed steps. It throws only if the campaign cannot
+/// Ends at the first limit, or on SIGINT, SIGTERM or SIGHUP. It throws only if the campaign cannot
 /// begin. Whatever goes wrong later is in the result, so that the reports are still written.
-CampaignResult run_campaign(const CampaignOptions& options, Target* target, const CampaignListener& listener);
+CampaignResult run_campaign(const CampaignOptions& options, const CampaignListener& listener);
 
 }  // namespace leakloop::fuzz

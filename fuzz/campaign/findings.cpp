@@ -4,7 +4,7 @@
 #include "properties/loop/parser.h"
 #include "properties/loop/printer.h"
 #include "properties/loop/walk.h"
-#include "properties/plumbing/stopwatch.h"
+#include "properties/plumbing/files.h"
 
 namespace leakloop::fuzz {
 namespace {
@@ -26,100 +26,92 @@ std::string crash_signature(const std::string& log) {
 
 }  // namespace
 
-Findings::Findings(Options options, Target* target, Listener listener)
-    : options_(std::move(options)), target_(target), listener_(std::move(listener)) {
+bool FailOn::includes(Verdict verdict, LeakKind kind) const {
+  return kinds.empty() || std::ranges::count(kinds, verdict == Verdict::Fault ? name_of(verdict) : name_of(kind)) > 0;
+}
+
+bool FailOn::includes(const Report& report) const {
+  const auto is_included = [&](const std::string& signature) {
+    LeakKind kind = LeakKind::Unbounded;
+    for (const LeakKind each : {LeakKind::Collectable, LeakKind::Regional})
+      kind = trimmed(cause_of(signature)).starts_with(name_of(each)) ? each : kind;
+    return includes(check_of(signature) == "crash" ? Verdict::Fault : Verdict::Leak, kind);
+  };
+  return includes(report.verdict, report.leak_kind()) || std::ranges::any_of(report.further_signatures, is_included);
+}
+
+Findings::Findings(Options options, Listener listener)
+    : options_(std::move(options)), listener_(std::move(listener)), had_folder_(fs::exists(options_.out)) {
   // The folder itself is made only for a finding, but a campaign that could not save one must not begin.
   fs::path existing = fs::absolute(options_.out);
   while (!fs::exists(existing)) existing = existing.parent_path();
   make_folder(existing);
 }
 
-/// Whether this is to be a finding: the first of its cause, and not muted.
-bool Findings::admit(const std::string& signature) {
-  if (are_enough() || !causes_.emplace(cause_of(signature)).second) return false;
-  const std::optional<std::string> reason = options_.mutes.reason_for(signature);
-  if (reason) muted_.emplace(signature, *reason);
-  admitted_ += reason ? 0 : 1;
-  return !reason;
+/// The name follows from the contents, so no campaign overwrites another's finding.
+fs::path Findings::path_for(const Finding& finding) const {
+  return options_.out / fmt::format("{}_{}.py", file_stem(finding.signature), hash_name(finding.repro).substr(0, 8));
 }
 
-Hunt Findings::hunt_for(const std::string& signature) const {
-  return {.target = options_.hunt.target, .growth = options_.hunt.growth, .pinned = signature};
-}
-
-fs::path Findings::write(const std::string& signature, const std::string& text) const {
-  // The name follows from the contents, so no campaign overwrites another's finding.
-  fs::path file = options_.out / fmt::format("{}_{}.py", file_stem(signature), hash_name(text).substr(0, 8));
+std::string Findings::write(const Finding& finding) const {
+  const fs::path file = path_for(finding);
   try {
     make_folder(options_.out);
-    write_atomically(file, text);
+    write_atomically(file, finding.repro);
   } catch (const std::system_error& error) {
-    throw std::runtime_error(fmt::format("{}; the finding was:\n{}", error.what(), text));
+    throw std::runtime_error(fmt::format("{}; the finding was:\n{}", error.what(), finding.repro));
   }
   return file;
 }
 
-void Findings::add(const FoundLoop& found) {
-  if (found.is_of_base) of_base_.insert(found.signature);
-  if (found.is_of_base || !admit(found.signature)) return;
-  if (found.is_step) {
-    return listener_({found.signature,
-                      {found.verdict, found.statements, found.loop},
-                      write(found.signature, found.loop),
-                      found.after_seconds,
-                      found.after_loops});
+void Findings::hold(int job, const std::optional<Finding>& suspect) {
+  Finding& held = suspects_[job];
+  if (held.repro == (suspect ? suspect->repro : "")) return;
+  const std::string earlier = std::exchange(held, suspect.value_or(Finding())).file;
+  if (suspect) {
+    // A file that was there before belongs to an earlier campaign, or to another worker.
+    const bool is_new = !fs::exists(path_for(held));
+    held.file = write(held);
+    if (!is_new) held.file.clear();
   }
-  const Repro repro = unshrunk_repro(found.loop, hunt_for(found.signature), *target_);
-  unshrunk_.emplace_back(Finding{found.signature, repro, write(found.signature, repro.text),
-                                 found.after_seconds, found.after_loops},
-                         found.loop);
+  if (!earlier.empty() && !files_.contains(earlier)) fs::remove(earlier);
+  if (std::error_code is_not_empty; !had_folder_) fs::remove(options_.out, is_not_empty);
 }
 
-void Findings::add_crash(FoundLoop found, const std::string& log) {
-  found.signature = crash_signature(log);
-  if (!admit(found.signature)) return;
-  if (found.loop.starts_with(kStepLine))
-    throw std::runtime_error(
-        fmt::format("leakloop has crashed on this step:\n{}\nIts output was:\n{}", found.loop, log));
-  const loop::Loop loop = loop::parse(found.loop);
-  const Repro repro{Verdict::Fault, loop::count_statements(loop),
-                    fmt::format("# A crash of the fuzzer; `leakloop-fuzzer FILE` shows it again.\n# {}\n{}",
-                                found.signature, loop::print(loop))};
-  const fs::path file = write(found.signature, repro.text);
-  listener_({found.signature, repro, file, found.after_seconds, found.after_loops});
-  write_atomically(fs::path(file).replace_extension(".log"), log);
+void Findings::give_up(int job, const std::string& reason) {
+  if (Finding suspect = suspects_[job]; !suspect.repro.empty()) {
+    if (suspect.status == Finding::Status::Unconfirmed) suspect.reason = reason;
+    add(std::move(suspect));
+  }
+  hold(job, std::nullopt);
 }
 
-Finding Findings::shrink(Finding finding, const std::string& loop, Effort minimiser) const {
-  const Stopwatch stopwatch;
-  finding.repro = make_repro(loop, hunt_for(finding.signature), *target_, {minimiser});
-  const fs::path unshrunk = std::exchange(finding.file, write(finding.signature, finding.repro.text));
-  if (finding.file != unshrunk) fs::remove(unshrunk);
-  finding.shrink_seconds = stopwatch.seconds();
-  return finding;
+void Findings::add(Finding finding) {
+  using enum Finding::Status;
+  if (are_enough() || !causes_.emplace(cause_of(finding.signature)).second) return;
+  for (const std::string& further : finding.further_signatures) causes_.emplace(cause_of(further));
+  const bool is_saved = finding.status == Confirmed || finding.status == Unconfirmed;
+  if (const std::optional<std::string> reason = options_.mutes.reason_for(finding.signature); reason && is_saved) {
+    finding.status = Muted;
+    finding.reason = *reason;
+  } else if (is_saved) {
+    files_.insert(finding.file = write(finding));
+    failures_ += options_.fail_on.includes(finding.verdict, finding.kind) ? 1 : 0;
+  }
+  listener_(finding);
 }
 
-void Findings::advance() {
-  if (shrinking_.valid()) {
-    if (shrinking_.wait_for(std::chrono::seconds(0)) != std::future_status::ready) return;
-    Finding finding = std::move(unshrunk_.front().first);
-    unshrunk_.pop_front();
-    // If shrinking has failed, the finding is announced as it was saved.
-    const Finally announce([&] { listener_(finding); });
-    finding = shrinking_.get();
-  }
-  if (!unshrunk_.empty()) {
-    shrinking_ = std::async(std::launch::async, &Findings::shrink, this, unshrunk_.front().first,
-                            unshrunk_.front().second, options_.minimiser);
-  }
-}
-
-void Findings::finish(bool in_a_hurry) {
-  if (in_a_hurry) options_.minimiser = {};
-  while (is_shrinking()) {
-    if (shrinking_.valid()) shrinking_.wait();
-    advance();
-  }
+void Findings::add_crash(const std::string& loop, const std::string& log, Finding finding) {
+  if (loop.starts_with(kStepLine))
+    throw std::runtime_error(fmt::format("leakloop has crashed on this step:\n{}\nIts output was:\n{}", loop, log));
+  const loop::Loop parsed = loop::parse(loop);
+  finding.signature = crash_signature(log);
+  finding.verdict = Verdict::Fault;
+  finding.statements = loop::count_statements(parsed);
+  finding.repro = fmt::format("# A crash of the fuzzer; `leakloop-fuzzer FILE` shows it again.\n# {}\n{}",
+                              finding.signature, loop::print(parsed));
+  add(finding);
+  if (files_.contains(path_for(finding))) write_atomically(path_for(finding).replace_extension(".log"), log);
 }
 
 }  // namespace leakloop::fuzz

@@ -1,71 +1,58 @@
 #pragma once
 
-#include <deque>
-#include <future>
+#include <functional>
+#include <map>
 #include <set>
 
-#include "fuzz/campaign/repro.h"
 #include "fuzz/protocol/events.h"
-#include "properties/corpus/mutes.h"
 
 namespace leakloop::fuzz {
 
-struct Finding {
-  std::string signature;
-  Repro repro;
-  std::filesystem::path file;
-  double found_after_seconds = 0;
-  std::int64_t found_after_loops = 0;
-  double shrink_seconds = 0;
+/// The kinds of finding that make a command fail. They are "fault" and the names of `LeakKind`; none means all.
+struct FailOn {
+  std::vector<std::string> kinds;
+
+  bool includes(Verdict verdict, LeakKind kind) const;
+  /// A report may have further bugs of other kinds, which only their signatures tell.
+  bool includes(const Report& report) const;
 };
 
-/// Saves each new cause at once, and then shrinks it on a thread of its own, so that the search goes on
-/// meanwhile. Whatever saves a file throws if it cannot, with the finding in the message.
+/// Saves each suspect at once, and reports each cause once, whichever workers meet it. Whatever saves a file
+/// throws if it cannot, with the finding in the message.
 class Findings {
  public:
   struct Options {
-    Hunt hunt;
     std::filesystem::path out;
     Mutes mutes;
+    FailOn fail_on;
     int limit = 0;  ///< zero for none
-    Effort minimiser;
   };
   using Listener = std::function<void(const Finding&)>;
 
-  /// `target` is the hunt's, and serves for shrinking loops. The listener is called once a finding's file is
-  /// final.
-  Findings(Options options, Target* target, Listener listener);
+  /// The listener hears of each cause once, whatever its status, when its file is final.
+  Findings(Options options, Listener listener);
 
-  void add(const FoundLoop& found);
-  /// For a loop that took a worker down. It is not shrunk: running it here would take this process down too.
-  void add_crash(FoundLoop found, const std::string& log);
-  /// Announces the finding that has been shrunk, if there is one, and begins with the next.
-  void advance();
-  /// Waits until every finding is shrunk. In a hurry, it leaves libFuzzer's minimiser out.
-  void finish(bool in_a_hurry);
+  /// Saves a worker's suspect in place of its last one. It may have none.
+  void hold(int job, const std::optional<Finding>& suspect);
+  /// Makes a finding of that worker's suspect, if it has one, because the worker will never conclude.
+  void give_up(int job, const std::string& reason);
+  void add(Finding finding);
+  /// For a loop that took a worker down. It is not shrunk: running it again would take a process down too.
+  void add_crash(const std::string& loop, const std::string& log, Finding finding);
 
-  bool is_shrinking() const { return !unshrunk_.empty(); }
-  bool are_enough() const { return options_.limit > 0 && admitted_ >= options_.limit; }
-  /// The muted signatures that were met, and their reasons.
-  const std::map<std::string, std::string>& muted() const { return muted_; }
-  /// The signatures that belong to the target that this one extends.
-  const std::set<std::string>& of_base() const { return of_base_; }
+  bool are_enough() const { return options_.limit > 0 && failures_ >= options_.limit; }
 
  private:
-  bool admit(const std::string& signature);
-  Hunt hunt_for(const std::string& signature) const;
-  std::filesystem::path write(const std::string& signature, const std::string& text) const;
-  Finding shrink(Finding finding, const std::string& loop, Effort minimiser) const;
+  std::filesystem::path path_for(const Finding& finding) const;
+  std::string write(const Finding& finding) const;
 
   Options options_;
-  Target* target_;
   Listener listener_;
+  bool had_folder_;
   std::set<std::string, std::less<>> causes_;
-  std::map<std::string, std::string> muted_;
-  std::set<std::string> of_base_;
-  int admitted_ = 0;
-  std::deque<std::pair<Finding, std::string>> unshrunk_;  ///< each with its loop; the first is being shrunk
-  std::future<Finding> shrinking_;
+  std::set<std::string> files_;  ///< of the findings
+  std::map<int, Finding> suspects_;  ///< by job
+  int failures_ = 0;
 };
 
 }  // namespace leakloop::fuzz

@@ -4,8 +4,10 @@
 
 namespace leakloop::fuzz {
 
-/// A target must not pass by being broken. This throws if none of its file's own forms ever runs, or if
-/// leakloop fails to measure most loops. Before the campaign has ended, it waits until there is no doubt.
-void require_working_target(const Progress& progress, bool has_ended);
+enum class Stage : std::uint8_t { Running, Interrupted, Ended };
+
+/// A target must not pass by being broken. This throws if a form of its own file never runs, or if leakloop fails to
+/// measure most loops. Until the campaign has run to its end, it throws only where there is no doubt.
+void require_working_target(const Progress& progress, Stage stage);
 
 }  // namespace leakloop::fuzz

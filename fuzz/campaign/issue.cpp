@@ -86,10 +86,21 @@ struct Issue {
   std::string framework;
 };
 
+std::string evidence_markdown(const Report& report) {
+  const std::optional<LeakEvidence> evidence = evidence_of(report);
+  if (!evidence) return "";
+  std::string rows;
+  // The script below has other line numbers.
+  LeakEvidence shown = *evidence;
+  std::erase_if(shown.stack, [](const Frame& frame) { return frame.file == kScriptFile; });
+  for (const auto& [label, text] : rows_of(shown)) rows += fmt::format("{:<9} {}\n", label, text);
+  return "## Who owns the memory\n\n" + markdown_block(rows) + "\n";
+}
+
 std::string to_markdown(const Issue& issue, const Report& report, const Release& release) {
   return fmt::format("# {}:{}\n\n{}## To reproduce\n\n{}{}\n## Versions\n\n- {} {}\n- Python {}\n- {}\n",
                      report.verdict == Verdict::Leak ? "Memory leak" : "Crash", cause_of(report.signature),
-                     issue.description, markdown_block(issue.script, "python"),
+                     issue.description + evidence_markdown(report), markdown_block(issue.script, "python"),
                      report.trace.hung ? "" : "\nIt prints:\n\n" + markdown_block(issue.output),
                      issue.framework, release.version, release.python, release.system);
 }
@@ -107,8 +118,6 @@ std::string issue_text(const loop::Loop& loop, const Report& report, const Relea
         format_bytes(report.bytes_per_iteration), format_number(report.nodes_per_iteration, 2),
         report.collectable ? "Only Python's collector frees them." : "`gc.collect()` does not free them.");
   }
-  if (!report.chain.empty())
-    issue.description += fmt::format("They are held by `{}`.\n\n", fmt::join(report.chain, " -> "));
   if (!report.trace.hung) issue.output = output_of(issue.script, python);
   return to_markdown(issue, report, release);
 }
@@ -117,7 +126,7 @@ std::string issue_text(const std::string& repro, const Report& report, steps::Ru
                        const std::string& python) {
   Issue issue{.framework = runner.target().title};
   for (const std::string_view line : lines_of(repro)) {
-    if (!line.starts_with('#')) issue.script += fmt::format("{}\n", line);
+    if (!line.starts_with('#') && !line.starts_with("import sys; sys.path")) issue.script += fmt::format("{}\n", line);
   }
   if (report.verdict == Verdict::Leak) {
     issue.description = fmt::format("The body of this loop keeps nothing, but {}.\n\n", report.message);

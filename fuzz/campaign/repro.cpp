@@ -1,11 +1,11 @@
 #include "fuzz/campaign/repro.h"
 
 #include "properties/corpus/entry.h"
-#include "properties/generate/generator.h"
 #include "properties/loop/parser.h"
 #include "properties/loop/printer.h"
 #include "properties/loop/walk.h"
 #include "properties/shrink/shrink.h"
+#include "steps/script.h"
 
 namespace leakloop::fuzz {
 
@@ -16,16 +16,26 @@ Header header_for(Verdict correct, const Hunt& hunt, const Target& target) {
   return {correct, hunt.pinned, hunt.target.engine.defects, version.substr(0, version.find('+'))};
 }
 
-}  // namespace
-
-Repro unshrunk_repro(const std::string& text, const Hunt& hunt, const Target& target) {
-  const generate::Specimen specimen = generate::predict(loop::parse(text));
-  const loop::Loop& loop = specimen.program.loop;
-  return {Verdict::Fault, loop::count_statements(loop),
-          format_entry(header_for(expectation(specimen.prediction), hunt, target), loop)};
+/// A crash that comes and goes is a fault all the same.
+Finding finding_for(const loop::Loop& loop, const Report& report) {
+  return {.verdict = report.signature.empty() ? Verdict::Fault : report.verdict,
+          .kind = report.leak_kind(),
+          .statements = loop::count_statements(loop)};
 }
 
-Repro make_repro(const std::string& text, Hunt hunt, Target& target, const ShrinkOptions& options) {
+}  // namespace
+
+Finding unshrunk_finding(const std::string& text, const Report& report, const Hunt& hunt, const Target& target) {
+  const loop::Loop loop = loop::parse(text);
+  Finding finding = finding_for(loop, report);
+  finding.signature = hunt.pinned;
+  finding.set_repro(header_for(report.expected, hunt, target), loop::print(loop));
+  return finding;
+}
+
+std::vector<Finding> shrunk_findings(const std::string& text, Hunt hunt, Target& target, const ShrinkOptions& options,
+                                     steps::Runner* runner) {
+  const Mutes mutes = std::exchange(hunt.mutes, {});
   hunt.role = Hunt::Role::Bare;
   CheckOptions checking = options_for(hunt.pinned, {.budget = hunt.budget()});
   checking.budget.seconds = loop::Budget::for_campaigns().seconds;
@@ -54,10 +64,13 @@ Repro make_repro(const std::string& text, Hunt hunt, Target& target, const Shrin
     fewer.defects.erase(fewer.defects.begin() + static_cast<std::ptrdiff_t>(i));
     if (shows_it(loop, *engine_target(fewer))) defects = fewer.defects;
   }
-  const Report report = check(loop::compile(loop::Loop(loop)), target, checking);
-  // A crash that comes and goes is a fault all the same.
-  return {report.signature.empty() ? Verdict::Fault : report.verdict, loop::count_statements(loop),
-          format_entry(header_for(report.expected, hunt, target), loop)};
+  Report report = check(loop::compile(loop::Loop(loop)), target, checking);
+  const std::string script = loop::print(loop);
+  if (runner != nullptr && report.verdict == Verdict::Leak) steps::add_evidence(*runner, script, report);
+  const Sighting sighting = report.evidence ? sighting_of(report) : Sighting{{{hunt.pinned, evidence_of(report)}}};
+  std::vector<Finding> findings = findings_of(sighting, finding_for(loop, report), mutes);
+  for (Finding& finding : findings) finding.set_repro(header_for(report.expected, hunt, target), script);
+  return findings;
 }
 
 }  // namespace leakloop::fuzz

@@ -1,6 +1,7 @@
 // libFuzzer's entry points for the fuzzer whose inputs are loops. Both the fast and the sanitized build have
 // them.
 
+#include "fuzz/mutations/mutator.h"
 #include "fuzz/search/guided_search.h"
 #include "properties/plumbing/process.h"
 
@@ -71,9 +72,10 @@ extern "C" std::size_t LLVMFuzzerCustomMutator(std::uint8_t* data, std::size_t s
   using namespace leakloop::fuzz;
   const std::string_view text = text_of(data, size);
   const bool is_minimising = size > max_size && !text.empty();
-  return deliver(is_minimising ? reduce(text, std::min(max_size, text.size() - 1), seed)
-                               : search().next_input(text, max_size, seed),
-                 data, size);
+  if (is_minimising) return deliver(reduce(text, std::min(max_size, text.size() - 1), seed), data, size);
+  std::string next;
+  reporting_errors([&] { next = search().next_input(text, max_size, seed); });
+  return deliver(next, data, size);
 }
 
 extern "C" std::size_t LLVMFuzzerCustomCrossOver(const std::uint8_t* first, std::size_t first_size,

@@ -2,8 +2,8 @@
 
 // What a worker tells the driver. Each message is one line of JSON on the worker's socket.
 
+#include "properties/corpus/finding.h"
 #include "properties/generate/forms.h"
-#include "properties/trace/verdict.h"
 
 namespace leakloop::fuzz {
 
@@ -15,6 +15,7 @@ struct StepForm {
   bool is_own = false;
   bool is_tensor = false;
   bool is_skipped = false;
+  bool must_run = false;  ///< whether a campaign in which it never runs has not done its job
 
   bool has_run() const { return counts.emitted > counts.dropped + counts.raised; }
 };
@@ -35,19 +36,6 @@ struct Progress {
   void add(const Progress& other);
 };
 
-struct FoundLoop {
-  std::string signature;
-  std::string loop;
-  double after_seconds = 0;
-  std::int64_t after_loops = 0;
-
-  /// A worker shrinks a closed step itself, so its `loop` is the finished repro, and these describe that.
-  bool is_step = false;
-  Verdict verdict = Verdict::Leak;
-  int statements = 0;
-  bool is_of_base = false;
-};
-
 /// A loop that has joined the fuzzer's corpus.
 struct KeptLoop {
   std::string loop;
@@ -59,12 +47,12 @@ struct KeptLoop {
 /// All that has happened since the last message.
 struct Message {
   Progress progress;  ///< since the worker began
-  std::vector<FoundLoop> found;
+  std::vector<Finding> found;
+  std::optional<Finding> suspect;  ///< what it is shrinking or confirming now
   std::vector<KeptLoop> kept;
   std::vector<std::string> skipped;  ///< "file:line:column: cause" for each damaged file of the corpus
   std::int64_t stored = 0;           ///< how many loops the corpus folder had when the worker began
   bool is_last = false;              ///< whether the worker has reached its limit
-  bool is_shrinking = false;         ///< whether it is in the middle of a finding
   std::string release;               ///< the framework and its version, once that is known
   std::string error;                 ///< why the worker cannot go on
 

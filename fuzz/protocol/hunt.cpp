@@ -20,7 +20,7 @@ std::string Hunt::encode() const {
                {"feedback", feedback},
                {"has_loops", has_loops},
                {"steps", steps ? Json{steps->target, steps->python, steps->device, steps->sweeps} : Json()},
-               {"muted", muted},
+               {"muted", mutes.entries()},
                {"job", job},
                {"jobs", jobs}});
 }
@@ -46,7 +46,8 @@ Hunt Hunt::from_environment() {
   read("has_loops", hunt.has_loops);
   if (const Json steps = json.value("steps", Json()); !steps.is_null())
     hunt.steps = {steps.at(0), steps.at(1), steps.at(2), steps.at(3)};
-  read("muted", hunt.muted);
+  for (const Json& entry : json.value("muted", Json::array()))
+    hunt.mutes.add(entry[0].get<std::string>(), entry[1].get<std::string>());
   read("job", hunt.job);
   read("jobs", hunt.jobs);
   return hunt;

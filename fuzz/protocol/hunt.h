@@ -35,7 +35,7 @@ struct Hunt {
 
   bool has_loops = true;                      ///< whether it checks loops of the loop language on `target`
   std::optional<steps::RunnerOptions> steps;  ///< set if it checks closed steps
-  std::vector<std::string> muted;             ///< signatures, from whose forms closed steps steer away
+  Mutes mutes;
   int job = 0, jobs = 1;                      ///< its share of a sweep
 
   std::unique_ptr<Target> open() const { return open_target(target); }

@@ -1,10 +1,12 @@
 #pragma once
 
-// The body of a libFuzzer worker. libFuzzer chooses a loop of its corpus, asks for the next input, and runs
+// The body of a libFuzzer worker. libFuzzer chooses an input of its corpus, asks for the next input, and runs
 // that.
 
-#include "fuzz/mutations/mutator.h"
-#include "fuzz/search/guided_steps.h"
+#include <unordered_map>
+
+#include "fuzz/search/coverage.h"
+#include "fuzz/search/language.h"
 #include "fuzz/search/replay_queue.h"
 
 namespace leakloop::fuzz {
@@ -13,7 +15,7 @@ class GuidedSearch {
  public:
   GuidedSearch(const Hunt& hunt, Coverage of_loops, Coverage of_steps);
 
-  /// A stored loop, or a mutant of `parent`; or text that is no loop, to make libFuzzer choose again. At the
+  /// A stored input, or a mutant of `parent`; or text that is no input, to make libFuzzer choose again. At the
   /// hunt's limit, this ends the process.
   std::string next_input(std::string_view parent, std::size_t max_size, std::uint64_t seed);
   /// Empty text, unless it is the turn of crossover.
@@ -23,42 +25,44 @@ class GuidedSearch {
   bool test(std::string_view text);
 
  private:
-  /// A loop that adds coverage, on its way into the corpus.
+  /// A language, and the search's state in it.
+  struct Lane {
+    Coverage coverage;
+    std::unique_ptr<Language> language;  ///< It is null if the hunt has no such inputs.
+    std::int64_t checked = 0;
+    std::int64_t work = 0, replay_work = 0;
+    std::unordered_map<std::size_t, std::int64_t> work_of_costly;  ///< by the hash of a corpus input
+    bool has_corpus = false;
+
+    bool is_opening() const { return checked < language->tuning().opening; }
+  };
+  /// An input that adds coverage, on its way into the corpus.
   struct Candidate {
-    KeptLoop loop;
+    Lane* lane;
+    std::string input;
+    Trial trial;
     Coverage::Gain gain;
-    std::int64_t work = 0;
-    int trims_left = 0;
+    int failed_trims = 0;
+    bool is_final = false;
   };
 
-  std::string trim(std::uint64_t seed);
+  Lane& lane_of(std::string_view input) { return input.starts_with(kStepLine) ? steps_ : loops_; }
+  Lane& lane_in_turn() { return hunter_.is_turn_of_steps() ? steps_ : loops_; }
+  bool is_turn_of_stored_input();
+  std::string input_for(const StoredLoop& stored);
+  std::string next_trim(std::uint64_t seed);
+  bool check(Lane& lane, std::string_view input, bool is_stored);
   void keep(Candidate candidate);
-  bool is_opening();
-  bool is_turn_of_steps();
-  std::string input_for(const StoredLoop& stored) const;
-  bool is_turn_of_stored_loop();
-  std::string hand_over(std::optional<Input> input);
-  bool check_input(Input& input, bool is_stored);
-  void report_finding(const Report& report, const std::string& text);
 
   Hunter hunter_;
-  Coverage coverage_;
-  Mutator mutator_;
-  std::optional<GuidedSteps> steps_;
+  Lane loops_, steps_;
   ReplayQueue stored_;
-  /// The mutant that libFuzzer is about to pass back, so that it is neither parsed nor run on the model
-  /// again.
-  std::optional<Input> pending_;
   /// Note [Trimming]
-  /// Most mutations add to a loop, so a corpus of mutants of mutants grows slow, and most of what could be
-  /// mutated has nothing to do with why a loop was kept. So libFuzzer is not shown a mutant's new coverage at
+  /// Most mutations add to an input, so a corpus of mutants of mutants grows slow, and most of what could be
+  /// mutated has nothing to do with why an input was kept. So libFuzzer is not shown a mutant's new coverage at
   /// once. The next few inputs are smaller forms of it, and the smallest that adds as much is kept.
   std::optional<Candidate> trimming_;
   bool is_replaying_ = false;
-  std::int64_t work_ = 0;
-  std::int64_t replay_work_ = 0;
-  std::unordered_map<std::size_t, std::int64_t> work_of_costly_;  ///< by the hash of a corpus loop's text
-  std::vector<OwnershipFeature> features_;
 };
 
 }  // namespace leakloop::fuzz

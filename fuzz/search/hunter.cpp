@@ -2,22 +2,11 @@
 
 #include <unistd.h>
 
-#include "properties/corpus/entry.h"
 #include "properties/plumbing/process.h"
 
 namespace leakloop::fuzz {
 namespace {
 
-/// Gradients are checked on one loop in this many.
-constexpr int kGradientShare = 8;
-/// Failing allocations gets about one part in this many of a campaign's work; and the first few loops of each
-/// situation, even without credit.
-constexpr int kFailureShare = 8;
-constexpr int kRareBelow = 2;
-constexpr std::int64_t kMaxAllocationsToFail = 64;
-/// This much work takes a few tenths of a second. One loop of huge tensors could otherwise hold a campaign up
-/// for a minute.
-constexpr std::int64_t kMaxWorkToFail = 200'000;
 constexpr double kProgressSeconds = 0.25;
 constexpr double kFullProgressSeconds = 2;
 /// Where a target takes both kinds of input, one in this many is a loop. The model knows few features, so
@@ -26,107 +15,42 @@ constexpr int kLoopShare = 5;
 
 }  // namespace
 
-Hunter::Hunter(Hunt hunt)
-    : hunt_(std::move(hunt)), runner_(hunt_.steps ? std::make_unique<steps::Runner>(*hunt_.steps) : nullptr) {
-  if (!hunt_.has_loops) return;
-  target_ = hunt_.open();
-  if (!target_->is_transparent()) stand_in_ = engine_target({});
-  message_.progress.forms.resize(generate::form_names().size());
+Hunter::Hunter(Hunt hunt) : hunt_(std::move(hunt)) {
+  if (hunt_.steps) runner();  // now, so that it starts beside the Python that runs loops
 }
 
-Report Hunter::examine(const loop::Program& program, model::Prediction prediction,
-                       std::vector<OwnershipFeature>* features) {
-  Progress& progress = message_.progress;
-  ++progress.loops;
-  progress.raised += static_cast<int>(prediction.trace.error.has_value());
-  CheckOptions options{.budget = loop::Budget::for_campaigns(),
-                       .explain_growth = hunt_.growth,
-                       .ownership_features = features};
-  if (stand_in_ && features != nullptr) check(program, prediction, *stand_in_, options);
-  if (target_->profile().loops_interfere) return examine_and_confirm(program, std::move(prediction));
-  Report report = check(program, std::move(prediction), *target_, options);
-  if (hunt_.growth) return report;
-  if (samples_failures(report))
-    check_further(program, *target_, Invariant::AllocationFailure, options, report);
-  if (progress.loops % kGradientShare == 0 &&
-      std::ranges::any_of(report.trace.samples, &Sample::ran_backward))
-    check_further(program, *target_, Invariant::Gradients, options, report);
-  return report;
-}
-
-/// An earlier loop may have damaged the worker, so only what a fresh one shows too is a finding.
-Report Hunter::examine_and_confirm(const loop::Program& program, model::Prediction prediction) {
-  CheckOptions options{
-      .budget = loop::Budget::for_campaigns(), .explain_growth = hunt_.growth, .fresh = false};
-  Report report = check(program, std::move(prediction), *target_, options);
-  if (report.trace.exhausted) count_unmeasured(*report.trace.exhausted);
-  if (!is_new_finding(report)) return report;
-  options.fresh = true;
-  return check(program, std::move(report.prediction), *target_, options);
-}
-
-/// Work is counted in operations rather than seconds, so that a seed always samples the same loops.
-bool Hunter::samples_failures(const Report& report) {
-  const loop::Usage& usage = report.trace.last;
-  const std::int64_t iterations = report.trace.stopped_in + 2;
-  const std::int64_t to_fail = 2 * usage.allocations / iterations;
-  const std::int64_t one_run =
-      3 * (usage.operations + report.prediction.trace.last.elements / 100) / iterations;
-  credit_ += usage.operations;
-  if (to_fail > kMaxAllocationsToFail || to_fail * one_run > kMaxWorkToFail ||
-      report.verdict != report.expected)
-    return false;
-  const std::bitset<32> situations(report.trace.allocation_situations);
-  bool is_rare = false;
-  for (std::size_t i = 0; i < situations.size(); ++i) is_rare |= situations[i] && failed_in_[i] < kRareBelow;
-  if (credit_ <= 0 && !is_rare) return false;
-  for (std::size_t i = 0; i < situations.size(); ++i)
-    failed_in_[i] += static_cast<int>(situations[i] && failed_in_[i] < kRareBelow);
-  credit_ -= kFailureShare * to_fail * one_run;
-  return true;
-}
-
-Report Hunter::re_examine(const loop::Program& program, const std::string& signature) {
-  return check(program, *target_,
-               options_for(signature, {.budget = hunt_.budget(),
-                                       .explain_growth = check_of(signature) == kGrowthCheck,
-                                       .fresh = false}));
-}
-
-bool Hunter::is_new_finding(const Report& report) const {
-  if (!hunt_.pinned.empty()) return report.shows(hunt_.pinned);
-  return (hunt_.growth ? report.verdict == Verdict::Grows : is_bug(report.verdict)) &&
-         std::ranges::any_of(report.signatures(),
-                             [&](const std::string& each) { return !announced_.contains(cause_of(each)); });
-}
-
-void Hunter::announce(const Report& report, const std::string& loop) {
-  for (const std::string& signature : report.signatures()) {
-    if (announced_.emplace(cause_of(signature)).second)
-      message_.found.push_back({signature, loop, seconds(), message_.progress.loops});
+steps::Runner& Hunter::runner() {
+  if (!runner_) {
+    runner_ = std::make_unique<steps::Runner>(hunt_.steps.value_or(
+        steps::RunnerOptions{"torch", hunt_.target.python.value_or(""), hunt_.target.engine.device}));
+    if (hunt_.seconds > 0) runner_->set_deadline(hunt_.seconds - seconds());
+    runner_->before_request = [this] { report(); };
   }
+  return *runner_;
 }
 
-void Hunter::announce(const steps::Finding& finding) {
-  message_.found.push_back({finding.signature, finding.repro, seconds(), message_.progress.loops, true,
-                            finding.verdict, finding.statements, finding.is_of_base});
+void Hunter::suspect(Finding finding) {
+  finding.found_after_seconds = message_.suspect ? message_.suspect->found_after_seconds : seconds();
+  finding.found_after_loops = message_.progress.loops;
+  message_.suspect = std::move(finding);
+  send();
+}
+
+void Hunter::conclude(std::vector<Finding> findings) {
+  const double first_seen = message_.suspect ? message_.suspect->found_after_seconds : seconds();
+  for (Finding& finding : findings) {
+    finding.found_after_seconds = first_seen;
+    finding.found_after_loops = message_.progress.loops;
+    finding.shrink_seconds = seconds() - first_seen;
+    found_.insert(finding.signature);
+  }
+  message_.found = std::move(findings);
+  message_.suspect.reset();
+  send();
 }
 
 void Hunter::count_unmeasured(const std::string& why) {
   if (message_.progress.unmeasured++ == 0) message_.progress.measuring_failure = why;
-}
-
-void Hunter::count_forms(const generate::FormUses& uses, bool was_kept) {
-  std::vector<generate::FormCounts>& counts = message_.progress.forms;
-  for (const int form : uses.emitted) {
-    ++counts[form].emitted;
-    counts[form].kept += was_kept ? 1 : 0;
-  }
-  for (const int form : uses.dropped) {
-    ++counts[form].dropped;
-    counts[form].kept -= was_kept ? 1 : 0;
-  }
-  for (const int form : uses.raised) ++counts[form].raised;
 }
 
 bool Hunter::is_turn_of_steps() const {
@@ -140,15 +64,7 @@ bool Hunter::is_done() const {
 }
 
 void Hunter::report() {
-  if (!message_.found.empty() || seconds() >= next_report_) send();
-}
-
-void Hunter::report_shrinking() {
-  // The driver stops a worker soon after the time is up, so it must then hear of this at once.
-  message_.is_shrinking = true;
-  if (!was_shrinking_ && hunt_.seconds > 0 && seconds() + kProgressSeconds >= hunt_.seconds) next_report_ = 0;
-  report();
-  message_.is_shrinking = false;
+  if (seconds() >= next_report_) send();
 }
 
 void Hunter::finish() {
@@ -166,8 +82,7 @@ void Hunter::send() {
   if (hunt_.role == Hunt::Role::Search && !write_all(kEventDescriptor, message_.encode()))
     _exit(1);  // the driver has gone
   if (!withheld.empty()) withheld.swap(message_.progress.step_forms);
-  was_shrinking_ = message_.is_shrinking;
-  message_ = {.progress = std::move(message_.progress), .stored = message_.stored};
+  message_ = {.progress = std::move(message_.progress), .suspect = std::move(message_.suspect), .stored = message_.stored};
   next_report_ = seconds() + kProgressSeconds;
 }
 
@@ -177,7 +92,7 @@ void reporting_errors(const std::function<void()>& part) {
   } catch (const std::runtime_error& error) {
     const Hunt hunt = Hunt::from_environment();
     // An exception from the engine is a bug there, which the crash and its log then show.
-    if (hunt.role != Hunt::Role::Search || !hunt.steps) throw;
+    if (hunt.role != Hunt::Role::Search || !hunt.target.python) throw;
     write_all(kEventDescriptor, Message{.error = error.what()}.encode());
     _exit(kExitUsage);
   }

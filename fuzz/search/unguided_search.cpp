@@ -2,7 +2,8 @@
 
 #include <rapidcheck.h>
 
-#include "fuzz/search/step_hunter.h"
+#include "fuzz/search/loop_language.h"
+#include "fuzz/search/step_language.h"
 #include "properties/generate/property.h"
 #include "properties/loop/printer.h"
 
@@ -15,32 +16,34 @@ constexpr int kBatch = 101;
 constexpr int kShortSize = 3;
 constexpr int kFullSizeShare = 16;
 
-void check_batch_of_loops(Hunter& hunter, std::uint64_t seed, int runs, bool may_be_short) {
+void check_batch_of_loops(Hunter& hunter, LoopLanguage& loops, std::uint64_t seed, int runs, bool may_be_short) {
   const TargetProfile& profile = hunter.hunt().target.profile();
   std::string found;
   const Property property = [&](const generate::Specimen& specimen) -> std::optional<std::string> {
     hunter.report();
     const bool is_shrinking = !found.empty();
     if (!is_shrinking && hunter.is_done()) return std::nullopt;
-    if (!is_shrinking) hunter.count_forms(generate::form_uses(specimen));
-    const Report report = is_shrinking ? hunter.re_examine(specimen.program, found)
-                                       : hunter.examine(specimen.program, specimen.prediction);
+    if (!is_shrinking) loops.count_forms(generate::form_uses(specimen));
+    const Report report = is_shrinking ? loops.re_examine(specimen.program, found)
+                                       : loops.examine(specimen.program, specimen.prediction);
     // RapidCheck's shrinking does not confirm a finding in a fresh process, and so is left out where that is
     // needed.
-    if (profile.loops_interfere && hunter.is_new_finding(report))
-      hunter.announce(report, loop::print(specimen.program.loop));
-    if (!hunter.is_new_finding(report)) return std::nullopt;
+    if (profile.loops_interfere) loops.note_causes(report, loop::print(specimen.program.loop));
+    loops.conclude();
+    if (!loops.has_new_cause(report)) return std::nullopt;
     if (!is_shrinking) found = report.signature;
     return report.signature;
   };
   if (const auto failure =
-          falsify(property, seed, runs, may_be_short && profile.is_slow_to_run ? kShortSize : kFullSize))
-    hunter.announce({.signature = failure->signature}, loop::print(failure->loop));
+          falsify(property, seed, runs, may_be_short && profile.is_slow_to_run ? kShortSize : kFullSize)) {
+    loops.note_causes(loops.re_examine(loop::compile(loop::Loop(failure->loop)), failure->signature), loop::print(failure->loop));
+    loops.conclude();
+  }
 }
 
 /// RapidCheck draws the steps. Their shrinking is the triage's, because only a shrunk step has a signature to
 /// pin.
-void check_batch_of_steps(Hunter& hunter, StepHunter& steps, std::uint64_t seed, int runs) {
+void check_batch_of_steps(Hunter& hunter, StepLanguage& steps, std::uint64_t seed, int runs) {
   const rc::Gen<steps::Step> any_step = [&](const rc::Random& source, int size) {
     generate::Random random(rc::Random(source).next());
     return rc::shrinkable::just(
@@ -55,7 +58,9 @@ void check_batch_of_steps(Hunter& hunter, StepHunter& steps, std::uint64_t seed,
 
 void hunt_with_rapidcheck(Hunter& hunter) {
   const Hunt& hunt = hunter.hunt();
-  std::optional<StepHunter> steps;
+  std::optional<LoopLanguage> loops;
+  if (hunt.has_loops) loops.emplace(hunter, false);
+  std::optional<StepLanguage> steps;
   if (hunt.steps) steps.emplace(hunter);
   generate::Random seeds(hunt.seed);
   for (std::int64_t loop_batches = 0; !hunter.is_done();) {
@@ -64,14 +69,14 @@ void hunt_with_rapidcheck(Hunter& hunter) {
     if (hunter.is_turn_of_steps()) {
       check_batch_of_steps(hunter, *steps, seeds.next(), runs);
     } else {
-      check_batch_of_loops(hunter, seeds.next(), runs, ++loop_batches % kFullSizeShare != 0);
+      check_batch_of_loops(hunter, *loops, seeds.next(), runs, ++loop_batches % kFullSizeShare != 0);
     }
   }
 }
 
 /// Checks each form that makes a variable with each form that uses it. The jobs share the makers.
 void sweep(Hunter& hunter) {
-  StepHunter steps(hunter);
+  StepLanguage steps(hunter);
   const steps::TargetFile& target = steps.target();
   const auto is_swept = [&](int form) {
     return target.forms[form].is_own && target.forms[form].why_skipped.empty();
@@ -93,7 +98,7 @@ void sweep(Hunter& hunter) {
 void hunt_without_guidance() {
   reporting_errors([] {
     Hunter hunter(Hunt::from_environment());
-    hunter.hunt().steps&& hunter.hunt().steps->sweeps ? sweep(hunter) : hunt_with_rapidcheck(hunter);
+    hunter.hunt().steps && hunter.hunt().steps->sweeps ? sweep(hunter) : hunt_with_rapidcheck(hunter);
     hunter.finish();
   });
 }

@@ -25,6 +25,10 @@ std::string format_header(const Header& header) {
   if (!header.torch.empty()) text += fmt::format("# torch: {}\n", header.torch);
   if (!header.target.empty()) text += fmt::format("{}{}\n", kStepLine, header.target);
   if (!header.versions.empty()) text += fmt::format("# seen in: {}\n", header.versions);
+  for (auto [label, note] : header.notes) {
+    std::ranges::replace_if(note, [](unsigned char c) { return c < ' '; }, ' ');
+    text += fmt::format("# {}: {}\n", label, note);
+  }
   return text;
 }
 

@@ -33,8 +33,7 @@ void Mutes::add_file(const std::filesystem::path& path) {
       if (signature.find(": ") == std::string_view::npos)
         throw loop::Refusal(here, "expected a signature, such as `liveness: saved -> own node`");
       if (comment.empty()) throw loop::Refusal(here, "a muted signature needs a reason, after a `#`");
-      reasons_[std::string(cause_of(signature))] = comment;
-      signatures_.emplace_back(signature);
+      add(signature, comment);
       if (is_crash_without_frames(signature)) {
         warnings_.push_back(describe(
             loop::Refusal(here, fmt::format("`{}` mutes every such crash, new ones too; replace it with the "
@@ -48,12 +47,17 @@ void Mutes::add_file(const std::filesystem::path& path) {
   }
 }
 
+void Mutes::add(std::string_view signature, std::string_view reason) {
+  std::erase_if(entries_, [&](const auto& entry) { return cause_of(entry.first) == cause_of(signature); });
+  entries_.emplace_back(signature, reason);
+}
+
 std::optional<std::string> Mutes::reason_for(std::string_view signature) const {
   const std::string_view cause = cause_of(signature);
   for (const std::string_view wanted : {cause, cause.substr(0, cause.find(kBeforeNativePlace))}) {
     const auto found =
-        std::ranges::find_if(reasons_, [&](const auto& muted) { return is_same_cause(muted.first, wanted); });
-    if (found != reasons_.end()) return found->second;
+        std::ranges::find_if(entries_, [&](const auto& muted) { return is_same_cause(cause_of(muted.first), wanted); });
+    if (found != entries_.end()) return found->second;
   }
   return std::nullopt;
 }

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <filesystem>
-#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -15,13 +14,15 @@ class Mutes {
   void add_file(const std::filesystem::path& path);
   /// A signature is muted along with the others of its cause.
   std::optional<std::string> reason_for(std::string_view signature) const;
-  const std::vector<std::string>& signatures() const { return signatures_; }
+  void add(std::string_view signature, std::string_view reason);
+  /// Each signature with its reason.
+  const std::vector<std::pair<std::string, std::string>>& entries() const { return entries_; }
   /// "file:line:column: cause" for each line that is so broad that it would hide new bugs.
   const std::vector<std::string>& warnings() const { return warnings_; }
 
  private:
-  std::vector<std::string> signatures_, warnings_;
-  std::map<std::string, std::string, std::less<>> reasons_;  ///< by cause
+  std::vector<std::pair<std::string, std::string>> entries_;
+  std::vector<std::string> warnings_;
 };
 
 }  // namespace leakloop

@@ -13,7 +13,7 @@ namespace {
 Mismatch wrong_verdict(const std::filesystem::path& path, Verdict wanted, const Report& report) {
   return {fmt::format("{}: expected {}, got {}{}{}", path.string(), name_of(wanted), name_of(report.verdict),
                       report.message.empty() ? "" : ": ", report.message),
-          is_bug(report.verdict) ? report.signatures() : std::vector<std::string>()};
+          false, is_bug(report.verdict) ? std::optional(report) : std::nullopt};
 }
 
 }  // namespace
@@ -58,7 +58,8 @@ std::optional<Mismatch> Replayer::replay_loop(const std::filesystem::path& path,
   const bool needs_arithmetic = options.invariants.has(Invariant::Gradients);
 
   // Without a header, the model says what is correct.
-  const Report report = check(program, target_with({}, needs_arithmetic), options);
+  Report report = check(program, target_with({}, needs_arithmetic), options);
+  if (report.verdict == Verdict::Leak && scripts_.add_evidence) scripts_.add_evidence(text, report);
   const Verdict wanted = header ? header->verdict : report.expected;
   // PyTorch has rules of its own, so only its bugs count against a campaign's loops.
   const bool may_differ = !target_->is_transparent() && is_named_by_hash(path) && !is_bug(report.verdict);

@@ -11,8 +11,8 @@ namespace leakloop {
 
 struct Mismatch {
   std::string message;
-  std::vector<std::string> signatures;  ///< of its bugs, if it has any
   bool is_for_other_target = false;     ///< whether the file was left out, rather than checked
+  std::optional<Report> bug;  ///< its report, if it has a bug
 };
 
 /// Checks saved loops against their headers.
@@ -23,6 +23,8 @@ class Replayer {
     std::string framework;
     bool takes_loops = true;  ///< whether the target runs the loop language too
     std::function<Report(const std::string& text, const std::filesystem::path&)> check;
+    /// Adds the evidence to the report of a loop that leaks there.
+    std::function<void(const std::string& text, Report&)> add_evidence;
   };
 
   /// With defects in `options`, the recorded verdicts are required of that engine.

@@ -1,6 +1,6 @@
 // The page that `watch` writes too. Its markup and style are compiled in from python/leakloop/reporting.
 
-#include <page_assets.h>
+#include <shared_assets.h>
 
 #include <map>
 

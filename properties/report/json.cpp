@@ -1,7 +1,6 @@
 #include <cmath>
 
 #include "properties/fixes/patch.h"
-#include "properties/plumbing/json.h"
 #include "properties/report/report.h"
 
 namespace leakloop {
@@ -15,6 +14,20 @@ Json rate(double value) {
 Json text_or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
 
 }  // namespace
+
+void add_evidence_fields(Json& json, const std::optional<LeakEvidence>& evidence, const std::string& script) {
+  const LeakEvidence shown = evidence.value_or(LeakEvidence());
+  json["ownership"] = evidence ? Json(name_of(shown.ownership)) : Json();
+  json["stack"] = Json::array();
+  for (const Frame& frame : shown.stack) {
+    json["stack"].push_back({{"function", text_or_null(frame.function)},
+                             {"file", frame.file == kScriptFile ? script : frame.file},
+                             {"line", frame.line > 0 ? Json(frame.line) : Json()}});
+  }
+  json["advice"] = text_or_null(shown.advice);
+  if (!json.contains("chain")) json["chain"] = shown.chain;
+  if (!json.contains("holder")) json["holder"] = text_or_null(shown.holder);
+}
 
 std::string to_json(const CheckedFile& file) {
   const Report& report = file.report;
@@ -44,6 +57,7 @@ std::string to_json(const CheckedFile& file) {
       {"rules", report.prediction.rules == Rules::PyTorch ? "pytorch" : "engine"},
       {"upstream", report.growth && report.growth->is_pytorchs ? Json(kSavedTensorReport) : Json()},
   };
+  add_evidence_fields(json, evidence_of(report), file.name);
   if (!file.target->follows_model()) {
     json["expected"] = name_of(report.expected);
     json["kind"] = exit_code(report.verdict) != 1 || report.verdict == Verdict::Fault

@@ -4,6 +4,7 @@
 
 #include "properties/explain/exhaustion.h"
 #include "properties/fixes/fixes.h"
+#include "properties/plumbing/json.h"
 
 namespace leakloop {
 
@@ -23,6 +24,9 @@ std::string to_html(std::span<const CheckedFile> files);
 std::string to_snapshot(const CheckedFile& file, const Trace& trace);
 /// One line.
 std::string to_json(const CheckedFile& file);
+
+/// Adds `ownership`, `chain`, `stack`, `holder` and `advice`. Frames of the script itself get its name.
+void add_evidence_fields(Json& json, const std::optional<LeakEvidence>& evidence, const std::string& script);
 
 /// "512 B", "1.5 KiB", "1,916 MiB"
 std::string format_bytes(double bytes);

@@ -79,7 +79,7 @@ class Writer {
 
   void clean_step() {
     headline("steady");
-    row("measured", fmt::format("the heap's blocks and the tensors, after each of {} runs of the step on {}",
+    row("measured", fmt::format("the blocks, tensors and descriptors that survive {} calls of the step on {}",
                                 report_.trace.iterations.size(), file_.device));
   }
 
@@ -150,8 +150,14 @@ class Writer {
   void bug() {
     headline(fmt::format("{} on {}: {}", name_of(report_.verdict), file_.device, report_.message));
     if (report_.line)
-      quote(*report_.line, "first seen here" + (report_.iteration ? ", " + when(*report_.iteration) : ""));
-    chain(report_.verdict == Verdict::Leak ? "held by" : "missing");
+      quote(*report_.line, (report_.evidence ? "leaks here" : "first seen here") + (report_.iteration ? ", " + when(*report_.iteration) : ""));
+    if (const std::optional<LeakEvidence>& evidence = report_.evidence) {
+      chain(std::string(chain_label(evidence->ownership)));
+      const auto rows = rows_of(*evidence);
+      for (const auto& [label, text] : std::span(rows).subspan(evidence->chain.empty() ? 0 : 1)) row(label, text);
+    } else {
+      chain(report_.verdict == Verdict::Leak ? "held by" : "missing");
+    }
     if (!rate().empty()) row("grows by", rate());
     if (report_.heap_blocks_per_iteration > 0) {
       row("heap", fmt::format("{} in {} an iteration", format_bytes(report_.heap_bytes_per_iteration),
@@ -159,8 +165,7 @@ class Writer {
     }
     row("signature", report_.signature);
     for (const std::string& signature : report_.further_signatures) row("and", signature);
-    row("correct", fmt::format("{}{}", name_of(report_.expected),
-                               is_closed_step() ? ", if the script's own code keeps nothing" : ""));
+    row("expected", is_closed_step() ? "no memory left after the step" : std::string(name_of(report_.expected)));
   }
 
   void error() {

@@ -3,6 +3,7 @@
 // The result of checking one loop, as plain data.
 
 #include "properties/trace/cause.h"
+#include "properties/trace/evidence.h"
 #include "properties/trace/prediction.h"
 #include "properties/trace/verdict.h"
 
@@ -73,6 +74,10 @@ struct Report {
   double heap_bytes_per_iteration = 0;
   double heap_blocks_per_iteration = 0;
 
+  std::optional<LeakEvidence> evidence;  ///< of a leak in a framework's process
+  /// What earlier releases called that leak. Mute lists may have these.
+  std::vector<std::string> former_signatures;
+
   LeakKind leak_kind() const {
     return collectable ? LeakKind::Collectable : (regional ? LeakKind::Regional : LeakKind::Unbounded);
   }
@@ -85,5 +90,15 @@ struct Report {
     return signature == wanted || std::ranges::count(further_signatures, wanted) > 0;
   }
 };
+
+/// The evidence of a report that has a leak or growth, also where the engine's heap or the model has given it.
+inline std::optional<LeakEvidence> evidence_of(const Report& report) {
+  if (report.evidence || (report.verdict != Verdict::Leak && report.verdict != Verdict::Grows)) return report.evidence;
+  const bool is_cycle = !report.chain.empty() && report.chain.back().starts_with("back to ");
+  if (report.chain.empty() && !report.holder) return std::nullopt;
+  LeakEvidence evidence{is_cycle ? Ownership::Cycle : Ownership::Held, report.chain, {}, report.holder.value_or("")};
+  if (report.line) evidence.stack = {{"<module>", std::string(kScriptFile), *report.line}};
+  return evidence;
+}
 
 }  // namespace leakloop

@@ -3,7 +3,7 @@ code, `%%leakloop` in a notebook, or `assert_steady(step)` in a test."""
 
 from typing import Any
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 from leakloop.inside import Report, watching
 from leakloop.testing import assert_steady

@@ -7,30 +7,16 @@
 #include <string_view>
 
 #include "properties/plumbing/hash.h"
+#include "steps/preload/python.h"
 
-// These have been the same since Python 3.9, so one build serves every Python. They are weak because a
-// launcher script's shell loads this library too.
-// NOLINTBEGIN(readability-identifier-naming)
 extern "C" {
-struct PyObject;
-[[gnu::weak]] void PyEval_SetTrace(int (*)(PyObject*, PyObject*, int, PyObject*), PyObject*);
-[[gnu::weak]] PyObject* PyFrame_GetCode(PyObject*);
-[[gnu::weak]] int PyFrame_GetLineNumber(PyObject*);
-[[gnu::weak]] PyObject* PyObject_GetAttr(PyObject*, PyObject*);
-[[gnu::weak]] PyObject* PyUnicode_InternFromString(const char*);
-[[gnu::weak]] const char* PyUnicode_AsUTF8(PyObject*);
-[[gnu::weak]] void PyErr_Clear();
-[[gnu::weak]] void Py_DecRef(PyObject*);
-
 /// The step sets this before a statement. While it is not zero, a line is a new feature for each value, and
 /// for each order of magnitude of its count.
 std::uint32_t leakloop_context = 0;
 }
-// NOLINTEND(readability-identifier-naming)
 
 namespace {
 
-constexpr int kLineEvent = 2;
 constexpr unsigned kIndexBits = 20;
 constexpr std::uint32_t kCountedFlag = 1U << kIndexBits;
 
@@ -79,7 +65,7 @@ std::uint64_t file_of(PyObject* frame) {
 }
 
 int trace(PyObject* /*unused*/, PyObject* frame, int event, PyObject* /*unused*/) {
-  if (event != kLineEvent) {
+  if (event != leakloop::preload::kLineEvent) {
     current_frame = nullptr;
     return 0;
   }

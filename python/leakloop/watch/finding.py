@@ -4,40 +4,53 @@ from __future__ import annotations
 
 import enum
 import itertools
+import json
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from leakloop.memory.site import Site
 
+CAUSES: dict[str, dict[str, str]] = json.loads((Path(__file__).parent.parent / "causes.json").read_bytes())
+
 
 class Cause(enum.Enum):
-    """Each value is the wording of the cause. Code branches only on the members."""
+    """Each value is a row of causes.json, which the C++ programs read too."""
 
-    GRAPHS = "every iteration's graph"
-    GRAPHS_IN_GRADIENT = "every iteration's graph in a gradient"
-    TENSORS = "one more tensor each time"
-    VIEWS = "views, each of which pins its whole base"
-    CACHE = "tensors in a cache"
-    HOOKS = "one more hook each time"
-    EXCEPTIONS = "exceptions, whose tracebacks hold their frames' tensors"
-    ENLARGED = "a tensor that becomes ever larger"
-    SPARSE_GRADIENT = "a sparse gradient that is never cleared"
-    CYCLE = "a reference cycle"
-    CYCLE_THROUGH_GRAD = "a cycle through `.grad`"
-    CYCLE_THROUGH_CTX = "a cycle through a ctx"
-    CYCLE_THROUGH_EXCEPTION = "a cycle through an exception's traceback"
-    CYCLE_THROUGH_HOOK = "a cycle through a hook"
-    CYCLE_THROUGH_SAVED = "a cycle through a saved tensor"
-    CYCLE_THROUGH_FUNCTION = "a cycle through a function that refers to its owner"
-    CYCLE_THROUGH_CLASS = "a cycle through a class that is defined anew each time"
+    GRAPHS = "graphs"
+    GRAPHS_IN_GRADIENT = "graphs_in_gradient"
+    TENSORS = "tensors"
+    VIEWS = "views"
+    CACHE = "cache"
+    HOOKS = "hooks"
+    EXCEPTIONS = "exceptions"
+    ENLARGED = "enlarged"
+    SPARSE_GRADIENT = "sparse_gradient"
+    CYCLE = "cycle"
+    CYCLE_THROUGH_GRAD = "cycle_through_grad"
+    CYCLE_THROUGH_CTX = "cycle_through_ctx"
+    CYCLE_THROUGH_EXCEPTION = "cycle_through_exception"
+    CYCLE_THROUGH_HOOK = "cycle_through_hook"
+    CYCLE_THROUGH_SAVED = "cycle_through_saved"
+    CYCLE_THROUGH_FUNCTION = "cycle_through_function"
+    CYCLE_THROUGH_CLASS = "cycle_through_class"
     GARBAGE = "garbage"
-    HELD_BY_CPP = "tensors that only C++ holds, as for a hook on a graph that is still alive"
-    UNSEEN = "memory that no Python tensor leads to"
-    UNREADABLE = "unknown, because the heap could not be read"
-    PYTHON_OBJECTS = "ever more Python objects"
-    NATIVE = "memory that native code holds, and no Python object"
-    PROCESSES = "one more child process each time"
-    IN_CHILDREN = "memory in a child process, such as a DataLoader's worker"
+    HELD_BY_CPP = "held_by_cpp"
+    UNSEEN = "unseen"
+    UNREADABLE = "unreadable"
+    PYTHON_OBJECTS = "python_objects"
+    NATIVE = "native"
+    PROCESSES = "processes"
+    IN_CHILDREN = "in_children"
+
+    @property
+    def wording(self) -> str:
+        return str(CAUSES[self.value].get("wording") or CAUSES[self.value]["stored"])
+
+    @property
+    def advice(self) -> str | None:
+        """The usual fix. It may have a field `place`."""
+        return CAUSES[self.value].get("advice")
 
 
 class Found(enum.Enum):

@@ -57,7 +57,7 @@ def _growth(result: Outcome, finding: Finding) -> Record:
         "chain": finding.chain,
         "is_cycle": finding.is_cycle,
         "holders": [
-            {"holder": each.holder, "place": each.place, "chain": each.chain, "message": each.cause.value}
+            {"holder": each.holder, "place": each.place, "chain": each.chain, "message": each.cause.wording}
             | _place("", each.keeper)
             for each in holders
         ],
@@ -134,7 +134,7 @@ def to_record(subject: Subject, result: Outcome, is_finished: bool = True) -> Re
         "memory": result.memory,
         "measured": ["tensors", "host", "children"] if evidence.has_host else ["tensors"],
         "pattern": result.pattern,
-        "message": finding.cause.value if grows else result.message or None,
+        "message": finding.cause.wording if grows else result.message or None,
         "error": result.error,
         "bytes_per_iteration": _rate(result.bytes_per_iteration),
         "nodes_per_iteration": _rate(result.nodes_per_iteration),

@@ -3,15 +3,28 @@
 from __future__ import annotations
 
 import ctypes
+import functools
 import gc
+import itertools
 import os
 import sys
+import time
 from collections.abc import Callable, Iterator
+from typing import Any
 
 from leakloop.worker.crashes import Unmeasured
+from leakloop.worker.survivors import Survivors
 
-BLOCKS, BYTES, ALLOCATIONS, TENSORS, GARBAGE = range(5)
-Reading = ctypes.c_int64 * 5
+# The ledger fills in the first five figures of a reading. `Remainder` in steps/runner.h has the same order.
+BLOCKS, BYTES, PEAK, ALLOCATIONS, DESCRIPTORS, TENSORS, GARBAGE_BYTES, GARBAGE_OBJECTS, CAUGHT = range(9)
+CUMULATIVE = (BLOCKS, BYTES, DESCRIPTORS, TENSORS, CAUGHT)
+Reading = ctypes.c_int64 * 9
+
+OUTSIDE_RUNS = 1
+"""The tag of blocks that no run has made."""
+
+MAX_WAIT_FOR_THREADS = 1.5
+WATCHED_RUNS = 8
 
 # The cache of attribute lookups keeps the names that it has seen alive.
 clear_caches: Callable[[], None] = getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache
@@ -21,12 +34,21 @@ def preloaded_library() -> ctypes.PyDLL:
     return ctypes.PyDLL(os.environ["LEAKLOOP_PRELOAD"])
 
 
+@functools.cache
+def tag_in(library: ctypes.PyDLL) -> ctypes.Array[ctypes.c_uint32]:
+    """The tag that new blocks get."""
+    return (ctypes.c_uint32 * 1).in_dll(library, "leakloop_tag")
+
+
 def counts_the_heap(library: ctypes.PyDLL) -> bool:
-    before, after = Reading(), Reading()
-    library.leakloop_read_heap(before)
+    library.leakloop_begin_run(0, False)
     objects = [object() for _ in range(1000)]
-    library.leakloop_read_heap(after)
-    return bool(after[BLOCKS] - before[BLOCKS] >= len(objects))
+    tag_in(library)[0] = OUTSIDE_RUNS
+    return bool(library.leakloop_survivors_of(0) >= len(objects))
+
+
+def has_other_threads() -> bool:
+    return os.stat("/proc/self/task").st_nlink > 3
 
 
 class Tracer:
@@ -54,54 +76,124 @@ class Tracer:
 
 
 class Meter:
-    """Every figure goes straight into an array that was made beforehand, or measuring would itself leave blocks."""
+    """Serves one request, whose `calls` say how often each run calls the step."""
 
-    def __init__(self, library: ctypes.PyDLL, live_tensors: Callable[[], int], runs: int) -> None:
-        self._read_heap = library.leakloop_read_heap
+    def __init__(
+        self, library: ctypes.PyDLL, live_tensors: Callable[[], int], counts_any_garbage: bool, request: dict[str, Any]
+    ) -> None:
+        self._library = library
         self._live_tensors = live_tensors
-        self._readings = [Reading() for _ in range(runs + 1)]
-        self._pairs = list(zip(self._readings, self._readings[1:]))
-        self._last = self._readings[0]
-        self.has_begun = False
+        self._request = request
+        self._readings: list[Any] = []
+        self._counts_any_garbage = counts_any_garbage
+        self.tag = tag_in(library)
+        self.caught = 0
+        self.reply: dict[str, Any] = {}
 
-    def _measure(self, reading: ctypes.Array[ctypes.c_int64]) -> None:
+    @property
+    def has_begun(self) -> bool:
+        return bool(self._readings)
+
+    def _measure(self) -> Any:
+        reading = Reading()
         try:
-            reading[GARBAGE] = self._live_tensors()
+            reading[GARBAGE_BYTES] = self._live_tensors()
             clear_caches()
-            gc.collect()
+            reading[GARBAGE_OBJECTS] = gc.collect() * self._counts_any_garbage
             reading[TENSORS] = self._live_tensors()
         except Exception as error:
             raise Unmeasured from error
-        reading[GARBAGE] -= reading[TENSORS]
-        self._read_heap(reading)
-        self._last = reading
+        reading[GARBAGE_BYTES] -= reading[TENSORS]
+        reading[CAUGHT] = self.caught
+        self._library.leakloop_read_ledger(reading)
+        return reading
 
-    def runs(self, until_clean: bool, tracer: Tracer | None) -> Iterator[None]:
-        """Yields once for each run. The first is traced, if there is a tracer."""
-        self.has_begun = True
+    def runs(self, tracer: Tracer | None, survivors: Survivors | None) -> Iterator[None]:
+        """Yields once for each call of the step. The first run is traced, if there is a tracer."""
+        recorded = range(*self._request.get("recorded", [0]))
         gc.collect()
         gc.freeze()  # Each collection then looks only at what the step has made.
-        pairs = iter(self._pairs)
-        self._measure(self._readings[0])
+        self._library.leakloop_begin_request()
+        before = self._measure()
+        self._readings.append(before)
         if tracer is not None:
             tracer.start()
-        for before, after in pairs:
-            yield
+        for run, calls in enumerate(self._request["calls"]):
+            if recorded and run in (recorded.start, recorded.stop):
+                self._library.leakloop_follow_calls(run in recorded)
+            repeated = itertools.repeat(None, calls)
+            began = time.monotonic()
+            self._library.leakloop_begin_run(run, run in recorded)
+            yield from repeated
+            self.tag[0] = OUTSIDE_RUNS
+            seconds = time.monotonic() - began
+            gc.disable()  # Some libraries switch the collector back on.
             if tracer is not None:
                 tracer.stop()
-            self._measure(after)
-            is_clean = after[BLOCKS] == before[BLOCKS] and after[TENSORS] == before[TENSORS] and not after[GARBAGE]
-            if is_clean and until_clean:
+            if survivors is not None and run == recorded[-1] and self._request["scan"] == "garbage":
+                self._explain(survivors)
+            self._readings.append(after := self._measure())
+            if run not in recorded:
+                self.reply["seconds"] = seconds
+            if not self._request["fresh"] and is_clean(before, after):
                 return
+            before = after
+        if self._request["fresh"]:
+            yield from self._conclude(survivors)
 
-    def figures(self) -> list[list[int]]:
-        """For each run, the change in the first four figures of a reading, and the garbage."""
-        finished = self._pairs[: self._readings.index(self._last)]
-        return [[after[k] - before[k] for k in range(GARBAGE)] + [after[GARBAGE]] for before, after in finished]
+    def _conclude(self, survivors: Survivors | None) -> Iterator[None]:
+        # Another thread may be about to free what the step has handed to it.
+        middle = len(self._readings) // 2
+        end = time.monotonic() + (MAX_WAIT_FOR_THREADS if self._request["waits"] and has_other_threads() else 0)
+        while self._library.leakloop_survivors_of(middle) and time.monotonic() < end:
+            time.sleep(0.01)
+        self.reply["survivors"] = self._count_survivors()
+        if survivors is None:
+            return
+        if self._request["scan"] == "garbage":
+            survivors.mark_collected()
+        else:
+            self._explain(survivors)
+        if survivors.watch_holders(self._request["scan"] == "descriptors"):
+            self._library.leakloop_follow_calls(True)
+            for _ in range(WATCHED_RUNS):
+                yield from itertools.repeat(None, self._request["calls"][self._request["recorded"][0]])
+                if survivors.has_seen_additions():
+                    break
+            self._library.leakloop_follow_calls(False)
+        self.reply["graph"] = survivors.graph()
 
-    def blocks_released(self) -> int:
-        """How many blocks have been freed since the last run, as by the end of a region around the loop."""
-        last, now = self._last, Reading()
-        self._measure(now)
-        self._last = last
-        return int(last[BLOCKS] - now[BLOCKS])
+    def _explain(self, survivors: Survivors) -> None:
+        self._library.leakloop_follow_calls(False)
+        clear_caches()  # Nothing that the scan finds may die before it is named.
+        try:
+            survivors.scan(self._request["scan"])
+        except Exception as error:
+            raise Unmeasured from error
+
+    def _count_survivors(self) -> list[int]:
+        return [self._library.leakloop_survivors_of(run) for run in range(len(self._readings) - 1)]
+
+    def finish(self) -> dict[str, Any]:
+        """Call this once the script has ended, and with it any region around the loop."""
+        self.tag[0] = OUTSIDE_RUNS
+        self.reply["has_loop"] = self.has_begun
+        self.reply["figures"] = [
+            [now - before[figure] if figure in CUMULATIVE else now for figure, now in enumerate(after[:])]
+            for before, after in zip(self._readings, self._readings[1:])
+        ]
+        if self.has_begun and self._readings[-1][BLOCKS] > 0:
+            gc.collect()
+            self.reply["left"] = self._count_survivors()
+        return self.reply
+
+
+def is_clean(before: Any, after: Any) -> bool:
+    return bool(
+        after[BLOCKS] <= before[BLOCKS]
+        and after[BYTES] <= before[BYTES]
+        and after[TENSORS] <= before[TENSORS]
+        and after[DESCRIPTORS] <= before[DESCRIPTORS]
+        and not after[GARBAGE_BYTES]
+        and not after[GARBAGE_OBJECTS]
+    )

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import builtins
+import functools
 import re
+import symtable
 import types
 from typing import Any
 
@@ -36,3 +39,30 @@ def missing_name_in(text: str, names: dict[str, Any]) -> str | None:
             except Exception as error:
                 return describe(error)
     return None
+
+
+@functools.cache
+def global_names(text: str) -> tuple[set[str], set[str]]:
+    """The global names that the text binds, and those that it only reads."""
+    tables = [symtable.symtable(text, "<form>", "exec")]
+    bound = {each.get_name() for each in tables[0].get_symbols() if each.is_assigned() or each.is_imported()}
+    for table in tables:
+        tables += table.get_children()
+    read = {each.get_name() for table in tables for each in table.get_symbols() if each.is_global()}
+    return bound, read - bound
+
+
+def borrowed_setups(form: dict[str, Any], target: dict[str, Any], bound: dict[int, set[str]]) -> list[int]:
+    """The set-up of other forms that binds a name which this one needs. Steps share a process, so there the form
+    would work by luck, but its repro would not. `bound` has the names that running each set-up was seen to add."""
+    texts = [each["text"] for each in target["setups"]]
+    present = [*target["common"], *form["setups"]]
+    borrowed: list[int] = []
+    waiting = [*form["samples"], *(texts[number] for number in form["setups"])]
+    while waiting:
+        for name in sorted(global_names(waiting.pop())[1] - vars(builtins).keys()):
+            binders = [number for number, added in bound.items() if name in added or name in global_names(texts[number])[0]]
+            if binders and not set(binders) & {*present, *borrowed}:
+                borrowed.insert(0, binders[0])
+                waiting.append(texts[binders[0]])
+    return borrowed

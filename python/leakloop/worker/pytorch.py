@@ -41,6 +41,47 @@ STATE_QUERIES: list[Callable[[], object]] = [
     lambda: torch._C._autograd._top_saved_tensors_default_hooks(True) is None,
 ]
 
+OWNERSHIP = {
+    "counted": "c10::intrusive_ptr_target",
+    "roles": {
+        "c10::TensorImpl": "tensor",
+        "c10::AutogradMetaInterface": "part",
+        "torch::autograd::AccumulateGrad": "accumulator",
+        "torch::autograd::PyNode": "function",
+        "torch::autograd::Node": "node",
+    },
+    "links": [
+        {"from": "tensor", "to": "accumulator", "weak": True},
+        {"from": "wrapper", "to": "function", "weak": True},
+        {"from": "function", "to": "attribute", "field": "ctx"},
+        {"from": "tensor", "to": "tensor", "field": "'s base or .grad", "to_newer": ".grad", "usual": True},
+        {"from": "accumulator", "to": "tensor", "field": ".variable", "to_older": "a leaf"},
+        *(
+            link
+            for node in ("node", "function")
+            for link in [
+                {"from": "tensor", "to": node, "field": ".grad_fn", "to_newer": "a change in place", "usual": True},
+                {"from": node, "to": "tensor", "field": "'s saved tensor", "to_newer": "a saved output"},
+                *({"from": node, "to": each, "field": ".next_functions", "to_newer": "an edge to a later node", "usual": True} for each in ("node", "function", "accumulator")),
+            ]
+        ),
+    ],
+    "attributes": ["saved_for_forward", "to_save", "dirty_tensors", "non_differentiable"],
+    "plumbing": ["c10::", "at::detail::"],
+    "packages": ["torch._dynamo", "torch._inductor", "torch._export", "torch.export", "torch.fx"],
+    "advice": [
+        ["ctx.saved_for_forward", ""],
+        ["ctx.", "cycle_through_ctx"],
+        ["through .grad", "cycle_through_grad"],
+        ["a saved output", ""],
+        ["a change in place", "cycle_through_saved"],
+        ["PySavedVariableHooks", "cycle_through_saved"],
+        ["PreHook", "cycle_through_hook"],
+        ["PostHook", "cycle_through_hook"],
+    ],
+}
+"""What the analysis of survivors needs to know of PyTorch's C++ classes. docs/targets.md has the format."""
+
 
 def prepare() -> None:
     os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"  # otherwise asking starts CUDA, which no child could use

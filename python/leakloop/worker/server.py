@@ -5,6 +5,7 @@ milliseconds, and a new child is a process in which nothing has ever run."""
 
 from __future__ import annotations
 
+import ctypes
 import gc
 import io
 import json
@@ -21,6 +22,7 @@ from typing import Any, NoReturn, Protocol
 from leakloop.worker.crashes import CrashLog, Unmeasured
 
 CHANNEL = 3
+SET_PARENT_DEATH_SIGNAL = 1
 MAX_GROWTH_KIB = 256 * 1024
 
 Message = dict[str, Any]
@@ -50,6 +52,10 @@ def send(stream: io.BufferedIOBase, line: bytes) -> None:
     stream.flush()
 
 
+def end_with_parent(how: signal.Signals) -> None:
+    ctypes.CDLL(None).prctl(SET_PARENT_DEATH_SIGNAL, ctypes.c_ulong(how))
+
+
 class Child:
     """Each of its replies begins with "+" if it goes on, and with "-" if it is about to exit."""
 
@@ -65,6 +71,8 @@ class Child:
 
     def _serve(self, service: Service) -> NoReturn:
         try:
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+            end_with_parent(signal.SIGKILL)
             self._crashes.arm()
             service.enter_child(self._crashes)
             limit = None
@@ -123,6 +131,10 @@ def serve(start: Callable[[io.BufferedIOBase], Service]) -> int:
         send(channel, encode({"refusal": str(refusal)}))
         return 2
     send(channel, encode(service.greeting))
+    if os.getpgrp() == os.getpid():
+        # leakloop has made this the leader of a group, which has whatever a step has started. All end with leakloop.
+        signal.signal(signal.SIGTERM, lambda *arguments: os.killpg(0, signal.SIGKILL))
+        end_with_parent(signal.SIGTERM)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     crashes = CrashLog()
     sys.stdout.flush()
@@ -147,4 +159,6 @@ def serve(start: Callable[[io.BufferedIOBase], Service]) -> int:
         send(channel, reply)
     if shared is not None:
         shared.end()
+    if os.getpgrp() == os.getpid():
+        os.killpg(0, signal.SIGKILL)
     return 0

@@ -20,12 +20,16 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from leakloop.worker.crashes import FILE_NAME, CrashLog, assertion_in, report_caught_errors
-from leakloop.worker.meter import Meter, Tracer, counts_the_heap, preloaded_library
-from leakloop.worker.probe import describe, missing_name_in, syntax_error_in
+from leakloop.worker.meter import OUTSIDE_RUNS, Meter, Tracer, counts_the_heap, preloaded_library
+from leakloop.worker.probe import borrowed_setups, describe, missing_name_in, syntax_error_in
 from leakloop.worker.server import Message, Refusal
+from leakloop.worker.survivors import Survivors
 
 RAISED = 2
 """The flag of a statement that has raised; steps/runner.h has the flags."""
+
+OUR_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
+PYTHONS_FOLDER, PACKAGES_FOLDER = (sysconfig.get_path(name) + os.sep for name in ("stdlib", "purelib"))
 
 
 def new_main_module() -> dict[str, Any]:
@@ -57,28 +61,32 @@ class Run:
         self._graph_features: list[int] = []
         self._reply: Message = {}
         self.features_of: Callable[[Any], Any] | None = None
+        self.survivors: Survivors | None = None
 
-    def execute(self, code: str | ast.Module, names: dict[str, Any]) -> Message:
+    def execute(self, code: str | ast.Module | types.CodeType, names: dict[str, Any]) -> Message:
         names.update(_runs=self._runs, _numbered_runs=self._numbered_runs, _marks=self._marks, _caught=self._caught)
         names.update(_context=self._tracer.context, _observe=self._observe)
         try:
-            exec(compile(code, FILE_NAME, "exec", dont_inherit=True), names)
+            exec(code if isinstance(code, types.CodeType) else compile(code, FILE_NAME, "exec", dont_inherit=True), names)
         except (Exception, SystemExit) as error:
+            self._meter.tag[0] = OUTSIDE_RUNS
             self._note_assertion(error)
             frames = traceback.walk_tb(error.__traceback__)
             lines = [line for frame, line in frames if frame.f_code.co_filename == FILE_NAME]
             self._reply["error"] = [lines[-1] if lines else 0, describe(error)]
         finally:
             self._tracer.stop()
-        if self._meter.has_begun and self._request["fresh"]:
-            self._reply["released"] = self._meter.blocks_released()
+        if not self._request["fresh"]:
+            # Python attaches blocks to code that it runs, which are no survivors of the step.
+            for name in re.findall(r"(?m)^def (\w+)", self._request["text"]):
+                names.pop(name, None)
         if self._request["traced"] and self._meter.has_begun:
             self._reply["features"] = self._tracer.features() + self._graph_features
-        self._reply.update(has_loop=self._meter.has_begun, figures=self._meter.figures())
+        self._reply.update(self._meter.finish())
         return {**self._reply, "marks": list(self._marks), "errors": list(self._errors.items())}
 
     def _runs(self) -> Iterator[None]:
-        return self._meter.runs(self._request["until_clean"], self._tracer if self._request["traced"] else None)
+        return self._meter.runs(self._tracer if self._request["traced"] else None, self.survivors)
 
     def _numbered_runs(self, asked: range) -> Iterator[int]:
         return (number for _, number in zip(self._runs(), itertools.count(asked.start, asked.step)))
@@ -86,12 +94,16 @@ class Run:
     def _caught(self, statement: int | None = None) -> None:
         error = sys.exc_info()[1]
         assert error is not None
+        tag, self._meter.tag[0] = self._meter.tag[0], OUTSIDE_RUNS
         if statement is None:
+            self._meter.caught += 1
+            self._reply["last_caught"] = describe(error)
             self._note_assertion(error)
         elif not isinstance(error, UnboundLocalError) and not self._marks[statement] & RAISED:
             self._marks[statement] |= RAISED
             self._errors[statement] = describe(error)
             self._note_assertion(error)
+        self._meter.tag[0] = tag
 
     def _note_assertion(self, error: BaseException) -> None:
         if self._assertion and "assertion" not in self._reply:
@@ -102,10 +114,12 @@ class Run:
         if not self._tracer.is_on or self.features_of is None:
             return
         self._tracer.stop()
+        tag, self._meter.tag[0] = self._meter.tag[0], OUTSIDE_RUNS
         for name in names:
             # A step's tensor may be in a state in which even asking for its history raises.
             with contextlib.suppress(Exception):
                 self._graph_features += [zlib.crc32(each.encode()) for each in self.features_of(variables[name])]
+        self._meter.tag[0] = tag
 
 
 class Steps:
@@ -125,6 +139,8 @@ class Steps:
             except Exception as error:
                 raise Refusal(self._complaint(code, error)) from error
         self.greeting: Message = {"python": platform.python_version(), "system": platform.platform()}
+        modules = [each for each in self._tools.values() if isinstance(each, types.ModuleType)]
+        self._framework = tuple(path + os.sep for each in modules for path in getattr(each, "__path__", []))
         self._tracer = Tracer(self._library, self._tracing_rules())
         self._is_set_up = False
 
@@ -137,17 +153,23 @@ class Steps:
 
     def _tracing_rules(self) -> list[str]:
         """The lines of a base target would drown those of a file that extends it, so they are left out."""
-        modules = [each for each in self._tools.values() if isinstance(each, types.ModuleType)]
-        base = [path for each in modules for path in getattr(each, "__path__", [])] if self._target["extends"] else []
-        paths = sysconfig.get_paths()
-        ours = os.path.dirname(os.path.dirname(__file__))
-        untraced = [f"-{path}{os.sep}" for path in [*base, ours]]
-        return ["+<own", "-<", *untraced, f"+{paths['purelib']}", f"-{paths['stdlib']}{os.sep}"]
+        untraced = [f"-{path}" for path in [*(self._framework if self._target["extends"] else ()), OUR_FOLDER]]
+        return ["+<own", "-<", *untraced, f"+{PACKAGES_FOLDER}", f"-{PYTHONS_FOLDER}"]
+
+    def _origin_of(self, file: str) -> str:
+        """Whose code a file is. Code that was generated at run time has no name that lasts, so it counts as Python's."""
+        if file == FILE_NAME:
+            return "script"
+        if file.startswith(self._framework):
+            return "base"
+        is_pythons = file.startswith(PYTHONS_FOLDER) and not file.startswith(PACKAGES_FOLDER)
+        return "python" if is_pythons or file.startswith(("<", OUR_FOLDER)) else "own"
 
     def enter_child(self, crashes: CrashLog) -> None:
         self._crashes = crashes
         self._names = new_main_module()
         self._executed: dict[int, str | None] = {}
+        self._bound: dict[int, set[str]] = {}
         # Buffered output would look like a leak, and nobody reads it.
         builtins.print = lambda *values, **options: None
         for descriptor in (1, 2):
@@ -158,6 +180,7 @@ class Steps:
         if number not in self._executed:
             code = self._target["setups"][number]
             self._executed[number] = None
+            before = set(self._names)
             try:
                 name = f"<own {number}>" if code["is_own"] else f"<setup {number}>"
                 exec(compile(code["text"], name, "exec", dont_inherit=True), self._names)
@@ -165,6 +188,7 @@ class Steps:
                 self._executed[number] = describe(error)
                 if number in self._target["common"]:
                     raise Refusal(self._complaint(code, error)) from error
+            self._bound[number] = set(self._names) - before
             self._crashes.arm()
         return self._executed[number]
 
@@ -181,6 +205,7 @@ class Steps:
         for number in self._target["common"]:
             self._execute(number)
         self._state = self._function(self._target["state"])
+        self._ownership = self._function(self._target["ownership"])() or {}
         self._features_of = self._function(self._target["features"])()
         if self._target["live_bytes"]["text"]:
             self._live_tensors = self._function(self._target["live_bytes"])
@@ -201,7 +226,8 @@ class Steps:
                 return self._probe(request["forms"])
         except Refusal as refusal:
             return {"refusal": str(refusal)}
-        run = Run(request, Meter(self._library, self._live_tensors, request["runs"]), self._tracer, self._target)
+        meter = Meter(self._library, self._live_tensors, self._target["counts_any_garbage"], request)
+        run = Run(request, meter, self._tracer, self._target)
         if "script" in request:
             return self._run_script(run, request)
         for number in request["setups"]:
@@ -224,6 +250,13 @@ class Steps:
         sys.argv = [path]
         names = new_main_module()
         names["__file__"] = path
+        if request["scan"]:
+            run.survivors = Survivors(self._library, self._origin_of, self._ownership.get("attributes", []))
+        if device := request["device"]:
+            from leakloop.worker.runner import ignore_moves, on_device
+
+            ignore_moves(device)
+            return run.execute(on_device(compile(tree, FILE_NAME, "exec", dont_inherit=True), device), names)
         return run.execute(tree, names)
 
     def _probe(self, forms: list[Message]) -> Message:
@@ -231,15 +264,28 @@ class Steps:
         for code in self._target["setups"]:
             if problem := syntax_error_in(code["text"]):
                 raise Refusal(f"{code['place']}: syntax error in line {problem[0]} of this code: {problem[1]}")
-        reasons: list[str] = []
         for form in forms:
             for sample in form["samples"]:
                 if problem := syntax_error_in(sample):
                     raise Refusal(f"{form['place']}: syntax error in the form '{form['name']}': {problem[1]}")
-            failures = filter(None, map(self._execute, form["setups"]))
-            reasons.append(next(failures, None) or missing_name_in(form["samples"][0], self._names) or "")
+            for number in form["setups"]:
+                self._execute(number)
+        probed = []
+        for form in forms:
+            borrowed = borrowed_setups(form, self._target, self._bound)
+            failures = filter(None, map(self._execute, [*borrowed, *form["setups"]]))
+            error = next(failures, None) or missing_name_in(form["samples"][0], self._names) or ""
+            probed.append({"error": error, "borrows": borrowed})
+        files = [str(getattr(module, "__dict__", {}).get("__file__")) for module in list(sys.modules.values())]
+        imported = {os.path.dirname(file.removesuffix("/__init__.py")) for file in files}
         version = re.sub(r"\s+", " ", str(self._function(self._target["version"])() or ""))
-        return {"reasons": reasons, "version": version, "more_forms": self._function(self._target["more_forms"])()}
+        return {
+            "forms": probed,
+            "import_folders": list(dict.fromkeys(folder for folder in self._target["folders"] if folder in imported)),
+            "ownership": self._ownership,
+            "version": version,
+            "more_forms": self._function(self._target["more_forms"])(),
+        }
 
     def is_spoilt(self) -> bool:
         """A step that raises can leave a mode or a transform open."""

@@ -1,0 +1,152 @@
+#include "fuzz/search/step_language.h"
+
+#include <regex>
+
+#include "fuzz/mutations/mutations.h"
+#include "fuzz/search/replay_queue.h"
+#include "steps/printer.h"
+#include "steps/reader.h"
+
+namespace leakloop::fuzz {
+namespace {
+
+/// Most leaks are where two features meet, and no line says so. So independent steps are many.
+constexpr int kIndependentStepShare = 3;
+/// libFuzzer offers crossover for half of its inputs, and closed steps take one offer in this many.
+constexpr int kStepCrossoverShare = 8;
+/// A step that the deadline has ended after this long, or after half of the campaign, is taken to hang.
+constexpr double kSuspiciousSeconds = 10;
+
+/// Whether the error says that the installed release lacks a name, rather than that the form is broken.
+bool is_lacking(const steps::Form& form, const std::string& error) {
+  static const std::regex kMissingFromModule(
+      R"(^(AttributeError: module |ImportError: cannot import name |ModuleNotFoundError: No module named '\w+\.))");
+  static const std::regex kMissingAttribute(R"(^AttributeError: .* has no attribute '(\w+)')");
+  if (!form.why_skipped.empty()) return std::regex_search(error, kMissingFromModule);
+  std::smatch missing;
+  return std::regex_search(error, missing, kMissingAttribute) &&
+         std::ranges::any_of(steps::samples_of(form), [&](const std::string& sample) {
+           return sample.find("." + missing[1].str()) != std::string::npos;
+         });
+}
+
+}  // namespace
+
+StepLanguage::StepLanguage(Hunter& hunter)
+    : hunter_(hunter),
+      target_(hunter.runner().target()),
+      generator_(target_),
+      opening_(generator_.opening_steps()),
+      triage_(hunter.runner(), hunter.hunt().mutes,
+              {.suspected = [this](const Finding& finding) { hunter_.suspect(finding); },
+               .concluded = [this](const std::vector<Finding>& findings) { hunter_.conclude(findings); },
+               .known = [this](const steps::FormSet& forms) { generator_.note_known_cause(forms); }}) {
+  const auto lacks = [](const steps::Form& form) { return !form.is_tensor || !form.why_skipped.empty(); };
+  const steps::Form& tensor = *std::ranges::find_if(target_.forms, &steps::Form::is_tensor);
+  if (std::ranges::all_of(target_.forms, lacks))
+    throw std::runtime_error(fmt::format("{}: no entry of `tensors` can run: {}", tensor.place, tensor.why_skipped));
+  for (const steps::Form& form : target_.forms) {
+    hunter_.message().progress.step_forms.push_back(
+        {.name = form.name,
+         .error = form.why_skipped,
+         .is_own = form.is_own,
+         .is_tensor = form.is_tensor,
+         .is_skipped = !form.why_skipped.empty(),
+         .must_run = form.is_own && !target_.is_built_in && !form.may_only_raise && !is_lacking(form, form.why_skipped)});
+  }
+  hunter_.message().release = hunter.runner().name();
+}
+
+Language::Tuning StepLanguage::tuning() const { return {opening_, kIndependentStepShare, steps::kUsualWork}; }
+
+std::string StepLanguage::hand_over(steps::Step step) {
+  pending_ = {steps::print_input(target_, step), std::move(step)};
+  return pending_.first.size() <= kMaxStepBytes ? pending_.first : "";
+}
+
+steps::Step StepLanguage::step_of(std::string_view input) const {
+  if (pending_.first == input) return pending_.second;
+  const auto found = corpus_.find(std::string(input));
+  return found != corpus_.end() ? found->second : steps::read_step(target_, input);
+}
+
+std::string StepLanguage::mutate(std::string_view parent, std::size_t /*max_size*/, std::uint64_t seed) {
+  generate::Random random(seed);
+  return hand_over(parent.empty() ? generator_.generate(random) : generator_.mutate(step_of(parent), random));
+}
+
+std::string StepLanguage::cross_over(std::string_view parent, std::string_view donor, std::size_t /*max_size*/,
+                                     std::uint64_t seed) {
+  const auto other = corpus_.find(std::string(donor));
+  if (seed % kStepCrossoverShare != 0 || other == corpus_.end()) return "";
+  generate::Random random(seed);
+  return hand_over(generator_.mutate(step_of(parent), random, &other->second));
+}
+
+std::string StepLanguage::trim(const std::string& input, int failures, std::uint64_t /*seed*/) {
+  steps::Step smaller = step_of(input);
+  const std::vector<steps::Place> places = steps::places(smaller);
+  if (failures >= std::ssize(places)) return "";
+  places[places.size() - 1 - failures].unwrap();
+  steps::repair(target_, smaller);
+  return smaller.body.empty() ? "" : hand_over(std::move(smaller));
+}
+
+std::string StepLanguage::input_for(const StoredLoop& stored) const {
+  if (stored.header->target != target_.framework)
+    throw loop::Refusal({1, 1}, "this is a closed step for " + stored.header->target);
+  return steps::print_input(target_, steps::read_step(target_, stored.text));
+}
+
+Trial StepLanguage::check(std::string_view text) {
+  const steps::Step step = step_of(text);
+  const steps::Outcome outcome = examine(step, true);
+  // The mutants of a step with a bug would mostly meet that bug again; and a costly step will seldom be mutated.
+  Trial trial{.stored = {steps::target_line(target_) + steps::print_script(target_, step)},
+              .work = outcome.work(),
+              .may_be_kept = !outcome.runs.empty() && steps::symptoms_of(outcome).empty(),
+              .is_worth_trimming = outcome.work() < 8 * steps::kUsualWork};
+  for (const std::uint32_t feature : outcome.features) trial.features.push_back({mix(1, feature)});
+  return trial;
+}
+
+void StepLanguage::keep(const std::string& input, std::vector<int> /*sites*/) {
+  for (const int form : steps::forms_of(corpus_.try_emplace(input, step_of(input)).first->second))
+    ++hunter_.message().progress.step_forms[form].counts.kept;
+}
+
+steps::Outcome StepLanguage::examine(const steps::Step& step, bool with_features) {
+  const Stopwatch stopwatch;
+  steps::Outcome outcome = hunter_.runner().screen(step, {.is_traced = with_features});
+  count(outcome);
+  if (!outcome.runs.empty()) generator_.note_work(step, outcome.work());
+  if (!outcome.was_cut_short) {
+    triage_.examine(step, outcome);
+  } else if (stopwatch.seconds() < std::min(kSuspiciousSeconds, hunter_.hunt().seconds / 2)) {
+    hunter_.count_unmeasured("the time was up while it was running");
+  } else {
+    const std::string reason = fmt::format("it had run for {:.0f} s when the time was up", stopwatch.seconds());
+    hunter_.conclude({steps::unconfirmed(hunter_.runner(), {step, {steps::Symptom::Kind::Hang}}, reason)});
+  }
+  return outcome;
+}
+
+void StepLanguage::count(const steps::Outcome& outcome) {
+  using Result = steps::StatementResult;
+  Progress& progress = hunter_.message().progress;
+  ++progress.loops;
+  ++progress.steps;
+  progress.raised += std::ranges::count(outcome.statements, Result::kRaised, &Result::flags) > 0 ? 1 : 0;
+  if (!outcome.unmeasured.empty()) hunter_.count_unmeasured(outcome.unmeasured);
+  for (const Result& statement : outcome.statements) {
+    StepForm& form = progress.step_forms[statement.form];
+    ++form.counts.emitted;
+    form.counts.dropped += statement.flags == 0 ? 1 : 0;
+    form.counts.raised += statement.flags == Result::kRaised ? 1 : 0;
+    if (!form.error.empty() || statement.error.empty()) continue;
+    form.error = statement.error;
+    form.must_run = form.must_run && !is_lacking(target_.forms[statement.form], form.error);
+  }
+}
+
+}  // namespace leakloop::fuzz

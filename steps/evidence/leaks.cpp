@@ -1,0 +1,302 @@
+#include "steps/evidence/leaks.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <bit>
+#include <set>
+
+#include "properties/trace/cause.h"
+#include "steps/evidence/roots.h"
+
+namespace leakloop::steps::evidence {
+namespace {
+
+/// "['key']" in a dict of attributes is ".key".
+std::string as_attribute(const std::string& label) {
+  return label.starts_with("['") ? "." + label.substr(2, label.size() - 4) : label;
+}
+
+std::string short_name(const std::string& qualified) { return qualified.substr(qualified.rfind('.') + 1); }
+
+/// A compiler notes each compilation in dozens of tables, which are one cause for whoever calls it. This gives the
+/// target's name for such a package, if the leak lies in one.
+std::string package_of(const Leak& leak, const Rules& rules) {
+  const std::string& place = leak.site.innermost.empty() ? leak.evidence.holder : leak.site.innermost;
+  const auto found = std::ranges::find_if(rules.packages, [&](const std::string& each) { return place.starts_with(each + "."); });
+  return found != rules.packages.end() ? *found : "";
+}
+
+class Describer {
+ public:
+  Describer(const Json& scan, const Rules& rules, Symbols& symbols)
+      : blocks_(scan["blocks"]), rules_(rules), graph_(blocks_, rules), stacks_(scan, rules, symbols) {}
+
+  const Graph& graph() const { return graph_; }
+
+  Leak describe(const Root& root) {
+    Leak leak{{root.ownership}};
+    if (root.ownership == Ownership::Held) {
+      describe_holder(root, leak);
+    } else if (!root.cycle.empty()) {
+      describe_cycle(root, leak);
+    } else {
+      describe_unheld(root, leak);
+    }
+    return leak;
+  }
+
+  Leak describe_descriptor(int call) const {
+    return {{Ownership::Lost, {"a file descriptor"}, stacks_.python_frames(call), "", advice_for("descriptors")},
+            stacks_.site_of(call),
+            "an open descriptor"};
+  }
+
+  /// Unwinding is costly to name, so this is done only for the root that is shown.
+  void add_native_frames(const Root& root, Leak& leak) {
+    if (root.ownership == Ownership::Lost || (root.ownership == Ownership::Held && kept_by(root) != 0)) return;
+    const std::vector<Frame> frames = stacks_.native_frames(block_of(root.cycle.empty() ? root.vertex : closer_of(root)));
+    leak.evidence.stack.insert(leak.evidence.stack.begin(), frames.begin(), frames.end());
+  }
+
+ private:
+  const Json& block_of(int vertex) const { return blocks_[graph_[vertex].blocks[0]]; }
+  int call_of(int vertex) const { return block_of(vertex)["call"]; }
+  int kept_by(const Root& root) const { return blocks_[root.held_block]["kept_by"]; }
+  bool is_newer(int vertex, int other) const { return graph_[vertex].blocks[0] > graph_[other].blocks[0]; }
+
+  std::string name_of(int vertex) const {
+    const Vertex& each = graph_[vertex];
+    if (each.kind == "raw") {
+      return fmt::format("a {} of {} B", block_of(vertex).contains("is_mapping") ? "mapping" : "block",
+                         block_of(vertex)["size"].get<std::int64_t>());
+    }
+    if (each.role == kTensorRole && each.name.ends_with("Impl")) return "Tensor";
+    return each.kind == "class" ? "class " + each.name : each.name;
+  }
+
+  /// The newest object of a cycle has closed it, or was made by the code that has. The nodes and tensors on the
+  /// way come from any op, so they count only if there is nothing else.
+  int closer_of(const Root& root) const {
+    return std::ranges::max(root.cycle, {}, [&](const Root::Hop& hop) {
+             const Vertex& target = graph_[hop.edge->to];
+             return std::tuple(target.role.empty(), target.role.empty() || is_newer(hop.edge->to, hop.from),
+                               target.blocks[0]);
+           })
+        .edge->to;
+  }
+
+  /// A link leads from one object to the next that is no mere container.
+  void describe_cycle(const Root& root, Leak& leak) const {
+    std::set<std::string> usual, unusual, in_python;
+    std::string last_in_python;
+    std::vector<std::string>& chain = leak.evidence.chain;
+    for (auto hop = root.cycle.begin(); hop != root.cycle.end();) {
+      const Root::Hop first = *hop;
+      const Vertex& from = graph_[first.from];
+      std::string label;
+      do {
+        if (label.empty()) label = hop->edge->label;
+        if (label == "." && hop->edge->label.starts_with('[')) label = as_attribute(hop->edge->label);
+      } while (++hop != root.cycle.end() && graph_[hop->from].kind == "container");
+      if (label == ".") label.clear();
+      const Rules::Link* link = rules_.link(from.role, first.edge->is_from_python ? std::string(kAttributeRole) : graph_[first.edge->to].role);
+      if (link != nullptr && !first.edge->is_from_python) {
+        (link->is_usual ? usual : unusual).insert(is_newer(first.edge->to, first.from) ? link->to_newer : link->to_older);
+        chain.push_back(name_of(first.from) + link->field);
+      } else if (link != nullptr && label.starts_with('.')) {
+        unusual.insert(link->field + label);
+        chain.push_back(fmt::format("{}{} of {}", link->field, label, name_of(first.from)));
+      } else {
+        if (from.kind == "native" && from.role.empty()) unusual.insert(from.name);
+        if (const std::string part = python_part(first.from, label); !part.empty()) in_python.insert(last_in_python = part);
+        chain.push_back(name_of(first.from) + label);
+      }
+    }
+    chain.push_back("back to " + name_of(root.vertex));
+    // Python's way back to a tensor varies with the step, but not where it ends.
+    unusual.merge(graph_[root.vertex].role == kTensorRole ? std::set{last_in_python} : in_python);
+    unusual.erase("");
+    usual.erase("");
+    // A usual link may be a mere consequence of another, so only the first by name counts.
+    const std::set<std::string> named = !unusual.empty() ? unusual : std::set{usual.empty() ? name_of(root.vertex) : *usual.begin()};
+    leak.owner = fmt::format("through {}", fmt::join(named, " and "));
+    leak.evidence.advice = advice_for("cycle");
+
+    const int closing = call_of(closer_of(root));
+    leak.site = stacks_.site_of(closing);
+    // The framework's rule is at fault there, whichever of its functions meets it.
+    if (unusual.empty() && leak.site.innermost != leak.site.own) leak.site.innermost.clear();
+    // The closing function may have made a tensor of the cycle later, whose line says more.
+    int shown = closing;
+    for (const Root::Hop& hop : root.cycle) {
+      if (const int call = stacks_.within_site_of(call_of(hop.from), closing); call > shown) shown = call;
+    }
+    leak.evidence.stack = stacks_.python_frames(shown);
+  }
+
+  /// The class of an instance is left out, because one cause often has several.
+  std::string python_part(int vertex, const std::string& label) const {
+    const Vertex& from = graph_[vertex];
+    if (from.kind == "class") return "a class";
+    if (from.kind == "frame" || from.name == "traceback") return from.kind == "frame" ? from.name : "";
+    // The names of a script's own functions say nothing.
+    if (from.kind == "function") return stacks_.site_of(call_of(vertex)).innermost.empty() ? "a closure" : "the closure " + from.name;
+    return from.kind == "container" ? "a " + from.name : (label.starts_with('.') ? label : "");
+  }
+
+  void describe_holder(const Root& root, Leak& leak) {
+    const Json& path = blocks_[root.held_block]["holder"];
+    std::vector<std::string>& chain = leak.evidence.chain;
+    std::string holder;  // the last name on the path
+    bool is_in_attributes = false;
+    int native_hops = 0;
+    for (const Json& step : path) {
+      if (step.contains("is_leaked")) break;
+      const std::string kind = step.value("kind", "");
+      std::string label = step.value("label", "");
+      if (std::exchange(is_in_attributes, label == ".")) label = as_attribute(label);
+      if (label == ".") label.clear();
+      leak.capacity = std::max(leak.capacity, step.value("capacity", std::int64_t{0}));
+      if (step.contains("static")) {
+        holder = chain.emplace_back(stacks_.static_name(step));
+      } else if (step.contains("classes")) {
+        holder = chain.emplace_back(class_name(step));
+        native_hops = 0;
+      } else if (kind.empty()) {
+        ++native_hops;
+      } else if (kind != "container" || chain.empty()) {
+        // An object without a named field is known by the name that leads to it.
+        if (kind == "module") chain.clear();
+        chain.push_back(step["name"].get<std::string>() + label);
+        if (!label.empty() || is_in_attributes || holder.empty()) holder = chain.back();
+      } else if (label.starts_with('.') || label.starts_with(' ')) {
+        holder = chain.back() += label;
+      } else {
+        chain.push_back(step["name"]);
+      }
+    }
+    chain.push_back(name_of(root.vertex));
+    const int keeper = kept_by(root);
+    leak.evidence.stack = stacks_.python_frames(keeper != 0 ? keeper : call_of(root.vertex));
+    leak.evidence.holder = holder;
+    leak.site = stacks_.site_of(keeper);
+    // Several modules may import one list, and any of them may be found first.
+    const bool is_global = holder == chain.front() && path[0].value("kind", "") == "module";
+    // A field of a framework's class is a cause, whichever of its functions adds to it.
+    if (!is_global && leak.site.innermost != leak.site.own && package_of(leak, rules_).empty()) leak.site.innermost.clear();
+    leak.owner = "held by " + (is_global && !leak.site.innermost.empty() ? short_name(holder) : holder);
+    if (path.back().contains("object") || keeper != 0) leak.evidence.advice = advice_for("python_objects", holder);
+    // A long way through bare memory may begin anywhere, so the allocating function says more.
+    if (const std::string site = stacks_.native_site(stacks_.native_frames(block_of(root.vertex)));
+        native_hops > kMaxNativeHops && !site.empty()) {
+      leak.site = {site};
+      leak.owner = "held by native code";
+    }
+  }
+
+  void describe_unheld(const Root& root, Leak& leak) {
+    const Vertex& vertex = graph_[root.vertex];
+    leak.evidence.stack = stacks_.native_frames(block_of(root.vertex));
+    const std::string native = stacks_.native_site(leak.evidence.stack);
+    std::ranges::copy(stacks_.python_frames(call_of(root.vertex)), std::back_inserter(leak.evidence.stack));
+    // Where a counted object was made says nothing of who has failed to release it.
+    leak.is_vague = vertex.is_counted;
+    if (root.ownership == Ownership::Cycle) {
+      leak.evidence.stack.erase(leak.evidence.stack.begin(),
+                                std::ranges::find_if(leak.evidence.stack, [](const Frame& frame) { return frame.line > 0; }));
+      leak.owner = "through a cycle that could not be traced";
+      return;
+    }
+    leak.evidence.chain = {name_of(root.vertex)};
+    leak.evidence.advice = advice_for(vertex.is_counted ? "lost_reference" : "lost_block");
+    leak.owner = vertex.is_counted ? "a lost reference" : "lost";
+    if (!leak.is_vague) leak.site = native.empty() ? stacks_.site_of(call_of(root.vertex)) : Site{native};
+  }
+
+  static constexpr int kMaxNativeHops = 3;
+
+  const Json& blocks_;
+  const Rules& rules_;
+  Graph graph_;
+  Stacks stacks_;
+};
+
+void merge_into_package(Leak& leak, Remains remains, const Rules& rules) {
+  const std::string package = package_of(leak, rules);
+  if (package.empty() || (leak.keeps_tensor && remains < Remains::Garbage)) return;
+  leak.site.innermost = package;
+  leak.owner = leak.evidence.ownership == Ownership::Cycle ? "through its own objects" : "held by its own records";
+}
+
+void advise(Leak& leak, const Rules& rules) {
+  std::vector<std::pair<std::string, std::string>> usual = rules.advice;
+  usual.insert(usual.end(), {{"the frame of", "cycle_through_exception"},
+                             {"a class", "cycle_through_class"},
+                             {"closure", "cycle_through_function"}});
+  const auto found = std::ranges::find_if(usual, [&](const auto& each) { return leak.owner.find(each.first) != std::string::npos; });
+  if (found != usual.end() && leak.evidence.ownership == Ownership::Cycle) leak.evidence.advice = advice_for(found->second);
+}
+
+}  // namespace
+
+std::vector<Leak> find_leaks(const Json& scan, Remains remains, const Rules& rules, Symbols& symbols) {
+  Describer describer(scan, rules, symbols);
+  if (remains == Remains::Descriptors) return {describer.describe_descriptor(scan["opened_by"])};
+  const Json& blocks = scan["blocks"];
+  std::vector<Root> roots = find_roots(describer.graph(), blocks);
+  if (remains >= Remains::Garbage) {
+    std::erase_if(roots, [&](const Root& root) {
+      return root.ownership != Ownership::Cycle ||
+             std::ranges::none_of(describer.graph()[root.vertex].blocks,
+                                  [&](int block) { return blocks[block]["is_collected"].get<bool>(); });
+    });
+    if (remains == Remains::TensorGarbage && std::ranges::any_of(roots, &Root::keeps_tensor))
+      std::erase_if(roots, [](const Root& root) { return !root.keeps_tensor; });
+  }
+
+  struct Group {
+    Leak leak;
+    const Root* root;
+    std::uint32_t runs = 0;
+  };
+  std::vector<Group> groups;
+  // The latest root of a group is shown, because it has native frames.
+  std::ranges::sort(roots, std::greater(), [&](const Root& root) { return std::tuple(describer.graph()[root.vertex].kind != "raw", std::bit_width(root.runs), root.bytes, root.vertex); });
+  for (const Root& root : roots) {
+    Leak leak = describer.describe(root);
+    leak.keeps_tensor = root.keeps_tensor;
+    merge_into_package(leak, remains, rules);
+    const auto same = std::ranges::find_if(groups, [&](const Group& each) {
+      return each.leak.owner == leak.owner && each.leak.site.innermost == leak.site.innermost;
+    });
+    Group& group = same != groups.end() ? *same : groups.emplace_back(Group{std::move(leak), &root});
+    group.leak.bytes += root.bytes;
+    group.runs |= root.runs;
+  }
+  std::ranges::sort(groups, std::greater(), [](const Group& group) { return std::pair(group.leak.bytes, group.leak.owner); });
+
+  // A leak leaves something in each run, unlike a table that was enlarged once. The first recorded run is no
+  // witness, because following the calls makes Python allocate.
+  std::uint32_t recorded = 0;
+  for (const Group& group : groups) recorded |= group.runs;
+  const std::uint32_t witnesses = ~(recorded & -recorded);
+  const auto is_chance = [&](const Group& group) { return std::popcount(group.runs & witnesses) < 2; };
+  if (remains == Remains::Blocks && !std::ranges::all_of(groups, is_chance)) {
+    std::erase_if(groups, is_chance);
+  } else if (remains < Remains::Garbage && !groups.empty()) {
+    groups.erase(groups.begin() + 1, groups.end());
+  }
+  // Beside a leak that is understood, an object whose holder was not found is most likely a part of it.
+  const auto is_vague = [](const Group& group) { return group.leak.is_vague && !group.leak.keeps_tensor; };
+  if (!std::ranges::all_of(groups, is_vague)) std::erase_if(groups, is_vague);
+  std::vector<Leak> leaks;
+  for (Group& group : groups) {
+    describer.add_native_frames(*group.root, group.leak);
+    advise(group.leak, rules);
+    leaks.push_back(std::move(group.leak));
+  }
+  return leaks;
+}
+
+}  // namespace leakloop::steps::evidence
