@@ -13,6 +13,28 @@ Json rate(double value) {
 
 Json text_or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
 
+Json kept_json(const CheckedFile& file) {
+  Json json = Json::array();
+  for (const Kept& kept : file.report.growth ? file.report.growth->kept : std::vector<Kept>()) {
+    json.push_back({{"what", kept.what},
+                    {"bytes", kept.bytes},
+                    {"shown_bytes", kept.shown_bytes},
+                    {"made_line", kept.line},
+                    {"made_file", file.name}});
+  }
+  return json;
+}
+
+/// The line that the report is about, by its file and its number.
+Json source_json(const CheckedFile& file) {
+  Json json = Json::object();
+  const std::vector<std::string_view> lines = lines_of(file.source);
+  const int line = file.report.error ? file.report.error->line : file.report.line.value_or(0);
+  if (line > 0 && line <= std::ssize(lines))
+    json[file.name][std::to_string(line)] = printable(lines[line - 1]);
+  return json;
+}
+
 }  // namespace
 
 void add_evidence_fields(Json& json, const std::optional<LeakEvidence>& evidence, const std::string& script) {
@@ -32,6 +54,7 @@ void add_evidence_fields(Json& json, const std::optional<LeakEvidence>& evidence
 std::string to_json(const CheckedFile& file) {
   const Report& report = file.report;
   const std::optional<model::Course>& course = report.prediction.course;
+  const std::optional<LeakEvidence> evidence = evidence_of(report);
   Json json{
       {"file", file.name},
       {"verdict", name_of(report.verdict)},
@@ -46,24 +69,31 @@ std::string to_json(const CheckedFile& file) {
       {"peak_reserved_bytes", report.trace.last.peak_reserved_bytes},
       {"holder", or_null(report.holder)},
       {"line", or_null(report.line)},
+      {"line_file", report.line ? Json(file.name) : Json()},
       {"made_line", report.growth ? Json(report.growth->made_line) : Json()},
+      {"made_file", report.growth ? Json(file.name) : Json()},
       {"chain", report.chain},
+      {"is_cycle", evidence && evidence->ownership == Ownership::Cycle},
+      {"kept", kept_json(file)},
+      {"kind", report.verdict == Verdict::Leak || report.verdict == Verdict::Grows
+                   ? Json(name_of(report.leak_kind()))
+                   : Json()},
+      {"further_signatures", report.further_signatures},
+      {"script", file.name},
+      {"source", source_json(file)},
       {"error", nullptr},
       {"signature", text_or_null(report.signature)},
-      {"message", text_or_null(report.message)},
+      {"message",
+       text_or_null(report.message.empty() && report.growth ? report.growth->cause : report.message)},
       {"fix", nullptr},
       {"iterations", report.trace.iterations.size()},
       {"device", file.device},
       {"rules", report.prediction.rules == Rules::PyTorch ? "pytorch" : "engine"},
       {"upstream", report.growth && report.growth->is_pytorchs ? Json(kSavedTensorReport) : Json()},
   };
-  add_evidence_fields(json, evidence_of(report), file.name);
+  add_evidence_fields(json, evidence, file.name);
   if (!file.target->follows_model()) {
     json["expected"] = name_of(report.expected);
-    json["kind"] = exit_code(report.verdict) != 1 || report.verdict == Verdict::Fault
-                       ? Json()
-                       : Json(name_of(report.leak_kind()));
-    json["further_signatures"] = report.further_signatures;
     json["peak_reserved_bytes"] = nullptr;
   }
   if (file.target->oracle == TargetProfile::Oracle::ClosedStep) {
@@ -72,6 +102,7 @@ std::string to_json(const CheckedFile& file) {
   }
   if (const std::optional<Raised>& error = report.error) {
     json["error"] = {{"line", error->line},
+                     {"file", file.name},
                      {"iteration", error->iteration < 0 ? Json() : Json(error->iteration)},
                      {"type", error->type},
                      {"message", error->message}};

@@ -15,7 +15,7 @@ from leakloop.reporting.record import EXIT_CODES, Record, Refusal
 def parser() -> argparse.ArgumentParser:
     result = argparse.ArgumentParser(
         prog="leakloop report",
-        description="Show a report that `leakloop watch` has saved. Several are merged, as the ranks of one job.",
+        description="Show a saved report of `watch` or `check`. Several are merged, as the ranks of one job.",
         epilog="Example: leakloop report leak.json --html leak.html",
         allow_abbrev=False,
     )

@@ -7,7 +7,7 @@ from typing import Any
 
 from leakloop.reporting.record import PROCESS_FIELDS, Record, completed
 
-SEVERITY = ["steady", "undecided", "grows", "error"]
+SEVERITY = ["steady", "undecided", "grows", "leak", "fault", "error"]
 
 
 def name_ranks(ranks: Iterable[int]) -> str:

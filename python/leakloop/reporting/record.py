@@ -1,4 +1,4 @@
-"""A report as its JSON object, which docs/watch.md describes. Every rendering starts from one."""
+"""A report as its JSON object, which `check` and `watch` both write. Every rendering starts from one."""
 
 from __future__ import annotations
 
@@ -9,24 +9,26 @@ from typing import Any
 
 Record = dict[str, Any]
 
-EXIT_CODES = {"steady": 0, "grows": 1, "error": 3, "undecided": 4}
+EXIT_CODES = {"steady": 0, "grows": 1, "leak": 1, "fault": 1, "error": 3, "undecided": 4}
 PROCESS_FIELDS = ("rank", "pid", "host", "verdict", "finished", "started")
 
 DEFAULTS: Record = {
     **dict.fromkeys(["kind", "memory", "pattern", "holder", "place", "error", "message", "fix", "tried", "script"]),
     **dict.fromkeys(["line", "line_file", "made_line", "made_file", "loop_line", "loop_file", "peak_line"]),
     **dict.fromkeys(["peak_file", "seconds_left", "rank", "world_size", "pid", "host", "started"]),
+    **dict.fromkeys(["ownership", "advice", "signature"]),
     **dict.fromkeys(["bytes_per_iteration", "nodes_per_iteration", "live_bytes", "borrowed_bytes"], 0),
     **dict.fromkeys(["released_bytes", "peak_bytes", "iterations"], 0),
     **dict.fromkeys(["out_of_memory", "is_cycle", "ran_a_model"], False),
     **dict.fromkeys(["finished", "peak_is_exact"], True),
     **{name: [] for name in ["chain", "holders", "kept", "peak_tensors", "devices", "command", "other_reports"]},
+    **{name: [] for name in ["stack", "further_signatures"]},
     **{name: {} for name in ["peak_parts", "series", "source", "versions", "cells"]},
     "measured": ["tensors"],
     "period": 1,
     "processes": [],
 }
-"""For the fields that a report may lack, as one from an earlier release does."""
+"""For the fields that a report may lack, as one from `check` or from an earlier release does."""
 
 
 class Refusal(ValueError):
@@ -44,8 +46,8 @@ def load(file: Path) -> Record:
         raise Refusal(f"{file}: cannot read the file: {error.strerror}") from error
     except ValueError as error:
         raise Refusal(f"{file}: this is not the JSON of a report: {error}") from error
-    if not isinstance(fields, dict) or "loop_line" not in fields or fields.get("verdict") not in list(EXIT_CODES):
-        raise Refusal(f"{file}: this is not a report of `leakloop watch`")
+    if not isinstance(fields, dict) or "line_file" not in fields or fields.get("verdict") not in list(EXIT_CODES):
+        raise Refusal(f"{file}: this is not a report of `leakloop watch` or `leakloop check --json`")
     return completed(fields)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from leakloop.reporting.formats import format_bytes, number, printable, thinned
-from leakloop.reporting.record import Record
+from leakloop.reporting.record import EXIT_CODES, Record
 from leakloop.reporting.wording import Row, Statement, Wording, word
 
 PLOT_COLUMNS = 40
@@ -28,7 +28,7 @@ class _Text:
     def __init__(self, wording: Wording, colour: bool) -> None:
         self._wording = wording
         self._colour = colour
-        self._tone = {"steady": "1;32", "grows": "1;31"}.get(wording.record["verdict"], "1;33")
+        self._tone = {0: "1;32", 1: "1;31"}.get(EXIT_CODES[wording.record["verdict"]], "1;33")
 
     def lines(self) -> Iterator[str]:
         wording = self._wording

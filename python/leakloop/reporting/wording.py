@@ -25,6 +25,11 @@ KINDS = {
     "released": "graphs pile up through each run of the loop, and are dropped without a backward pass through them",
 }
 PARTS = {"parameter": "parameters", "gradient": "gradients", "activation": "activations"}
+OWNERSHIPS = {"cycle": "cycle", "held": "held by", "lost": "lost"}
+
+
+def is_from_check(record: Record) -> bool:
+    return "rules" in record
 
 
 class Statement(NamedTuple):
@@ -61,8 +66,12 @@ class Wording:
             self.statements.append(
                 Statement(headline, error["file"], error["line"], "{type}: {message}".format(**error))
             )
-        if record["kind"] is not None:
+        if record["verdict"] in ("leak", "fault"):
+            self._bug()
+        elif record["kind"] is not None:
             self._growth()
+        elif is_from_check(record) and error is not None:
+            return
         elif record["message"]:
             self.statements.append(Statement(f"undecided: {record['message']}"))
         else:
@@ -120,7 +129,22 @@ class Wording:
         others = "but not the memory of the process, which was not asked for or needs psutil"
         if "host" in record["measured"]:
             others = "and the memory of the process and its children"
-        self._row("measured", f"tensor bytes and graph nodes, {others}")
+        if not is_from_check(record):
+            self._row("measured", f"tensor bytes and graph nodes, {others}")
+
+    def _bug(self) -> None:
+        record = self.record
+        headline = f"{record['verdict']} on {record['device']}: {record['message']}"
+        self.statements.append(Statement(headline, record["line_file"], record["line"], "shows here"))
+        if self.chain:
+            self._row(OWNERSHIPS.get(record["ownership"], "held by"), " -> ".join(self.chain), is_drawn=True)
+        for index, frame in enumerate(record["stack"]):
+            place = frame["file"] if frame["line"] is None else self.place(frame["file"], frame["line"])
+            self._row("" if index else "at", f"{frame['function']} ({place})" if frame["function"] else place)
+        if record["advice"]:
+            self._row("fix", record["advice"])
+        for index, signature in enumerate([record["signature"], *record["further_signatures"]]):
+            self._row("and" if index else "signature", signature)
 
     def _growth(self) -> None:
         record = self.record
@@ -148,7 +172,9 @@ class Wording:
             self._row("" if index else "also", f"{keeper}{other.get('message', other['chain'][0])}{where}")
         if record["fix"]:
             self._row("fix", record["fix"]["change"])
-        if self.patch:
+        if self.patch and is_from_check(record):
+            self._row("", f"re-run with this change: {record['fix']['verdict']}")
+        elif self.patch:
             self._row("", "re-run with this change: steady, with the same first losses and gradients")
         elif record["tried"]:
             self._row("tried", record["tried"])

@@ -56,6 +56,9 @@ def _growth(result: Outcome, finding: Finding) -> Record:
         **_place("made_", finding.made),
         "chain": finding.chain,
         "is_cycle": finding.is_cycle,
+        "ownership": "cycle" if finding.is_cycle else "held" if finding.chain else None,
+        "stack": [{"function": None, "file": each.file, "line": each.line} for each in [finding.keeper] if each],
+        "advice": advice or None,
         "holders": [
             {"holder": each.holder, "place": each.place, "chain": each.chain, "message": each.cause.wording}
             | _place("", each.keeper)
