@@ -19,6 +19,9 @@ inputs:
   mute:
     description: A file of the signatures that are known, and fail no job
     default: ""
+  fail-on:
+    description: The kinds of finding that fail the job, such as "unbounded fault". By default all do
+    default: ""
 runs:
   using: composite
   steps:
@@ -63,6 +66,7 @@ runs:
         PYTHON: ${{ inputs.python }}
         REGRESSIONS: ${{ inputs.regressions }}
         MUTE: ${{ inputs.mute }}
+        FAIL_ON: ${{ inputs.fail-on }}
       run: '"$GITHUB_ACTION_PATH/ci/action.sh" fuzz'
     - if: ${{ !cancelled() }}
       uses: actions/cache/save@v4

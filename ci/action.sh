@@ -27,6 +27,8 @@ case ${1:-} in
     # A corpus's files are named after their contents, so copying merges two.
     cp -rT "$work/others" "$work/corpus"
     options=(--target "${TARGET:?}" --python "${PYTHON:?}" --summary "${GITHUB_STEP_SUMMARY:?}" ${MUTE:+--mute "$MUTE"})
+    read -ra kinds <<<"${FAIL_ON:-}"
+    for kind in "${kinds[@]}"; do options+=("--fail-on=$kind"); done
     [[ -z ${REGRESSIONS:-} ]] || "$leakloop" replay "${options[@]}" "$REGRESSIONS"
     "$leakloop" fuzz "${options[@]}" --time "${SECONDS_TO_FUZZ:?}" --jobs "$(nproc)" --corpus "$work/corpus" \
       --out "$work/findings"

@@ -28,7 +28,7 @@ use_pytorch
 use_actionlint
 build preload # Configuring writes a header.
 
-files() { git ls-files --cached --others --exclude-standard -z -- "$@"; }
+files() { git ls-files --cached --others --exclude-standard -z -- "$@" ':!tests/data'; }
 
 files '*.h' '*.cpp' '*.cu' | xargs -0 clang-format-19 --dry-run --Werror
 files '*.sh' leakloop .ci/run bench/run | xargs -0 shellcheck --external-sources

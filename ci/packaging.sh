@@ -65,7 +65,7 @@ try_wheel() {
   # The environment now borrows PyTorch, pytest and Jupyter, rather than download them again.
   python -c 'import site; print(*site.getsitepackages(), sep="\n")' >"$package/../borrowed.pth"
   exits_with 1 "${bare[@]}" fuzz --target torch_op/leaky.toml --time 120 --max-findings 1
-  grep 'leak in rms_norm' output
+  grep 'leak in rms_norm.*through ctx' output
   exits_with 1 "${bare[@]}" watch loss_history.py
   grep 'held by.*history' output
   cp -r "$root/tests" .

@@ -43,6 +43,7 @@ owner() { dpkg-query --search "*/$(basename "$(readlink -f "$1")")" | head -n 1 
 {
   printf '%s\n' librapidcheck-dev nlohmann-json3-dev libcli11-dev libtomlplusplus-dev
   dpkg-query --search "*/$(clang_version)*/libclang_rt.fuzzer-$(uname -m).a" | head -n 1 | cut -d : -f 1
+  dpkg-query --search '*/libstdc++.a' | tail -n 1 | cut -d : -f 1
   ldd "$native"/bin/* | awk '$3 ~ /^\// && $1 !~ /^lib(c|m|dl|rt|pthread|resolv|gcc_s|stdc\+\+)\.so/ { print $3 }' |
     while read -r library; do owner "$library"; done
 } | sort -u | while read -r package; do

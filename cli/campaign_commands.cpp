@@ -88,9 +88,10 @@ int run(const Options& options, const CampaignOptions& campaign, bool name_files
   StatusLine status;
   const auto announce = [&](const Finding& finding) {
     status.clear();
-    print_to(options.json ? stderr : stdout, "\n{} after {:.1f} s, {} {}{}\n\n{}\n", printable(headline_of(finding)),
-             finding.found_after_seconds, finding.shrink_seconds > 0 ? "shrunk to" : "in",
-             counted(finding.statements, "statement"), name_files ? ": " + printable(finding.file) : ":", finding.repro);
+    print_to(options.json ? stderr : stdout, "\n{} after {:.1f} s, {} {}{}\n\n{}\n",
+             printable(headline_of(finding)), finding.found_after_seconds,
+             finding.shrink_seconds > 0 ? "shrunk to" : "in", counted(finding.statements, "statement"),
+             name_files ? ": " + printable(finding.file) : ":", finding.repro);
   };
   const auto warn = [&](const std::string& warning) {
     status.clear();
@@ -106,7 +107,9 @@ int run(const Options& options, const CampaignOptions& campaign, bool name_files
   write_to(stdout, (options.json ? to_json : to_text)(campaign, result, options.stats));
   write_ci_reports(options, as_test_run(campaign, result));
   if (!result.errors.empty()) return kExitUsage;
-  const auto fails = [&](const Finding& finding) { return options.fail_on.includes(finding.verdict, finding.kind); };
+  const auto fails = [&](const Finding& finding) {
+    return options.fail_on.includes(finding.verdict, finding.kind);
+  };
   return std::ranges::any_of(result.findings, fails) ? 1 : 0;
 }
 

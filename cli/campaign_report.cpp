@@ -18,15 +18,17 @@ bool is_guided(const fuzz::CampaignOptions& campaign) {
 /// What became of the corpus, in a sentence.
 std::string corpus_summary(const fuzz::CampaignOptions& campaign, const fuzz::CampaignResult& result) {
   const fuzz::Progress& progress = result.progress;
-  return fmt::format("{} new, {} replayed from a corpus of {}; {} added coverage{}", progress.loops - progress.replayed,
-                     progress.replayed, result.stored, result.kept,
-                     campaign.hunt.target.python ? "" : fmt::format(", {} ran under the sanitizers", result.sanitized));
+  return fmt::format(
+      "{} new, {} replayed from a corpus of {}; {} added coverage{}", progress.loops - progress.replayed,
+      progress.replayed, result.stored, result.kept,
+      campaign.hunt.target.python ? "" : fmt::format(", {} ran under the sanitizers", result.sanitized));
 }
 
 std::string base_summary(const fuzz::CampaignResult& result) {
   const bool is_one = result.of_base.size() == 1;
-  return fmt::format("{} of the base target itself {} ignored; --stats lists {}", counted(std::ssize(result.of_base), "bug"),
-                     is_one ? "was" : "were", is_one ? "it" : "them");
+  return fmt::format("{} of the base target itself {} ignored; --stats lists {}",
+                     counted(std::ssize(result.of_base), "bug"), is_one ? "was" : "were",
+                     is_one ? "it" : "them");
 }
 
 std::string counts_table(std::string_view heading, const Names& names, const Counts& counts, bool with_kept) {
@@ -105,7 +107,8 @@ std::string summary(const fuzz::CampaignResult& result) {
                                  loops / std::max(result.seconds, 1e-3),
                                  100 * static_cast<double>(result.progress.raised) / std::max(loops, 1.0),
                                  counted(std::ssize(result.findings), "finding"));
-  if (const auto unconfirmed = std::ranges::count(result.findings, Finding::Status::Unconfirmed, &Finding::status))
+  if (const auto unconfirmed =
+          std::ranges::count(result.findings, Finding::Status::Unconfirmed, &Finding::status))
     text += fmt::format(" ({} unconfirmed)", unconfirmed);
   if (!result.muted.empty()) text += fmt::format(", {} muted", result.muted.size());
   if (result.progress.unmeasured > 0) text += fmt::format(", {} not measured", result.progress.unmeasured);
@@ -123,7 +126,8 @@ std::string to_text(const fuzz::CampaignOptions& campaign, const fuzz::CampaignR
   text += step_forms_table(result.progress.step_forms, stats);
   for (const auto& [signature, reason] : result.muted)
     text += printable(fmt::format("muted {} ({})\n", signature, reason));
-  for (const std::string& signature : result.of_base) text += stats ? printable(fmt::format("of the base target: {}\n", signature)) : "";
+  for (const std::string& signature : result.of_base)
+    text += stats ? printable(fmt::format("of the base target: {}\n", signature)) : "";
   if (!stats && !result.of_base.empty()) text += base_summary(result) + "\n";
   for (const std::string& cache : result.filling) text += printable(cache) + "\n";
   if (!result.progress.step_forms.empty()) text += steps_summary(result) + "\n";
@@ -135,16 +139,17 @@ std::string to_json(const fuzz::CampaignOptions& campaign, const fuzz::CampaignR
   Json findings = Json::array();
   for (const Finding& finding : result.findings) {
     const bool is_confirmed = finding.status == Finding::Status::Confirmed;
-    Json& json = findings.emplace_back(Json{{"signature", finding.signature},
-                        {"further_signatures", finding.further_signatures},
-                        {"verdict", name_of(finding.verdict)},
-                        {"kind", finding.verdict == Verdict::Fault ? Json() : Json(name_of(finding.kind))},
-                        {"unconfirmed", is_confirmed ? Json() : Json(finding.reason)},
-                        {"file", finding.file},
-                        {"statements", finding.statements},
-                        {"found_after_seconds", finding.found_after_seconds},
-                        {"found_after_loops", finding.found_after_loops},
-                        {"shrink_seconds", finding.shrink_seconds}});
+    Json& json = findings.emplace_back(
+        Json{{"signature", finding.signature},
+             {"further_signatures", finding.further_signatures},
+             {"verdict", name_of(finding.verdict)},
+             {"kind", finding.verdict == Verdict::Fault ? Json() : Json(name_of(finding.kind))},
+             {"unconfirmed", is_confirmed ? Json() : Json(finding.reason)},
+             {"file", finding.file},
+             {"statements", finding.statements},
+             {"found_after_seconds", finding.found_after_seconds},
+             {"found_after_loops", finding.found_after_loops},
+             {"shrink_seconds", finding.shrink_seconds}});
     add_evidence_fields(json, finding.evidence, finding.file);
   }
   Json muted = Json::array();
@@ -182,13 +187,15 @@ std::string to_json(const fuzz::CampaignOptions& campaign, const fuzz::CampaignR
 
 TestRun as_test_run(const fuzz::CampaignOptions& campaign, const fuzz::CampaignResult& result) {
   using enum TestCase::Outcome;
-  TestRun run{std::array{"leakloop prop", "leakloop fuzz",
-                         "leakloop sweep"}[static_cast<std::size_t>(campaign.generator)],
-              fmt::format("{}; {}seed {}", summary(result),
-                          is_guided(campaign) ? corpus_summary(campaign, result) + "; " : "", campaign.hunt.seed),
-              result.seconds};
+  TestRun run{
+      std::array{"leakloop prop", "leakloop fuzz",
+                 "leakloop sweep"}[static_cast<std::size_t>(campaign.generator)],
+      fmt::format("{}; {}seed {}", summary(result),
+                  is_guided(campaign) ? corpus_summary(campaign, result) + "; " : "", campaign.hunt.seed),
+      result.seconds};
   for (const Finding& finding : result.findings) {
-    run.cases.push_back({finding.signature, campaign.fail_on.includes(finding.verdict, finding.kind) ? Failed : Skipped,
+    run.cases.push_back({finding.signature,
+                         campaign.fail_on.includes(finding.verdict, finding.kind) ? Failed : Skipped,
                          fmt::format("{}, saved as {}", headline_of(finding), finding.file), finding.repro});
   }
   for (const std::string& cache : result.filling) run.cases.push_back({"a cache", Skipped, cache});

@@ -58,10 +58,10 @@ int replay_files(const Options& options) {
   const auto add_evidence = [&](const std::string& text, Report& report) {
     steps::add_evidence(targets.for_steps(), text, report);
   };
-  Replayer replayer =
-      options.target_file
-          ? Replayer(targets.options(), {options.framework(), options.has_model_loops(), check_script, add_evidence})
-          : Replayer(targets.options());
+  Replayer replayer = options.target_file
+                          ? Replayer(targets.options(), {options.framework(), options.has_model_loops(),
+                                                         check_script, add_evidence})
+                          : Replayer(targets.options());
   TestRun run{"leakloop replay"};
   Json failures = Json::array();
   Json muted = Json::array();
@@ -93,7 +93,8 @@ int replay_files(const Options& options) {
           add_evidence_fields(failure, evidence_of(*bug), file.string());
           if (bug->evidence) {
             details = fmt::format("  {:<9} {}\n", "signature", findings.back().signature);
-            for (const auto& [label, text] : rows_of(*bug->evidence)) details += fmt::format("  {:<9} {}\n", label, text);
+            for (const auto& [label, text] : rows_of(*bug->evidence))
+              details += fmt::format("  {:<9} {}\n", label, text);
           }
         }
         result = {file.string(), TestCase::Outcome::Failed, mismatch->message, details};

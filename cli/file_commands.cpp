@@ -63,13 +63,15 @@ void write_snapshot(const CheckedFile& file, const Options& options) {
 TestCase as_test_case(const CheckedFile& file, int code) {
   using enum TestCase::Outcome;
   const Verdict verdict = file.report.verdict;
-  return {file.name, verdict == Verdict::Steady ? Passed : (code == 0 ? Skipped : (code == 1 ? Failed : Error)),
+  return {file.name,
+          verdict == Verdict::Steady ? Passed : (code == 0 ? Skipped : (code == 1 ? Failed : Error)),
           word(file).headline, to_text(file)};
 }
 
 Finding shrink_loop(const std::string& text, const Report& report, Targets& targets, const Options& options) {
   Target& target = targets.for_loops();
-  // Evidence is too costly to gather for each candidate, so they are compared by what the model's check calls them.
+  // Evidence is too costly to gather for each candidate, so they are compared by what the model's check calls
+  // them.
   const std::string& pinned = report.evidence ? report.former_signatures.front() : report.signature;
   const fuzz::Hunt hunt{.target = targets.options(), .pinned = pinned, .full_budget = true};
   fuzz::ShrinkOptions shrinking{.passes = !options.no_passes};
@@ -80,7 +82,9 @@ Finding shrink_loop(const std::string& text, const Report& report, Targets& targ
              report.trace.last.operations < kMaxOperationsToMinimise) {
     shrinking.minimiser = fuzz::Effort::before_passes();
   }
-  Finding finding = fuzz::shrunk_findings(text, hunt, target, shrinking, report.evidence ? &targets.for_steps() : nullptr).back();
+  Finding finding =
+      fuzz::shrunk_findings(text, hunt, target, shrinking, report.evidence ? &targets.for_steps() : nullptr)
+          .back();
   if (options.issue) {
     const auto [again, smallest] = targets.check(finding.repro, "", {});
     finding.repro = fuzz::issue_text(smallest->loop, again, *target.release(), *hunt.target.python);
@@ -88,7 +92,8 @@ Finding shrink_loop(const std::string& text, const Report& report, Targets& targ
   return finding;
 }
 
-Finding shrink_script(const std::string& text, const Report& report, Targets& targets, const Options& options) {
+Finding shrink_script(const std::string& text, const Report& report, Targets& targets,
+                      const Options& options) {
   const std::string& path = options.paths.at(0);
   steps::Runner& runner = targets.for_steps();
   Finding finding = steps::shrink_script(runner, text, path, report);
@@ -138,7 +143,8 @@ int check_files(const Options& options) {
     }
   }
   if (!for_page.empty()) write_atomically(options.html, to_html(for_page));
-  run.summary = fmt::format("{} of {} steady, on {}", std::ranges::count(run.cases, TestCase::Outcome::Passed, &TestCase::outcome),
+  run.summary = fmt::format("{} of {} steady, on {}",
+                            std::ranges::count(run.cases, TestCase::Outcome::Passed, &TestCase::outcome),
                             counted(std::ssize(codes), "loop"), targets.name());
   run.seconds = stopwatch.seconds();
   write_ci_reports(options, run);

@@ -19,6 +19,23 @@ std::string to_whole_bytes(std::string& size) {
   return "";
 }
 
+const std::vector<std::string> kKindsOfFinding{"unbounded", "regional", "collectable", "fault"};
+
+/// The arguments in the reversed order that CLI11 takes. The kinds after `--fail-on` become one argument, so
+/// that the option takes no file that follows them.
+std::vector<std::string> arguments_of(int argc, char** argv) {
+  std::vector<std::string> arguments;
+  for (const std::string argument : std::span(argv + 1, argv + argc)) {
+    if (arguments.size() > 1 && arguments[arguments.size() - 2] == "--fail-on" &&
+        std::ranges::count(kKindsOfFinding, argument) > 0) {
+      arguments.back() += "," + argument;
+    } else {
+      arguments.push_back(argument);
+    }
+  }
+  return {arguments.rbegin(), arguments.rend()};
+}
+
 class CommandLine {
  public:
   CommandLine() {
@@ -38,7 +55,7 @@ class CommandLine {
         ->callback([this] { command_ = [](const Options&) { return list_defects(); }; });
     // These two are only listed: see run.
     app_.add_subcommand("watch", "Name the leak in an unedited PyTorch job");
-    app_.add_subcommand("report", "Show or merge the reports that watch has saved");
+    app_.add_subcommand("report", "Show or merge saved reports");
     add_worker();
   }
 
@@ -46,7 +63,7 @@ class CommandLine {
     const std::string_view name = argc > 1 ? argv[1] : "";
     if (name == "watch" || name == "report") return run_in_python({argv + 1, argv + argc});
     try {
-      app_.parse(argc, argv);
+      app_.parse(arguments_of(argc, argv));
     } catch (const CLI::ParseError& error) {
       return app_.exit(error) == 0 ? 0 : kExitUsage;
     }
@@ -91,7 +108,8 @@ class CommandLine {
   void add_ci_reports(CLI::App& app) {
     app.add_option("--fail-on", options_.fail_on.kinds,
                    "The kinds of finding that give exit code 1; others are only reported (default: all)")
-        ->check(CLI::IsMember({"unbounded", "regional", "collectable", "fault"}))
+        ->check(CLI::IsMember(kKindsOfFinding))
+        ->allow_extra_args(false)
         ->delimiter(',')
         ->type_name("KIND");
     app.add_option("--junit", options_.junit, "Write JUnit XML")->type_name("FILE");

@@ -34,7 +34,8 @@ Targets::Judged Targets::check(const std::string& text, const std::string& path,
       own.rules = Rules::Engine;
       Report report = checking.rules == Rules::PyTorch ? check_for_pytorch(program, for_loops(), own)
                                                        : leakloop::check(program, for_loops(), own);
-      if (options_.target_file && report.verdict == Verdict::Leak) steps::add_evidence(for_steps(), text, report);
+      if (options_.target_file && report.verdict == Verdict::Leak)
+        steps::add_evidence(for_steps(), text, report);
       return {std::move(report), std::move(program)};
     } catch (const loop::Refusal&) {
       if (!options_.target_file) throw;

@@ -14,7 +14,8 @@ struct Suspect {
   int calls = 1;  ///< how many calls it takes to show
 };
 
-/// A test for shrinking that screens each candidate. It gives up after a while, or when the runner's time is up.
+/// A test for shrinking that screens each candidate. It gives up after a while, or when the runner's time is
+/// up.
 Test pinned_to(Runner& runner, const Symptom& symptom);
 
 /// The header of a repro, but for its signature and its evidence.

@@ -56,7 +56,7 @@ class Diagnoser {
     return std::move(diagnosis_);
   }
 
-  Diagnosis of_leak() && {
+  Diagnosis of_leak(Length longest) && {
     const Symptom suspected = diagnosis_.symptom;
     const Outcome brief = scan(script_, suspected.is_garbage() ? Scan::Garbage : Scan::Survivors);
     diagnosis_.outcome = brief;
@@ -68,8 +68,9 @@ class Diagnoser {
     const auto is_proved_cycle = [](const evidence::Leak& leak) {
       return leak.evidence.ownership == Ownership::Cycle && !leak.is_vague;
     };
-    if (!suspected.is_garbage() && (diagnosis_.leaks.empty() || !std::ranges::all_of(diagnosis_.leaks, is_proved_cycle)))
-      look_longer(brief);
+    if (!suspected.is_garbage() &&
+        (diagnosis_.leaks.empty() || !std::ranges::all_of(diagnosis_.leaks, is_proved_cycle)))
+      look_longer(brief, longest);
     return std::move(diagnosis_);
   }
 
@@ -95,15 +96,16 @@ class Diagnoser {
     using evidence::Remains;
     const Symptom::Kind kind = diagnosis_.symptom.kind;
     Remains remains = has_growing_buffer(diagnosis_.outcome) ? Remains::Buffer : Remains::Blocks;
-    if (diagnosis_.symptom.is_garbage()) remains = kind == Garbage ? Remains::TensorGarbage : Remains::Garbage;
+    if (diagnosis_.symptom.is_garbage())
+      remains = kind == Garbage ? Remains::TensorGarbage : Remains::Garbage;
     if (kind == Descriptors) remains = Remains::Descriptors;
     diagnosis_.leaks.clear();
     if (!scanned.scan.is_null())
       diagnosis_.leaks = find_leaks(scanned.scan, remains, runner_.rules(), runner_.symbols());
   }
 
-  void look_longer(const Outcome& brief) {
-    Runner::Script longer = lengthened(runner_.target(), script_, Length::Long, brief);
+  void look_longer(const Outcome& brief, Length length) {
+    Runner::Script longer = lengthened(runner_.target(), script_, length, brief);
     longer.records_midway = longer.waits_for_threads = true;
     const Outcome lasting = scan(longer, Scan::Holders);
     std::string failure = failure_of(lasting);
@@ -127,8 +129,9 @@ class Diagnoser {
     const auto has_bound = [](const evidence::Leak& leak) { return leak.capacity > 0; };
     if (!leaks.empty() && std::ranges::all_of(leaks, has_bound)) {
       diagnosis_.result = Result::Filling;
-      diagnosis_.remark = fmt::format("the cache {} is still filling after {} calls; it has room for {} entries",
-                                      leaks[0].evidence.holder, lasting.calls(), leaks[0].capacity);
+      diagnosis_.remark =
+          fmt::format("the cache {} is still filling after {} calls; it has room for {} entries",
+                      leaks[0].evidence.holder, lasting.calls(), leaks[0].capacity);
     } else {
       std::erase_if(leaks, has_bound);
     }
@@ -146,12 +149,16 @@ class Diagnoser {
 
 }  // namespace
 
-Runner::Script lengthened(const TargetFile& target, Runner::Script script, Length length, const Outcome& known) {
-  const Allowance& allowance = length == Length::Medium ? kMediumAllowance : (target.is_built_in ? kLongAllowanceOfBuiltIn : kLongAllowance);
+Runner::Script lengthened(const TargetFile& target, Runner::Script script, Length length,
+                          const Outcome& known) {
+  const Allowance& allowance = length == Length::Medium
+                                   ? kMediumAllowance
+                                   : (target.is_built_in ? kLongAllowanceOfBuiltIn : kLongAllowance);
   const Remainder& last = known.runs.back();
   std::int64_t calls = allowance.calls;
   const auto limit = [&](double allowed, double of_last_run) {
-    if (of_last_run > 0) calls = std::min(calls, static_cast<std::int64_t>(std::min(allowed / of_last_run * last.calls, 1e9)));
+    if (of_last_run > 0)
+      calls = std::min(calls, static_cast<std::int64_t>(std::min(allowed / of_last_run * last.calls, 1e9)));
   };
   limit(allowance.allocations, last.allocations);
   limit(allowance.seconds, known.seconds_of_last_run);
@@ -162,9 +169,9 @@ Runner::Script lengthened(const TargetFile& target, Runner::Script script, Lengt
   return script;
 }
 
-Diagnosis diagnose(Runner& runner, const Runner::Script& script, const Symptom& symptom) {
+Diagnosis diagnose(Runner& runner, const Runner::Script& script, const Symptom& symptom, Length longest) {
   Diagnoser diagnoser(runner, script, symptom);
-  return symptom.is_leak() ? std::move(diagnoser).of_leak() : std::move(diagnoser).of_fault();
+  return symptom.is_leak() ? std::move(diagnoser).of_leak(longest) : std::move(diagnoser).of_fault();
 }
 
 }  // namespace leakloop::steps

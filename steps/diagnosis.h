@@ -30,9 +30,11 @@ enum class Length : std::uint8_t {
 };
 
 /// The script with as many calls in each run as that length allows. `known` has what a call costs.
-Runner::Script lengthened(const TargetFile& target, Runner::Script script, Length length, const Outcome& known);
+Runner::Script lengthened(const TargetFile& target, Runner::Script script, Length length,
+                          const Outcome& known);
 
 /// The script's `calls` are the fewest with which each run has shown the symptom.
-Diagnosis diagnose(Runner& runner, const Runner::Script& script, const Symptom& symptom);
+Diagnosis diagnose(Runner& runner, const Runner::Script& script, const Symptom& symptom,
+                   Length longest = Length::Long);
 
 }  // namespace leakloop::steps

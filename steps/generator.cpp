@@ -64,7 +64,9 @@ void Generator::note_work(const Step& step, std::int64_t work) {
   }
 }
 
-void Generator::note_known_cause(const FormSet& forms) { ++hits_.try_emplace(forms, Hits{.steps = 2}).first->second.known; }
+void Generator::note_known_cause(const FormSet& forms) {
+  ++hits_.try_emplace(forms, Hits{.steps = 2}).first->second.known;
+}
 
 std::optional<int> Generator::draw(Random& random, const Filter& filter) const {
   std::vector<int> weights = weights_;

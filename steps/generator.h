@@ -26,8 +26,8 @@ class Generator {
 
   /// Takes note of what a step has cost. A costly form is drawn less often, so that each gets the same time.
   void note_work(const Step& step, std::int64_t work);
-  /// Takes note that a step with all of these forms has met a known cause. Such steps are drawn less often only if
-  /// most of them meet it, so forms that are mostly sound lose nothing.
+  /// Takes note that a step with all of these forms has met a known cause. Such steps are drawn less often
+  /// only if most of them meet it, so forms that are mostly sound lose nothing.
   void note_known_cause(const FormSet& forms);
 
   /// How many of the first steps have one own form each, so that even a short campaign runs them all.

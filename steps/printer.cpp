@@ -12,8 +12,8 @@ namespace leakloop::steps {
 namespace {
 
 constexpr std::string_view kIndent = "    ";
-/// With at most this many own forms, line coverage is keyed by the calling form, so a helper that several forms call
-/// is a new feature for each. With more forms, that would flood the corpus.
+/// With at most this many own forms, line coverage is keyed by the calling form, so a helper that several
+/// forms call is a new feature for each. With more forms, that would flood the corpus.
 constexpr int kMaxFormsWithContext = 60;
 
 /// The text of a statement, without a final line break. `block` gives the text of each block.
@@ -175,7 +175,8 @@ std::string print_script(const TargetFile& target, const Step& step) {
 std::string print_repro(const TargetFile& target, const Step& step) {
   std::string text;
   // A string in JSON is one in Python too.
-  for (const std::string& folder : target.import_folders) text += fmt::format("import sys; sys.path.append({})\n", dump(folder));
+  for (const std::string& folder : target.import_folders)
+    text += fmt::format("import sys; sys.path.append({})\n", dump(folder));
   return text + print_script(target, step);
 }
 

@@ -131,7 +131,8 @@ void Runner::probe() {
   try {
     rules_ = evidence::Rules(reply["ownership"]);
   } catch (const Json::exception& error) {
-    throw std::runtime_error(fmt::format("{}: this is no description of ownership: {}", target_.ownership.place, error.what()));
+    throw std::runtime_error(
+        fmt::format("{}: this is no description of ownership: {}", target_.ownership.place, error.what()));
   }
   for (const Json& made : reply["more_forms"]) {
     target_.add({.name = made["name"],
@@ -171,7 +172,8 @@ Json Runner::ask(const Json& request) {
 
 Outcome Runner::screen(const Step& step, const Screening& screening) {
   Instrumented code = instrument(target(), step, screening.cure);
-  const int seconds = std::min(screening.seconds, std::max(static_cast<int>(seconds_left()) + 1, kLeastSeconds));
+  const int seconds =
+      std::min(screening.seconds, std::max(static_cast<int>(seconds_left()) + 1, kLeastSeconds));
   Outcome outcome = outcome_of(ask({{"fresh", false},
                                     {"text", std::move(code.text)},
                                     {"setups", code.setups},

@@ -44,10 +44,10 @@ struct StatementResult {
 };
 
 struct Outcome {
-  bool is_not_python = false;  ///< whether the error is one of syntax
-  bool has_loop = false;       ///< whether the loop was reached
-  bool is_fresh = false;       ///< whether it had a process of its own
-  bool is_conclusive = false;  ///< whether such a process has made all its runs
+  bool is_not_python = false;   ///< whether the error is one of syntax
+  bool has_loop = false;        ///< whether the loop was reached
+  bool is_fresh = false;        ///< whether it had a process of its own
+  bool is_conclusive = false;   ///< whether such a process has made all its runs
   std::vector<Remainder> runs;  ///< but for those that were recorded
   double seconds_of_last_run = 0;
   Json scan;  ///< the graph of the recorded runs' survivors, if one was asked for
@@ -57,11 +57,11 @@ struct Outcome {
   std::string crash;  ///< what ended the process
   bool hung = false;
   bool was_cut_short = false;  ///< whether it has hung only in that the deadline has ended it
-  std::string assertion;   ///< the first internal assertion that failed, whether or not it was caught
-  std::string error;       ///< an exception that nothing caught
-  std::string last_caught;  ///< the last one that a script did catch
-  int line = 0;            ///< of the crash or the error
-  std::string unmeasured;  ///< why leakloop's own measuring failed
+  std::string assertion;       ///< the first internal assertion that failed, whether or not it was caught
+  std::string error;           ///< an exception that nothing caught
+  std::string last_caught;     ///< the last one that a script did catch
+  int line = 0;                ///< of the crash or the error
+  std::string unmeasured;      ///< why leakloop's own measuring failed
 
   /// The allocations of all its runs.
   std::int64_t work() const;

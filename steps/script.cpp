@@ -35,18 +35,20 @@ double mean(const Outcome& outcome, std::int64_t Remainder::* figure) {
 
 void describe_leak(const Diagnosis& diagnosis, bool counts_tensor_bytes, Report& report) {
   const Outcome& outcome = diagnosis.outcome;
-  const double tensors = mean(outcome, report.collectable ? &Remainder::garbage_bytes : &Remainder::tensor_bytes);
+  const double tensors =
+      mean(outcome, report.collectable ? &Remainder::garbage_bytes : &Remainder::tensor_bytes);
   report.bytes_per_iteration = counts_tensor_bytes ? tensors : 0;
   report.heap_bytes_per_iteration = mean(outcome, &Remainder::heap_bytes);
   report.heap_blocks_per_iteration = mean(outcome, &Remainder::blocks);
   report.trace.iterations.resize(outcome.calls());
-  constexpr std::array kLeft{"tensors", "tensors", "memory other than tensors", "open descriptors", "objects"};
+  constexpr std::array kLeft{"tensors", "tensors", "memory other than tensors", "open descriptors",
+                             "objects"};
   constexpr std::array kFreedBy{"nothing frees", "only Python's collector frees",
                                 "only the end of the region around the loop frees"};
-  report.message = fmt::format("{} calls of the step leave more and more {} behind, which {}{}{}", outcome.calls(),
-                               kLeft[static_cast<std::size_t>(diagnosis.symptom.kind)],
-                               kFreedBy[static_cast<std::size_t>(diagnosis.kind)], diagnosis.remark.empty() ? "" : "; ",
-                               diagnosis.remark);
+  report.message = fmt::format("{} calls of the step leave more and more {} behind, which {}{}{}",
+                               outcome.calls(), kLeft[static_cast<std::size_t>(diagnosis.symptom.kind)],
+                               kFreedBy[static_cast<std::size_t>(diagnosis.kind)],
+                               diagnosis.remark.empty() ? "" : "; ", diagnosis.remark);
 }
 
 /// The first cause becomes the report's own, unless it has one.
@@ -70,7 +72,9 @@ void add_causes(const std::vector<Sighting::Cause>& causes, Report& report) {
 Outcome measure(Runner& runner, Runner::Script& script) {
   Outcome outcome = runner.run(script);
   for (const Length length : {Length::Medium, Length::Long}) {
-    if (!outcome.is_conclusive || !symptoms_of(outcome).empty() || (length == Length::Long && !is_still_rising(outcome))) break;
+    if (!outcome.is_conclusive || !symptoms_of(outcome).empty() ||
+        (length == Length::Long && !is_still_rising(outcome)))
+      break;
     outcome = runner.run(script = lengthened(runner.target(), script, length, outcome));
   }
   return outcome;
@@ -80,14 +84,17 @@ void describe_run_without_bug(const Outcome& outcome, Report& report) {
   if (!outcome.error.empty()) {
     const std::string_view type = check_of(outcome.error);
     report.verdict = Verdict::Error;
-    report.error = {outcome.line, static_cast<int>(outcome.calls()) - (outcome.has_loop ? 0 : 1), std::string(type),
-                    std::string(trimmed(outcome.error.substr(std::min(type.size() + 1, outcome.error.size()))))};
+    report.error = {
+        outcome.line, static_cast<int>(outcome.calls()) - (outcome.has_loop ? 0 : 1), std::string(type),
+        std::string(trimmed(outcome.error.substr(std::min(type.size() + 1, outcome.error.size()))))};
     report.message = outcome.error;
   } else if (!outcome.unmeasured.empty()) {
     report.message = "leakloop's own measuring failed: " + outcome.unmeasured;
   } else if (!outcome.is_conclusive) {
-    report.message = outcome.has_loop ? "the script leaves its loop early"
-                                      : "the script does not end in `for i in range(100):`, so there is no step to measure";
+    report.message =
+        outcome.has_loop
+            ? "the script leaves its loop early"
+            : "the script does not end in `for i in range(100):`, so there is no step to measure";
   } else if (report.message.empty()) {
     report.verdict = Verdict::Steady;
   }
@@ -95,7 +102,8 @@ void describe_run_without_bug(const Outcome& outcome, Report& report) {
 
 }  // namespace
 
-Report check_script(Runner& runner, const std::string& text, const std::filesystem::path& path, const Mutes& mutes) {
+Report check_script(Runner& runner, const std::string& text, const std::filesystem::path& path,
+                    const Mutes& mutes) {
   using enum Diagnosis::Result;
   const TargetFile& target = runner.target();
   Runner::Script script = script_of(text, path);
@@ -120,10 +128,14 @@ Report check_script(Runner& runner, const std::string& text, const std::filesyst
       continue;
     }
     const std::optional<Step> step = step_in(runner, text);
-    add_causes(causes_of(target, diagnosis, step ? telling_forms(target, *step) : FormSet(), Naming::AsOwn), report);
-    if (const std::optional<Header> header = read_header(text); header && is_former_signature(header->signature, diagnosis))
+    add_causes(causes_of(target, diagnosis, step ? telling_forms(target, *step) : FormSet(), Naming::AsOwn),
+               report);
+    if (const std::optional<Header> header = read_header(text);
+        header && is_former_signature(header->signature, diagnosis))
       report.former_signatures.push_back(header->signature);
-    if (step) std::ranges::copy(former_signatures(runner, *step, diagnosis, mutes), std::back_inserter(report.former_signatures));
+    if (step)
+      std::ranges::copy(former_signatures(runner, *step, diagnosis, mutes),
+                        std::back_inserter(report.former_signatures));
     if (!is_first) continue;
     report.verdict = Verdict::Leak;
     report.collectable = diagnosis.kind == LeakKind::Collectable;
@@ -133,7 +145,9 @@ Report check_script(Runner& runner, const std::string& text, const std::filesyst
   if (!report.signature.empty()) return report;
   report.trace.iterations.resize(outcome.calls());
   if (report.message.empty() && outcome.is_conclusive && rises_to_the_end(outcome))
-    report.message = fmt::format("memory still rises after {} calls of the step, but too seldom to tell a leak from a cache", outcome.calls());
+    report.message = fmt::format(
+        "memory still rises after {} calls of the step, but too seldom to tell a leak from a cache",
+        outcome.calls());
   describe_run_without_bug(outcome, report);
   return report;
 }
@@ -142,7 +156,8 @@ void add_evidence(Runner& runner, const std::string& text, Report& report) {
   Runner::Script script = script_of(text, "");
   script.calls = report.period;
   script.is_model_loop = true;
-  const Diagnosis diagnosis = diagnose(runner, script, {report.collectable ? Symptom::Kind::Garbage : Symptom::Kind::Tensors});
+  const Diagnosis diagnosis =
+      diagnose(runner, script, {report.collectable ? Symptom::Kind::Garbage : Symptom::Kind::Tensors});
   if (diagnosis.result != Diagnosis::Result::Confirmed || diagnosis.leaks.empty()) return;
   report.former_signatures = report.signatures();
   report.signature.clear();
@@ -150,14 +165,17 @@ void add_evidence(Runner& runner, const std::string& text, Report& report) {
   add_causes(causes_of(runner.target(), diagnosis, {}, Naming::AsOwn), report);
 }
 
-Finding shrink_script(Runner& runner, const std::string& text, const std::filesystem::path& path, const Report& report) {
+Finding shrink_script(Runner& runner, const std::string& text, const std::filesystem::path& path,
+                      const Report& report) {
   Runner::Script script = script_of(text, path);
   const std::vector<Symptom> symptoms = symptoms_of(measure(runner, script));
-  if (symptoms.empty()) throw std::runtime_error(path.string() + ": the finding comes and goes, so it cannot be shrunk");
+  if (symptoms.empty())
+    throw std::runtime_error(path.string() + ": the finding comes and goes, so it cannot be shrunk");
   const Symptom& symptom = symptoms[0];
   const Test holds = pinned_to(runner, symptom);
   if (const std::optional<Step> step = step_in(runner, text); step && holds(*step)) {
-    const std::vector<Finding> findings = confirm(runner, {shrink(runner.target(), *step, holds), symptom, holds}, {});
+    const std::vector<Finding> findings =
+        confirm(runner, {shrink(runner.target(), *step, holds), symptom, holds}, {});
     if (!findings.empty() && findings.back().status == Finding::Status::Confirmed) return findings.back();
   }
   const std::string smallest = shrink_lines(script.text, [&](const std::string& candidate) {

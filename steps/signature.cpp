@@ -12,7 +12,8 @@ namespace {
 constexpr std::string_view kBeforeForms = "in ", kBetweenForms = " + ", kBeforeCure = "cured by ";
 
 std::string leak_prefix(LeakKind kind, bool is_of_heap = false) {
-  return fmt::format("{}: {} {}leak", name_of(Invariant::SteadyState), name_of(kind), is_of_heap ? "heap " : "");
+  return fmt::format("{}: {} {}leak", name_of(Invariant::SteadyState), name_of(kind),
+                     is_of_heap ? "heap " : "");
 }
 
 /// Without evidence, a leak of tensors is at least told from one of other memory.
@@ -33,9 +34,12 @@ bool is_cured_by(Runner& runner, const Form& cure, const Step& step) {
   if (!cure.why_skipped.empty() || step.region) return false;
   const Outcome plain = runner.screen(step);
   const Outcome cured = runner.screen(step, {.cure = &cure});
-  const auto leaks = [](const Outcome& outcome) { return std::ranges::any_of(symptoms_of(outcome), &Symptom::is_leak); };
+  const auto leaks = [](const Outcome& outcome) {
+    return std::ranges::any_of(symptoms_of(outcome), &Symptom::is_leak);
+  };
   return leaks(plain) && !cured.runs.empty() && cured.error.empty() && !leaks(cured) &&
-         std::ranges::equal(plain.statements, cured.statements, {}, &StatementResult::flags, &StatementResult::flags);
+         std::ranges::equal(plain.statements, cured.statements, {}, &StatementResult::flags,
+                            &StatementResult::flags);
 }
 
 /// Whether the step has all of the named forms, or differs from them only in basic ones.
@@ -50,7 +54,8 @@ bool has_named_forms(const TargetFile& target, const Step& step, std::string_vie
   }
   FormSet present = forms_of(step);
   if (std::ranges::includes(present, named)) return true;
-  for (FormSet* forms : {&named, &present}) std::erase_if(*forms, [&](int form) { return target.forms[form].is_basic; });
+  for (FormSet* forms : {&named, &present})
+    std::erase_if(*forms, [&](int form) { return target.forms[form].is_basic; });
   return !named.empty() && named == present;
 }
 
@@ -75,29 +80,36 @@ FormSet telling_forms(const TargetFile& target, const Step& step) {
   return telling.empty() ? all : telling;
 }
 
-std::string signature_by_forms(const TargetFile& target, const Symptom& symptom, LeakKind kind, const FormSet& forms) {
+std::string signature_by_forms(const TargetFile& target, const Symptom& symptom, LeakKind kind,
+                               const FormSet& forms) {
   if (!symptom.text.empty()) return "crash: " + symptom.text;
   return fmt::format("{}{}{}", symptom.is_leak() ? prefix_without_evidence(symptom, kind) : "crash: a hang ",
                      kBeforeForms, names_of(target, forms));
 }
 
-std::vector<Sighting::Cause> causes_of(const TargetFile& target, const Diagnosis& diagnosis, const FormSet& forms,
-                                       Naming naming) {
+std::vector<Sighting::Cause> causes_of(const TargetFile& target, const Diagnosis& diagnosis,
+                                       const FormSet& forms, Naming naming) {
   FormSet own = forms;
-  std::erase_if(own, [&](int form) { return target.is_built_in || !target.forms[form].is_own || naming != Naming::AsOwn; });
+  std::erase_if(own, [&](int form) {
+    return target.is_built_in || !target.forms[form].is_own || naming != Naming::AsOwn;
+  });
   std::vector<Sighting::Cause> causes;
   for (const evidence::Leak& leak : diagnosis.leaks) {
-    std::string site = naming == Naming::AsOwn && !leak.site.own.empty() ? leak.site.own : leak.site.innermost;
+    std::string site =
+        naming == Naming::AsOwn && !leak.site.own.empty() ? leak.site.own : leak.site.innermost;
     // An op in C++, or one that the target file itself defines, has no Python module to be known by.
-    if (site.empty() && !own.empty() && leak.evidence.ownership != Ownership::Held) site = names_of(target, own);
+    if (site.empty() && !own.empty() && leak.evidence.ownership != Ownership::Held)
+      site = names_of(target, own);
     if (leak.is_vague) site = names_of(target, forms);
-    std::string signature = leak_prefix(diagnosis.kind) + (site.empty() ? " " : " in " + site + ", ") + leak.owner;
+    std::string signature =
+        leak_prefix(diagnosis.kind) + (site.empty() ? " " : " in " + site + ", ") + leak.owner;
     std::ranges::replace_if(signature, [](unsigned char c) { return c == '#' || c < ' '; }, '_');
     if (std::ranges::count(causes, signature, &Sighting::Cause::signature) > 0) continue;
     causes.push_back({std::move(signature), leak.evidence});
     if (diagnosis.kind == LeakKind::Regional) causes.back().evidence->advice = advice_for("region");
   }
-  if (causes.empty()) causes.push_back({signature_by_forms(target, diagnosis.symptom, diagnosis.kind, forms)});
+  if (causes.empty())
+    causes.push_back({signature_by_forms(target, diagnosis.symptom, diagnosis.kind, forms)});
   return causes;
 }
 
@@ -120,7 +132,8 @@ std::vector<std::string> former_signatures(Runner& runner, const Step& step, con
 
 bool is_former_signature(std::string_view signature, const Diagnosis& diagnosis) {
   const std::string_view rest = after_prefix(signature, diagnosis).value_or("");
-  return (rest.starts_with(kBeforeForms) || rest.starts_with(kBeforeCure)) && rest.find(", ") == std::string_view::npos;
+  return (rest.starts_with(kBeforeForms) || rest.starts_with(kBeforeCure)) &&
+         rest.find(", ") == std::string_view::npos;
 }
 
 }  // namespace leakloop::steps

@@ -11,14 +11,16 @@ namespace leakloop::steps {
 FormSet telling_forms(const TargetFile& target, const Step& step);
 
 /// For a fault, or a leak without evidence: "steady-state: unbounded leak in checkpoint + exp".
-std::string signature_by_forms(const TargetFile& target, const Symptom& symptom, LeakKind kind, const FormSet& forms);
+std::string signature_by_forms(const TargetFile& target, const Symptom& symptom, LeakKind kind,
+                               const FormSet& forms);
 
 /// Whose code a signature names: the innermost function, or the innermost that is not the framework's.
 enum class Naming : std::uint8_t { AsOfFramework, AsOwn };
 
-/// The causes of a diagnosis. `forms` are those of its step, and name a leak whose evidence names no function.
-std::vector<Sighting::Cause> causes_of(const TargetFile& target, const Diagnosis& diagnosis, const FormSet& forms,
-                                       Naming naming);
+/// The causes of a diagnosis. `forms` are those of its step, and name a leak whose evidence names no
+/// function.
+std::vector<Sighting::Cause> causes_of(const TargetFile& target, const Diagnosis& diagnosis,
+                                       const FormSet& forms, Naming naming);
 
 /// Earlier releases signed a leak by its step's forms, or by a cure. This gives those of the muted signatures
 /// that they would have given this step.

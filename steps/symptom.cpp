@@ -28,10 +28,12 @@ std::int64_t total(Runs runs, Figure figure) {
 
 bool rises(const Outcome& outcome, Figure figure) {
   if (outcome.is_conclusive)
-    return std::ranges::all_of(std::array{1, 2, 3}, [&](int each) { return total(quarters(outcome, each, each + 1), figure) > 0; });
+    return std::ranges::all_of(
+        std::array{1, 2, 3}, [&](int each) { return total(quarters(outcome, each, each + 1), figure) > 0; });
   // The first run may free what an earlier step has left in some cache, which says nothing about this one.
   return outcome.runs.size() > 1 &&
-         std::ranges::all_of(Runs(outcome.runs).subspan(1), [&](const Remainder& run) { return run.*figure > 0; });
+         std::ranges::all_of(Runs(outcome.runs).subspan(1),
+                             [&](const Remainder& run) { return run.*figure > 0; });
 }
 
 bool piles_up(const Outcome& outcome) {
@@ -48,10 +50,12 @@ bool has_growing_buffer(const Outcome& outcome) {
   const auto grows_in = [&](std::size_t first) {
     const auto peak = [](Runs runs) { return std::ranges::max(runs, {}, &Remainder::peak_bytes).peak_bytes; };
     const Runs stretch = quarters(outcome, first, 2 * first);
-    return total(stretch, &Remainder::heap_bytes) > kRounding && peak(stretch) > peak(quarters(outcome, first - 1, first)) &&
+    return total(stretch, &Remainder::heap_bytes) > kRounding &&
+           peak(stretch) > peak(quarters(outcome, first - 1, first)) &&
            std::ranges::none_of(stretch, [](const Remainder& run) { return run.heap_bytes < -kRounding; });
   };
-  return grows_in(1) && grows_in(2) && !piles_up(outcome) && total(quarters(outcome, 1, 4), &Remainder::blocks) <= kPassingBlocks;
+  return grows_in(1) && grows_in(2) && !piles_up(outcome) &&
+         total(quarters(outcome, 1, 4), &Remainder::blocks) <= kPassingBlocks;
 }
 
 bool is_still_rising(const Outcome& outcome) {
@@ -61,7 +65,8 @@ bool is_still_rising(const Outcome& outcome) {
 }
 
 bool rises_to_the_end(const Outcome& outcome) {
-  return total(quarters(outcome, 2, 3), &Remainder::survivors) > 0 && total(quarters(outcome, 2, 3), &Remainder::blocks) > 0 &&
+  return total(quarters(outcome, 2, 3), &Remainder::survivors) > 0 &&
+         total(quarters(outcome, 2, 3), &Remainder::blocks) > 0 &&
          total(quarters(outcome, 3, 4), &Remainder::blocks) > 0;
 }
 
@@ -72,10 +77,12 @@ std::vector<Symptom> symptoms_of(const Outcome& outcome) {
   if (!outcome.crash.empty()) return {{Crash, outcome.crash}};
   std::vector<Symptom> symptoms;
   if (!outcome.assertion.empty()) symptoms.push_back({Assertion, outcome.assertion});
-  if (outcome.runs.empty() || !outcome.error.empty() || (outcome.is_fresh && !outcome.is_conclusive)) return symptoms;
+  if (outcome.runs.empty() || !outcome.error.empty() || (outcome.is_fresh && !outcome.is_conclusive))
+    return symptoms;
   const bool keeps_blocks = piles_up(outcome) || has_growing_buffer(outcome);
   // A framework may keep its tensors where the ledger does not see them.
-  const bool keeps_tensors = rises(outcome, &Remainder::tensor_bytes) && (keeps_blocks || !rises(outcome, &Remainder::blocks));
+  const bool keeps_tensors =
+      rises(outcome, &Remainder::tensor_bytes) && (keeps_blocks || !rises(outcome, &Remainder::blocks));
   if (keeps_tensors) symptoms.push_back({Tensors});
   const bool drops_tensors = rises(outcome, &Remainder::garbage_bytes);
   if (drops_tensors) symptoms.push_back({Garbage});

@@ -20,9 +20,10 @@ constexpr int kMaxWeight = 10'000;
 
 using Keys = std::vector<std::string_view>;
 const Keys kPartKeys{"leakloop", "forms", "definitions", "cures", "axes"};
-const Keys kFileKeys{"leakloop", "name",    "extends",     "setup",   "tensors",    "live_bytes", "forms",
-                     "cures",    "include", "definitions", "preload", "version",    "state",      "features",
-                     "devices",  "title",   "assertion",   "sweep",   "more_forms", "model_loops", "ownership", "known", "axes"};
+const Keys kFileKeys{"leakloop",   "name",        "extends",   "setup",       "tensors",   "live_bytes",
+                     "forms",      "cures",       "include",   "definitions", "preload",   "version",
+                     "state",      "features",    "devices",   "title",       "assertion", "sweep",
+                     "more_forms", "model_loops", "ownership", "known",       "axes"};
 const Keys kFormKeys{"step", "setup", "weight", "makes", "uses", "basic", "region", "raises"};
 
 fs::path built_in_folder() { return shared_data() / "targets"; }
@@ -129,7 +130,8 @@ class Loader {
 
   TargetFile load(const fs::path& path) && {
     add_file(path);
-    target_.is_built_in = fs::canonical(path).string().starts_with(fs::weakly_canonical(built_in_folder()).string() + "/");
+    target_.is_built_in =
+        fs::canonical(path).string().starts_with(fs::weakly_canonical(built_in_folder()).string() + "/");
     if (device_ != "cpu" && !has_device_) {
       throw std::runtime_error(
           fmt::format("{}: the target has no entry for {} under [devices]", path.string(), device_));
@@ -225,10 +227,12 @@ class Loader {
   void add_axis(const Source& source, const std::string& name) {
     const toml::table& axes = source.section("axes");
     std::vector<std::string> alternatives;
-    for (const toml::node* each : source.strings(axes, name)) alternatives.push_back(*each->value<std::string>());
+    for (const toml::node* each : source.strings(axes, name))
+      alternatives.push_back(*each->value<std::string>());
     if (alternatives.empty() || !std::ranges::all_of(name, is_identifier_character) ||
         std::ranges::count(Keys{"", "a", "b", "out", "fn", "block"}, name) > 0)
-      source.fail(axes.get(name)->source(), "an axis needs a name that is no placeholder yet, and a list of alternatives");
+      source.fail(axes.get(name)->source(),
+                  "an axis needs a name that is no placeholder yet, and a list of alternatives");
     axes_[name] = with_axes(fmt::format("$({})", fmt::join(alternatives, "|")));
   }
 
@@ -318,7 +322,7 @@ class Loader {
   bool has_device_ = false;
   std::vector<fs::path> open_;
   std::map<std::string, std::string> axes_;  ///< the choice that each name stands for
-  fs::path known_;  ///< the mute list that the last file names
+  fs::path known_;                           ///< the mute list that the last file names
   TargetFile target_;
 };
 

@@ -44,7 +44,7 @@ struct Form {
   bool is_own =
       false;  ///< whether it comes from the file that was named, rather than from one that it extends
   bool may_only_raise = false;  ///< whether it is meant to raise, so that it need never run to its end
-  std::string why_skipped;  ///< set once the framework is found to lack something that the form needs
+  std::string why_skipped;      ///< set once the framework is found to lack something that the form needs
 };
 
 struct TargetFile {

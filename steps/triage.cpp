@@ -10,14 +10,15 @@ namespace {
 
 /// A step is given up after this many of its causes.
 constexpr int kMaxCausesInAStep = 6;
-/// Known forms may meet a new cause too, so their steps are shrunk again at intervals that grow by this factor.
+/// Known forms may meet a new cause too, so their steps are shrunk again at intervals that grow by this
+/// factor.
 constexpr double kRelearningGrowth = 1.5;
 
 /// Note [Audits]
-/// Screening passes a step as soon as one run adds nothing, which a leak on one call in ten, or a list that is
-/// enlarged now and then, soon does. But such a step leaves survivors, as one that fills a cache does too. A form
-/// whose steps keep doing so gets a longer look in a fresh process. Audits get one part in `kAuditShare` of a
-/// campaign's work, and a start that is enough for a small target.
+/// Screening passes a step as soon as one run adds nothing, which a leak on one call in ten, or a list that
+/// is enlarged now and then, soon does. But such a step leaves survivors, as one that fills a cache does too.
+/// A form whose steps keep doing so gets a longer look in a fresh process. Audits get one part in
+/// `kAuditShare` of a campaign's work, and a start that is enough for a small target.
 constexpr double kAuditGrowth = 2;
 constexpr std::int64_t kAuditShare = 10, kFirstAuditCredit = 3'000'000, kWorkOfAFork = 100'000;
 constexpr double kMaxAuditShrinkingSeconds = 20;
@@ -74,16 +75,19 @@ void Triage::examine(Step step, Outcome outcome) {
     if (symptoms.empty() && outcome.has_survivors()) audit(step, outcome);
     std::erase_if(symptoms, [&](const Symptom& symptom) {
       const auto fault = faults_.find(symptom);
-      return passed_over.contains(symptom) || (fault != faults_.end() && !fault->second.is_due(kRelearningGrowth));
+      return passed_over.contains(symptom) ||
+             (fault != faults_.end() && !fault->second.is_due(kRelearningGrowth));
     });
     if (symptoms.empty()) return;
     const Symptom symptom = symptoms.front();
 
     Known* known = find_known(step, symptom);
-    const bool is_trusted = known != nullptr && (symptom.kind == Symptom::Kind::Hang || !known->relearning.is_due(kRelearningGrowth));
+    const bool is_trusted = known != nullptr && (symptom.kind == Symptom::Kind::Hang ||
+                                                 !known->relearning.is_due(kRelearningGrowth));
     // What a buffered file leaves for a while could hide a leak beside it from screening.
     if (is_trusted && known->is_harmless) audit(step, outcome);
-    const std::optional<FormSet> forms = is_trusted ? known->forms : learn({step, symptom, pinned_to(runner_, symptom)});
+    const std::optional<FormSet> forms =
+        is_trusted ? known->forms : learn({step, symptom, pinned_to(runner_, symptom)});
     if (!forms) {
       if (symptom.is_leak()) audit(step, outcome);
       passed_over.insert(symptom);
@@ -97,8 +101,9 @@ void Triage::examine(Step step, Outcome outcome) {
 
 Triage::Known* Triage::find_known(const Step& step, const Symptom& symptom) {
   const FormSet forms = forms_of(step);
-  const auto found = std::ranges::find_if(
-      known_, [&](const Known& each) { return each.symptom == symptom && std::ranges::includes(forms, each.forms); });
+  const auto found = std::ranges::find_if(known_, [&](const Known& each) {
+    return each.symptom == symptom && std::ranges::includes(forms, each.forms);
+  });
   return found != known_.end() ? &*found : nullptr;
 }
 
@@ -122,7 +127,8 @@ std::optional<FormSet> Triage::learn(Suspect suspect) {
   const bool is_real = conclude(suspect);
   for (const FormSet& each : {forms, telling_forms(target_, suspect.step)}) {
     const auto is_same = [&](const Known& known) { return known.symptom == symptom && known.forms == each; };
-    if (symptom.text.empty() && std::ranges::none_of(known_, is_same)) known_.push_back({symptom, each, !is_real});
+    if (symptom.text.empty() && std::ranges::none_of(known_, is_same))
+      known_.push_back({symptom, each, !is_real});
   }
   if (is_real) listener_.known(forms);
   if (is_real && !symptom.text.empty()) faults_.try_emplace(symptom);
@@ -131,14 +137,17 @@ std::optional<FormSet> Triage::learn(Suspect suspect) {
 
 /// Returns whether the step has a bug.
 bool Triage::conclude(const Suspect& suspect) {
-  const auto [entry, is_new] = concluded_.try_emplace({suspect.symptom, print_input(target_, suspect.step)}, true);
-  const bool is_known_fault = faults_.contains(suspect.symptom) || places_of_faults_.contains(place_of_fault(target_, suspect));
+  const auto [entry, is_new] =
+      concluded_.try_emplace({suspect.symptom, print_input(target_, suspect.step)}, true);
+  const bool is_known_fault =
+      faults_.contains(suspect.symptom) || places_of_faults_.contains(place_of_fault(target_, suspect));
   std::vector<Finding> findings;
   if (is_new && !is_known_fault) {
     listener_.suspected(unconfirmed(runner_, suspect, kStopped));
     findings = confirm(runner_, suspect, mutes_);
     entry->second = !findings.empty() && findings[0].status != Finding::Status::Filling;
-    if (entry->second && !suspect.symptom.text.empty()) places_of_faults_.insert(place_of_fault(target_, suspect));
+    if (entry->second && !suspect.symptom.text.empty())
+      places_of_faults_.insert(place_of_fault(target_, suspect));
   }
   listener_.concluded(findings);
   return entry->second;
@@ -163,8 +172,8 @@ void Triage::audit(const Step& step, const Outcome& screened) {
 
   Suspect suspect{step, *leak, {}, outcome.runs.back().calls};
   suspect.holds = [&, stopwatch = Stopwatch()](const Step& candidate) {
-    return stopwatch.seconds() < kMaxAuditShrinkingSeconds && shows(measure(candidate, Length::Medium), *leak) &&
-           shows(measure(candidate, Length::Long), *leak);
+    return stopwatch.seconds() < kMaxAuditShrinkingSeconds &&
+           shows(measure(candidate, Length::Medium), *leak) && shows(measure(candidate, Length::Long), *leak);
   };
   listener_.suspected(unconfirmed(runner_, suspect, kStopped));
   if (!shows(measure(step, Length::Long), *leak)) return listener_.concluded({});

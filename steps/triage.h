@@ -29,8 +29,8 @@ class Triage {
     int meetings = 0, next = 2;
     bool is_due(double growth);
   };
-  /// Forms that were all that was left of a step with this symptom. Only this campaign's own shrinking gives one:
-  /// a mute list says nothing of forms.
+  /// Forms that were all that was left of a step with this symptom. Only this campaign's own shrinking gives
+  /// one: a mute list says nothing of forms.
   struct Known {
     Symptom symptom;
     FormSet forms;

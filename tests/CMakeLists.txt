@@ -41,7 +41,8 @@ set(command_line_suites commands_test.FileCommands commands_test.PropCommand pre
 if(TARGET leakloop-fuzzer)
   list(APPEND command_line_suites commands_test.FuzzCommand commands_test.Manual corpus_test.Upkeep
     corpus_test.Mishaps campaign_test.Workers campaign_test.Output campaign_test.Sanitizers
-    targets_test.Campaigns targets_test.Scripts targets_test.BrokenTargets)
+    targets_test.Campaigns targets_test.Scripts targets_test.BrokenTargets
+    survivors_test.Oracle survivors_test.Evidence survivors_test.NothingIsDropped)
   add_test(NAME sanitized.parser_fuzzer COMMAND leakloop-parser-fuzzer -seed=1 -runs=20000 -max_len=600
     ${CMAKE_CURRENT_BINARY_DIR}/parser_corpus ${PROJECT_SOURCE_DIR}/corpus/regressions)
   file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/parser_corpus)

@@ -35,8 +35,8 @@ class Command(unittest.TestCase):
         self.assertEqual(process.returncode, code, f"{stdout}{stderr}")
         return subprocess.CompletedProcess(process.args, code, stdout, stderr)
 
-    def json_of(self, *arguments, code):
-        return json.loads(self.leakloop(*arguments, "--json", code=code).stdout)
+    def json_of(self, *arguments, code, **options):
+        return json.loads(self.leakloop(*arguments, "--json", code=code, **options).stdout)
 
     def write(self, name, text):
         (self.folder / name).write_text(text)

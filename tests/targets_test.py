@@ -11,6 +11,7 @@ from command import ROOT, Command
 
 BASE = 'leakloop = 1\nextends = "healthy.toml"\n'
 REGION = 'region.step = """\nwith faulty.Region():\n    $block\n"""\ncast.step = "$out = faulty.cast($a)"\n'
+HELD_BY_REGION = "steady-state: regional leak in faulty.cast, held by Region.cache"
 
 
 def script(*lines):
@@ -51,7 +52,7 @@ class Campaigns(WithFramework):
         leaky = "self.owner = self\n        return Value(self.data)\n"
         module.write_text(module.read_text().replace("return Value(self.data)\n", leaky))
         result = self.search(self.options("copy/microtape.toml"), code=1)
-        self.assertEqual(self.signatures(result), ["steady-state: collectable leak in detach"])
+        self.assertEqual(self.signatures(result), ["steady-state: collectable leak in detach, through .owner"])
 
     def test_each_cause_is_reported_once_and_none_hides_another(self):
         target = self.target("keep", "close_cycle", "lose_heap", "fail_assertion", more=REGION)
@@ -61,10 +62,10 @@ class Campaigns(WithFramework):
                 self.signatures(result),
                 [
                     "crash: assertion `count > 0` in tape.cpp",
-                    "steady-state: collectable leak in close_cycle",
-                    "steady-state: regional leak in cast + region",
-                    "steady-state: unbounded heap leak in lose_heap",
-                    "steady-state: unbounded leak in keep",
+                    "steady-state: collectable leak in close_cycle, through .itself",
+                    HELD_BY_REGION,
+                    "steady-state: unbounded leak in faulty.Tensor.keep, held by kept",
+                    "steady-state: unbounded leak in faulty.Tensor.lose_heap, lost",
                 ],
             )
             self.assertEqual({each["statements"] for each in result["findings"]}, {2})
@@ -74,7 +75,7 @@ class Campaigns(WithFramework):
         first, second = self.signatures(self.search(target, code=1, runs=30))
         result = self.search(target, "--mute", self.write("one.txt", f"{first} # known\n"), code=1, runs=30)
         self.assertEqual(self.signatures(result), [second])
-        broad = self.write("broad.txt", "crash: SIGSEGV in an operation # as release 0.1.0 signed it\n")
+        broad = self.write("broad.txt", "crash: SIGSEGV in an operation # as an earlier release signed it\n")
         warned = self.leakloop("prop", *target, "--seed", 1, "--runs", 30, "--mute", broad, code=0)
         self.assertIn("broad.txt:1:1: `crash: SIGSEGV in an operation` mutes every such crash", warned.stderr)
 
@@ -85,7 +86,7 @@ class Campaigns(WithFramework):
         self.target("keep")
         file = self.write("upper.toml", 'leakloop = 1\nextends = "mine.toml"\nforms.twice.step = "$a.exp().exp()"\n')
         result = self.search(self.options(file), code=0)
-        self.assertEqual(result["of_base"], ["steady-state: unbounded leak in keep"])
+        self.assertEqual(result["of_base"], ["steady-state: unbounded leak in faulty.Tensor.keep, held by kept"])
 
     def test_guidance_finds_six_calls_in_order(self):
         target = self.options("in_order.toml")
@@ -95,7 +96,7 @@ class Campaigns(WithFramework):
         self.search(target, code=0, command="prop", runs=finding["found_after_loops"])
 
     def test_a_finding_goes_through_every_command(self):
-        target = self.target("keep")
+        target = self.target("keep", more='twice.step = "$a.exp().exp()"')
         (finding,) = self.search(target, "--junit", "fuzz.xml", "--corpus", "work", code=1)["findings"]
         self.assertEqual(len(xml.parse(self.folder / "fuzz.xml").findall(".//failure")), 1)
         counting = (self.folder / finding["file"]).read_text() + "print(faulty.live_bytes())"
@@ -132,18 +133,20 @@ class Scripts(WithFramework):
                 (report["verdict"], report["kind"], report["bytes_per_iteration"]), ("leak", kind, tensor_bytes)
             )
 
+    def test_a_leak_on_one_call_in_ten_is_measured(self):
+        report = self.check(script("pass") + "    if i % 10 == 0: faulty.Tensor().keep()\n", code=1)
+        self.assertEqual((round(report["bytes_per_iteration"], 1), report["line"]), (1.6, 9))
+
     def test_a_script_with_two_causes_reports_both(self):
         report = self.check(script("t1.keep()", "try: t1.fail_assertion()", "except RuntimeError: pass"), code=1)
         signatures = [report["signature"], *report["further_signatures"]]
         self.assertEqual(sorted(each.split(":")[0] for each in signatures), ["crash", "steady-state"])
 
     def test_what_was_not_measured_is_undecided(self):
-        now_and_then = script("pass") + "    if i % 10 == 0: faulty.Tensor().keep()\n"
         for text, cause in [
             (script("t1.break_the_counter()"), "leakloop's own measuring failed"),
             ("import faulty\nfaulty.Tensor().keep()\n", "no step to measure"),
             (script("pass") + "    break\n", "leaves its loop early"),
-            (now_and_then, "in some runs and not in others"),
         ]:
             self.assertIn(cause, self.check(text, code=4)["message"])
         self.assertEqual(self.check(script("t1.exp()"), code=0)["verdict"], "steady")
@@ -194,7 +197,7 @@ class BrokenTargets(WithFramework):
         file = self.folder / "mine.toml"
         file.write_bytes(b"\xef\xbb\xbf" + file.read_bytes().replace(b"\n", b"\r\n"))
         result = self.search(self.options(file), code=1)
-        self.assertEqual(self.signatures(result), ["steady-state: regional leak in cast + region"])
+        self.assertEqual(self.signatures(result), [HELD_BY_REGION])
 
     def test_a_working_corpus_is_not_run_as_python(self):
         touch = f"open({str(self.folder / 'touched')!r}, 'w')"

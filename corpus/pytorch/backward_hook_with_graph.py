@@ -6,19 +6,15 @@
 import torch
 from torch import nn
 
-def refuse(*arguments, **options):
-    raise RuntimeError
+def do_nothing(*arguments, **options):
+    pass
 
 def step():
     t1 = torch.rand(4, 4, requires_grad=True)
     module = nn.Linear(4, 4)
-    module.register_full_backward_hook(refuse)
-    t2 = module(t1)
-    t3 = t2.exp()
-    try:
-        t3 = torch.autograd.grad(t3.sum(), t1, create_graph=True, materialize_grads=True)[0]
-    except Exception:
-        pass
+    module.register_full_backward_hook(do_nothing)
+    loss = module(t1).square().sum()
+    torch.autograd.grad(loss, module.weight, create_graph=True)
 
 for i in range(100):
     step()

@@ -6,7 +6,7 @@
 import torch
 from torch.utils.checkpoint import checkpoint
 
-class SavesTwoForForward(torch.autograd.Function):
+class SinhCosh(torch.autograd.Function):
     @staticmethod
     def forward(ctx, x):
         outputs = x.sinh(), x.cosh()
@@ -16,23 +16,10 @@ class SavesTwoForForward(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx, first, second):
-        return first * ctx.saved_tensors[1] + second * ctx.saved_tensors[0]
+        sinh, cosh = ctx.saved_tensors
+        return first * cosh + second * sinh
 
-    @staticmethod
-    def jvp(ctx, tangent):
-        return tangent * ctx.saved_tensors[1], tangent * ctx.saved_tensors[0]
-
-def fn1(t1):
-    t2 = SavesTwoForForward.apply(t1)[0]
-    return t2
-
-def step():
-    t1 = torch.rand(4, 4, requires_grad=True)
-    t2 = checkpoint(fn1, t1, use_reentrant=False)
-    try:
-        t2.sum().backward()
-    except Exception:
-        pass
-
+w = torch.rand(4, 4, requires_grad=True)
 for i in range(100):
-    step()
+    sinh, cosh = checkpoint(SinhCosh.apply, w, use_reentrant=False)
+    (sinh + cosh).sum().backward()

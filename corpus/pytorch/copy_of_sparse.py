@@ -7,10 +7,7 @@ import torch
 import copy
 
 def step():
-    t1 = torch.rand(4, 4, requires_grad=True)
-    sparse = t1.to_sparse()
-    t2 = sparse
-    t3 = copy.copy(t2)
+    copy.copy(torch.rand(4, 4).to_sparse())
 
 for i in range(100):
     step()

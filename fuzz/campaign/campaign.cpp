@@ -72,16 +72,21 @@ class Campaign {
     workers_.clear();
     for (int job = 0; job < options_.jobs; ++job) {
       attempt([&] {
-        findings_.give_up(job, interrupted != 0 ? "the campaign was interrupted" : "the campaign has ended early");
+        findings_.give_up(job,
+                          interrupted != 0 ? "the campaign was interrupted" : "the campaign has ended early");
       });
     }
     if (corpus_) attempt([&] { corpus_->save(); });
     if (recheck_) attempt([&] { take_crash(recheck_->finish()); });
     if (result_.progress.loops == 0 && result_.findings.empty() && result_.errors.empty())
       fail("the campaign ended before it had checked a single loop");
-    const auto fails = [&](const Finding& each) { return options_.fail_on.includes(each.verdict, each.kind); };
+    const auto fails = [&](const Finding& each) {
+      return options_.fail_on.includes(each.verdict, each.kind);
+    };
     if (std::ranges::none_of(result_.findings, fails) && result_.errors.empty())
-      attempt([&] { require_working_target(result_.progress, interrupted != 0 ? Stage::Interrupted : Stage::Ended); });
+      attempt([&] {
+        require_working_target(result_.progress, interrupted != 0 ? Stage::Interrupted : Stage::Ended);
+      });
     result_.seconds = stopwatch_.seconds();
     return std::move(result_);
   }
@@ -106,7 +111,8 @@ class Campaign {
     if (finding.status == Muted) result_.muted.emplace(finding.signature, finding.reason);
     if (finding.status == OfBase) result_.of_base.insert(finding.signature);
     if (finding.status == Filling) result_.filling.push_back(finding.reason);
-    if (!finding.file.empty() && finding.status != Muted) listener_.finding(result_.findings.emplace_back(finding));
+    if (!finding.file.empty() && finding.status != Muted)
+      listener_.finding(result_.findings.emplace_back(finding));
     if (!finding.former_signature.empty()) listener_.warning(broad_mute_warning(finding));
   }
 
@@ -280,7 +286,9 @@ class Campaign {
       throw std::runtime_error(fmt::format("a worker died; --seed {} should do it again. Its output was:\n{}",
                                            options_.hunt.seed, crash->log));
     }
-    findings_.add_crash(crash->loop, crash->log, {.found_after_seconds = stopwatch_.seconds(), .found_after_loops = result_.progress.loops});
+    findings_.add_crash(
+        crash->loop, crash->log,
+        {.found_after_seconds = stopwatch_.seconds(), .found_after_loops = result_.progress.loops});
   }
 
   static constexpr const char* kCorpusLink = "corpus";

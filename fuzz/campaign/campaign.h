@@ -33,8 +33,8 @@ struct CampaignResult {
   std::int64_t sanitized = 0;  ///< loops that ran under the sanitizers
   int killed_workers = 0;      ///< each was replaced
   double seconds = 0;
-  std::vector<Finding> findings;  ///< confirmed or not
-  std::vector<std::string> filling;  ///< a sentence for each cache that was still filling
+  std::vector<Finding> findings;             ///< confirmed or not
+  std::vector<std::string> filling;          ///< a sentence for each cache that was still filling
   std::map<std::string, std::string> muted;  ///< the signatures that were met, and their reasons
   std::set<std::string> of_base;  ///< the signatures that belong to the target that this one extends
   std::string release;            ///< the framework of the closed steps, and its version

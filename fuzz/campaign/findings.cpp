@@ -27,7 +27,8 @@ std::string crash_signature(const std::string& log) {
 }  // namespace
 
 bool FailOn::includes(Verdict verdict, LeakKind kind) const {
-  return kinds.empty() || std::ranges::count(kinds, verdict == Verdict::Fault ? name_of(verdict) : name_of(kind)) > 0;
+  return kinds.empty() ||
+         std::ranges::count(kinds, verdict == Verdict::Fault ? name_of(verdict) : name_of(kind)) > 0;
 }
 
 bool FailOn::includes(const Report& report) const {
@@ -37,7 +38,8 @@ bool FailOn::includes(const Report& report) const {
       kind = trimmed(cause_of(signature)).starts_with(name_of(each)) ? each : kind;
     return includes(check_of(signature) == "crash" ? Verdict::Fault : Verdict::Leak, kind);
   };
-  return includes(report.verdict, report.leak_kind()) || std::ranges::any_of(report.further_signatures, is_included);
+  return includes(report.verdict, report.leak_kind()) ||
+         std::ranges::any_of(report.further_signatures, is_included);
 }
 
 Findings::Findings(Options options, Listener listener)
@@ -50,7 +52,8 @@ Findings::Findings(Options options, Listener listener)
 
 /// The name follows from the contents, so no campaign overwrites another's finding.
 fs::path Findings::path_for(const Finding& finding) const {
-  return options_.out / fmt::format("{}_{}.py", file_stem(finding.signature), hash_name(finding.repro).substr(0, 8));
+  return options_.out /
+         fmt::format("{}_{}.py", file_stem(finding.signature), hash_name(finding.repro).substr(0, 8));
 }
 
 std::string Findings::write(const Finding& finding) const {
@@ -91,7 +94,8 @@ void Findings::add(Finding finding) {
   if (are_enough() || !causes_.emplace(cause_of(finding.signature)).second) return;
   for (const std::string& further : finding.further_signatures) causes_.emplace(cause_of(further));
   const bool is_saved = finding.status == Confirmed || finding.status == Unconfirmed;
-  if (const std::optional<std::string> reason = options_.mutes.reason_for(finding.signature); reason && is_saved) {
+  if (const std::optional<std::string> reason = options_.mutes.reason_for(finding.signature);
+      reason && is_saved) {
     finding.status = Muted;
     finding.reason = *reason;
   } else if (is_saved) {
@@ -103,7 +107,8 @@ void Findings::add(Finding finding) {
 
 void Findings::add_crash(const std::string& loop, const std::string& log, Finding finding) {
   if (loop.starts_with(kStepLine))
-    throw std::runtime_error(fmt::format("leakloop has crashed on this step:\n{}\nIts output was:\n{}", loop, log));
+    throw std::runtime_error(
+        fmt::format("leakloop has crashed on this step:\n{}\nIts output was:\n{}", loop, log));
   const loop::Loop parsed = loop::parse(loop);
   finding.signature = crash_signature(log);
   finding.verdict = Verdict::Fault;

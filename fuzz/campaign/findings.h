@@ -8,7 +8,8 @@
 
 namespace leakloop::fuzz {
 
-/// The kinds of finding that make a command fail. They are "fault" and the names of `LeakKind`; none means all.
+/// The kinds of finding that make a command fail. They are "fault" and the names of `LeakKind`; none means
+/// all.
 struct FailOn {
   std::vector<std::string> kinds;
 
@@ -50,7 +51,7 @@ class Findings {
   Listener listener_;
   bool had_folder_;
   std::set<std::string, std::less<>> causes_;
-  std::set<std::string> files_;  ///< of the findings
+  std::set<std::string> files_;      ///< of the findings
   std::map<int, Finding> suspects_;  ///< by job
   int failures_ = 0;
 };

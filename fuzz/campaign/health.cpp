@@ -32,10 +32,12 @@ void require_working_target(const Progress& progress, Stage stage) {
                        [](const StepForm& form) { return form.is_own; });
   // A run of a loop or two on a target with both kinds may end before its first step.
   if (progress.steps == 0) return;
-  const bool has_any_run = std::ranges::any_of(own, [](const StepForm& form) { return form.has_run() && !form.is_tensor; });
+  const bool has_any_run =
+      std::ranges::any_of(own, [](const StepForm& form) { return form.has_run() && !form.is_tensor; });
   std::int64_t attempts = 0;
   for (const StepForm& form : own) attempts += form.counts.emitted;
-  const bool are_all_skipped = std::ranges::all_of(own, [](const StepForm& form) { return form.is_skipped || form.is_tensor; });
+  const bool are_all_skipped =
+      std::ranges::all_of(own, [](const StepForm& form) { return form.is_skipped || form.is_tensor; });
   std::erase_if(own, std::mem_fn(&StepForm::has_run));
   if (!has_any_run && (has_ended || attempts >= kAttemptsForCertainty || are_all_skipped))
     fail_for("none of the target file's own forms has ever run:", own);
@@ -45,7 +47,10 @@ void require_working_target(const Progress& progress, Stage stage) {
     return !form.must_run || !(has_ended || form.is_skipped || form.counts.raised >= kAttemptsOfAForm);
   });
   if (stage != Stage::Running && !own.empty())
-    fail_for("these forms have never run, so they were not tested; one that is meant to raise needs `raises = true`:", own);
+    fail_for(
+        "these forms have never run, so they were not tested; one that is meant to raise needs `raises = "
+        "true`:",
+        own);
 }
 
 }  // namespace leakloop::fuzz

@@ -126,7 +126,8 @@ std::string issue_text(const std::string& repro, const Report& report, steps::Ru
                        const std::string& python) {
   Issue issue{.framework = runner.target().title};
   for (const std::string_view line : lines_of(repro)) {
-    if (!line.starts_with('#') && !line.starts_with("import sys; sys.path")) issue.script += fmt::format("{}\n", line);
+    if (!line.starts_with('#') && !line.starts_with("import sys; sys.path"))
+      issue.script += fmt::format("{}\n", line);
   }
   if (report.verdict == Verdict::Leak) {
     issue.description = fmt::format("The body of this loop keeps nothing, but {}.\n\n", report.message);

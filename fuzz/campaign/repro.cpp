@@ -25,7 +25,8 @@ Finding finding_for(const loop::Loop& loop, const Report& report) {
 
 }  // namespace
 
-Finding unshrunk_finding(const std::string& text, const Report& report, const Hunt& hunt, const Target& target) {
+Finding unshrunk_finding(const std::string& text, const Report& report, const Hunt& hunt,
+                         const Target& target) {
   const loop::Loop loop = loop::parse(text);
   Finding finding = finding_for(loop, report);
   finding.signature = hunt.pinned;
@@ -33,8 +34,8 @@ Finding unshrunk_finding(const std::string& text, const Report& report, const Hu
   return finding;
 }
 
-std::vector<Finding> shrunk_findings(const std::string& text, Hunt hunt, Target& target, const ShrinkOptions& options,
-                                     steps::Runner* runner) {
+std::vector<Finding> shrunk_findings(const std::string& text, Hunt hunt, Target& target,
+                                     const ShrinkOptions& options, steps::Runner* runner) {
   const Mutes mutes = std::exchange(hunt.mutes, {});
   hunt.role = Hunt::Role::Bare;
   CheckOptions checking = options_for(hunt.pinned, {.budget = hunt.budget()});
@@ -67,7 +68,8 @@ std::vector<Finding> shrunk_findings(const std::string& text, Hunt hunt, Target&
   Report report = check(loop::compile(loop::Loop(loop)), target, checking);
   const std::string script = loop::print(loop);
   if (runner != nullptr && report.verdict == Verdict::Leak) steps::add_evidence(*runner, script, report);
-  const Sighting sighting = report.evidence ? sighting_of(report) : Sighting{{{hunt.pinned, evidence_of(report)}}};
+  const Sighting sighting =
+      report.evidence ? sighting_of(report) : Sighting{{{hunt.pinned, evidence_of(report)}}};
   std::vector<Finding> findings = findings_of(sighting, finding_for(loop, report), mutes);
   for (Finding& finding : findings) finding.set_repro(header_for(report.expected, hunt, target), script);
   return findings;

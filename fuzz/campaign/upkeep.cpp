@@ -54,7 +54,8 @@ Inputs select_steps(const Inputs& base, const Inputs& candidates, steps::Runner*
   const auto adds_something = [&](const std::string& input) {
     try {
       if (!input.starts_with(steps::target_line(runner->target()))) return true;
-      const steps::Outcome outcome = runner->screen(steps::read_step(runner->target(), input), {.is_traced = true});
+      const steps::Outcome outcome =
+          runner->screen(steps::read_step(runner->target(), input), {.is_traced = true});
       const std::size_t before = covered.size();
       covered.insert(outcome.features.begin(), outcome.features.end());
       return covered.size() > before || !steps::symptoms_of(outcome).empty();

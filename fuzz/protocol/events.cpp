@@ -18,9 +18,9 @@ void from_json(const nlohmann::json& json, std::optional<T>& value) {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Frame, function, file, line)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LeakEvidence, ownership, chain, stack, holder, advice)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Finding, status, signature, further_signatures, verdict, kind, evidence, reason,
-                                   former_signature, statements, repro, found_after_seconds, found_after_loops,
-                                   shrink_seconds)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Finding, status, signature, further_signatures, verdict, kind, evidence,
+                                   reason, former_signature, statements, repro, found_after_seconds,
+                                   found_after_loops, shrink_seconds)
 
 namespace generate {
 
@@ -40,7 +40,8 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StepForm, name, counts, error, is_own, is_ten
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Progress, loops, raised, replayed, forms, mutators, steps, unmeasured,
                                    measuring_failure, step_forms)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(KeptLoop, loop, expected, is_stored, adds_edges)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Message, progress, found, suspect, kept, skipped, stored, is_last, release, error)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Message, progress, found, suspect, kept, skipped, stored, is_last, release,
+                                   error)
 
 namespace {
 

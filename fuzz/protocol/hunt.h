@@ -36,7 +36,7 @@ struct Hunt {
   bool has_loops = true;                      ///< whether it checks loops of the loop language on `target`
   std::optional<steps::RunnerOptions> steps;  ///< set if it checks closed steps
   Mutes mutes;
-  int job = 0, jobs = 1;                      ///< its share of a sweep
+  int job = 0, jobs = 1;  ///< its share of a sweep
 
   std::unique_ptr<Target> open() const { return open_target(target); }
   loop::Budget budget() const { return full_budget ? loop::Budget{} : loop::Budget::for_campaigns(); }

@@ -18,22 +18,26 @@ std::size_t key_of(std::string_view text) { return std::hash<std::string_view>()
 }  // namespace
 
 GuidedSearch::GuidedSearch(const Hunt& hunt, Coverage of_loops, Coverage of_steps)
-    : hunter_(hunt), loops_{std::move(of_loops)}, steps_{std::move(of_steps)}, stored_(hunt.corpus, hunt.seed) {
+    : hunter_(hunt),
+      loops_{std::move(of_loops)},
+      steps_{std::move(of_steps)},
+      stored_(hunt.corpus, hunt.seed) {
   if (hunt.has_loops) loops_.language = std::make_unique<LoopLanguage>(hunter_, true);
   if (hunt.steps) steps_.language = std::make_unique<StepLanguage>(hunter_);
   hunter_.message().stored = stored_.initial_size();
 }
 
 std::string GuidedSearch::input_for(const StoredLoop& stored) {
-  if (const Lane& lane = stored.is_step() ? steps_ : loops_; lane.language) return lane.language->input_for(stored);
+  if (const Lane& lane = stored.is_step() ? steps_ : loops_; lane.language)
+    return lane.language->input_for(stored);
   throw loop::Refusal({1, 1}, stored.is_step() ? "this campaign checks no closed steps"
                                                : "this campaign checks only closed steps");
 }
 
 bool GuidedSearch::is_turn_of_stored_input() {
   const Progress& progress = hunter_.message().progress;
-  return kReplayShare * (progress.replayed + 1) <= progress.loops + 1 && kReplayShare * loops_.replay_work <= loops_.work &&
-         !(trimming_ && trimming_->is_final);
+  return kReplayShare * (progress.replayed + 1) <= progress.loops + 1 &&
+         kReplayShare * loops_.replay_work <= loops_.work && !(trimming_ && trimming_->is_final);
 }
 
 std::string GuidedSearch::next_input(std::string_view parent, std::size_t max_size, std::uint64_t seed) {
@@ -46,7 +50,8 @@ std::string GuidedSearch::next_input(std::string_view parent, std::size_t max_si
   hunter_.report();
   if (is_turn_of_stored_input()) {
     const auto skip = [&](const std::string& problem) { hunter_.message().skipped.push_back(problem); };
-    std::optional<std::string> stored = stored_.take([&](const StoredLoop& each) { return input_for(each); }, skip);
+    std::optional<std::string> stored =
+        stored_.take([&](const StoredLoop& each) { return input_for(each); }, skip);
     is_replaying_ = stored.has_value();
     if (stored) return std::move(*stored);
   }
@@ -58,7 +63,8 @@ std::string GuidedSearch::next_input(std::string_view parent, std::size_t max_si
   if (&lane_of(parent) != &lane) return kNoInput;
   generate::Random random(seed);
   const auto costly = lane.work_of_costly.find(key_of(parent));
-  if (costly != lane.work_of_costly.end() && std::cmp_greater(random.below(costly->second), tuning.usual_work))
+  if (costly != lane.work_of_costly.end() &&
+      std::cmp_greater(random.below(costly->second), tuning.usual_work))
     return kNoInput;
   return lane.language->mutate(parent, max_size, random.next());
 }
@@ -73,8 +79,9 @@ std::string GuidedSearch::cross_over(std::string_view parent, std::string_view d
 }
 
 std::string GuidedSearch::next_trim(std::uint64_t seed) {
-  const std::string smaller =
-      trimming_->is_final ? "" : trimming_->lane->language->trim(trimming_->input, trimming_->failed_trims++, seed);
+  const std::string smaller = trimming_->is_final ? ""
+                                                  : trimming_->lane->language->trim(
+                                                        trimming_->input, trimming_->failed_trims++, seed);
   trimming_->is_final = smaller.empty();
   return trimming_->is_final ? trimming_->input : smaller;
 }
@@ -123,7 +130,8 @@ bool GuidedSearch::check(Lane& lane, std::string_view input, bool is_stored) {
 
   trial.stored.is_stored = is_stored;
   trial.stored.adds_edges = !gain.edges.empty();
-  const bool is_trimmed = is_trim || (trial.is_worth_trimming && hunt.feedback && !is_stored && !lane.is_opening());
+  const bool is_trimmed =
+      is_trim || (trial.is_worth_trimming && hunt.feedback && !is_stored && !lane.is_opening());
   Candidate candidate{&lane, std::string(input), std::move(trial), std::move(gain),
                       is_trim ? trimming_->failed_trims - 1 : 0};
   if (is_trimmed) {

@@ -15,8 +15,8 @@ class GuidedSearch {
  public:
   GuidedSearch(const Hunt& hunt, Coverage of_loops, Coverage of_steps);
 
-  /// A stored input, or a mutant of `parent`; or text that is no input, to make libFuzzer choose again. At the
-  /// hunt's limit, this ends the process.
+  /// A stored input, or a mutant of `parent`; or text that is no input, to make libFuzzer choose again. At
+  /// the hunt's limit, this ends the process.
   std::string next_input(std::string_view parent, std::size_t max_size, std::uint64_t seed);
   /// Empty text, unless it is the turn of crossover.
   std::string cross_over(std::string_view parent, std::string_view donor, std::size_t max_size,
@@ -59,8 +59,8 @@ class GuidedSearch {
   ReplayQueue stored_;
   /// Note [Trimming]
   /// Most mutations add to an input, so a corpus of mutants of mutants grows slow, and most of what could be
-  /// mutated has nothing to do with why an input was kept. So libFuzzer is not shown a mutant's new coverage at
-  /// once. The next few inputs are smaller forms of it, and the smallest that adds as much is kept.
+  /// mutated has nothing to do with why an input was kept. So libFuzzer is not shown a mutant's new coverage
+  /// at once. The next few inputs are smaller forms of it, and the smallest that adds as much is kept.
   std::optional<Candidate> trimming_;
   bool is_replaying_ = false;
 };

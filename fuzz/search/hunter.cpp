@@ -82,7 +82,9 @@ void Hunter::send() {
   if (hunt_.role == Hunt::Role::Search && !write_all(kEventDescriptor, message_.encode()))
     _exit(1);  // the driver has gone
   if (!withheld.empty()) withheld.swap(message_.progress.step_forms);
-  message_ = {.progress = std::move(message_.progress), .suspect = std::move(message_.suspect), .stored = message_.stored};
+  message_ = {.progress = std::move(message_.progress),
+              .suspect = std::move(message_.suspect),
+              .stored = message_.stored};
   next_report_ = seconds() + kProgressSeconds;
 }
 

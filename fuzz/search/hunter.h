@@ -1,6 +1,7 @@
 #pragma once
 
-// The part of a worker that all searches and both languages share: it keeps to the limits, and tells the driver.
+// The part of a worker that all searches and both languages share: it keeps to the limits, and tells the
+// driver.
 
 #include <set>
 

@@ -1,7 +1,7 @@
 #pragma once
 
-// One kind of input: loops of the loop language, or closed steps. Each has its own trees, generator, mutator and
-// shrinking. The searches know only this interface.
+// One kind of input: loops of the loop language, or closed steps. Each has its own trees, generator, mutator
+// and shrinking. The searches know only this interface.
 
 #include "fuzz/search/hunter.h"
 #include "properties/corpus/stored_loop.h"
@@ -21,8 +21,9 @@ struct Trial {
 class Language {
  public:
   struct Tuning {
-    int opening;            ///< A campaign begins with this many independent inputs.
-    int independent_share;  ///< Later, one input in this many still is one: a bug may lie where no feature leads.
+    int opening;              ///< A campaign begins with this many independent inputs.
+    int independent_share;    ///< Later, one input in this many still is one: a bug may lie where no feature
+                              ///< leads.
     std::int64_t usual_work;  ///< A corpus input that takes more work is mutated less often, in proportion.
   };
 

@@ -79,7 +79,8 @@ Trial LoopLanguage::check(std::string_view text) {
   if (!input || input->text != text) input = {std::string(text), generate::predict(loop::parse(text))};
   generate::FormUses uses = generate::form_uses(input->specimen);
   Trial trial;
-  const Report report = examine(input->specimen.program, std::move(input->specimen.prediction), &trial.features);
+  const Report report =
+      examine(input->specimen.program, std::move(input->specimen.prediction), &trial.features);
   note_causes(report, input->text);
   trial.stored = {input->text, report.expected};
   trial.work = work_of(report);
@@ -105,7 +106,7 @@ void LoopLanguage::keep(const std::string& input, std::vector<int> sites) {
 }
 
 Report LoopLanguage::examine(const loop::Program& program, model::Prediction prediction,
-                       std::vector<OwnershipFeature>* features) {
+                             std::vector<OwnershipFeature>* features) {
   Progress& progress = hunter_.message().progress;
   ++progress.loops;
   progress.raised += static_cast<int>(prediction.trace.error.has_value());
@@ -158,9 +159,9 @@ bool LoopLanguage::samples_failures(const Report& report) {
 
 Report LoopLanguage::re_examine(const loop::Program& program, const std::string& signature) {
   return leakloop::check(program, *target_,
-               options_for(signature, {.budget = hunt_.budget(),
-                                       .explain_growth = check_of(signature) == kGrowthCheck,
-                                       .fresh = false}));
+                         options_for(signature, {.budget = hunt_.budget(),
+                                                 .explain_growth = check_of(signature) == kGrowthCheck,
+                                                 .fresh = false}));
 }
 
 void LoopLanguage::count_forms(const generate::FormUses& uses, bool was_kept) {
@@ -179,13 +180,15 @@ void LoopLanguage::count_forms(const generate::FormUses& uses, bool was_kept) {
 bool LoopLanguage::has_new_cause(const Report& report) const {
   if (!hunt_.pinned.empty()) return report.shows(hunt_.pinned);
   return (hunt_.growth ? report.verdict == Verdict::Grows : is_bug(report.verdict)) &&
-         std::ranges::any_of(report.signatures(), [&](const std::string& each) { return !causes_.contains(cause_of(each)); });
+         std::ranges::any_of(report.signatures(),
+                             [&](const std::string& each) { return !causes_.contains(cause_of(each)); });
 }
 
 void LoopLanguage::note_causes(const Report& report, const std::string& loop) {
   if (!has_new_cause(report)) return;
   if (hunt_.role == Hunt::Role::Bare) {
-    fmt::print(stderr, "leakloop: {}: {}\nDEDUP_TOKEN: {}\n", name_of(report.verdict), report.message, report.signature);
+    fmt::print(stderr, "leakloop: {}: {}\nDEDUP_TOKEN: {}\n", name_of(report.verdict), report.message,
+               report.signature);
     std::abort();
   }
   for (const std::string& signature : report.signatures()) {
@@ -198,7 +201,8 @@ void LoopLanguage::conclude() {
 }
 
 std::vector<Finding> LoopLanguage::triage(Sighted sighted) {
-  const Hunt pinned{.target = hunt_.target, .growth = hunt_.growth, .pinned = sighted.signature, .mutes = hunt_.mutes};
+  const Hunt pinned{
+      .target = hunt_.target, .growth = hunt_.growth, .pinned = sighted.signature, .mutes = hunt_.mutes};
   const Finding unshrunk = unshrunk_finding(sighted.loop, sighted.report, pinned, *target_);
   const bool has_evidence = !target_->is_transparent() && sighted.report.verdict == Verdict::Leak;
   Sighting sighting{{{sighted.signature}}};
@@ -210,7 +214,9 @@ std::vector<Finding> LoopLanguage::triage(Sighted sighted) {
   }
   std::vector<Finding> findings = findings_of(sighting, unshrunk, hunt_.mutes);
   if (findings.back().status == Finding::Status::Muted) return findings;
-  if (std::ranges::all_of(sighting.causes, [&](const auto& cause) { return hunter_.has_found(cause.signature); })) return {};
+  if (std::ranges::all_of(sighting.causes,
+                          [&](const auto& cause) { return hunter_.has_found(cause.signature); }))
+    return {};
   // The minimiser starts a process for every step.
   const bool minimises = is_guided_ && !target_->profile().is_slow_to_start;
   return shrunk_findings(sighted.loop, pinned, *target_, {minimises ? Effort::before_passes() : Effort()},

@@ -60,7 +60,8 @@ class LoopLanguage final : public Language {
   /// Runs each loop for its ownership features, where the target's own heap cannot be seen.
   std::unique_ptr<Target> coverage_proxy_;
   Mutator mutator_;
-  /// The mutant that libFuzzer is about to pass back, so that it is neither parsed nor run on the model again.
+  /// The mutant that libFuzzer is about to pass back, so that it is neither parsed nor run on the model
+  /// again.
   std::optional<Input> pending_;
   std::optional<Checked> last_;
   std::set<std::string, std::less<>> causes_;

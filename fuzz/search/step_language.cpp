@@ -40,21 +40,29 @@ StepLanguage::StepLanguage(Hunter& hunter)
       triage_(hunter.runner(), hunter.hunt().mutes,
               {.suspected = [this](const Finding& finding) { hunter_.suspect(finding); },
                .concluded = [this](const std::vector<Finding>& findings) { hunter_.conclude(findings); },
-               .known = [this](const steps::FormSet& forms) { generator_.note_known_cause(forms); }}) {
+               .known = [this](const steps::FormSet& forms) { note_known_cause(forms); }}) {
   const auto lacks = [](const steps::Form& form) { return !form.is_tensor || !form.why_skipped.empty(); };
   const steps::Form& tensor = *std::ranges::find_if(target_.forms, &steps::Form::is_tensor);
   if (std::ranges::all_of(target_.forms, lacks))
-    throw std::runtime_error(fmt::format("{}: no entry of `tensors` can run: {}", tensor.place, tensor.why_skipped));
+    throw std::runtime_error(
+        fmt::format("{}: no entry of `tensors` can run: {}", tensor.place, tensor.why_skipped));
   for (const steps::Form& form : target_.forms) {
-    hunter_.message().progress.step_forms.push_back(
-        {.name = form.name,
-         .error = form.why_skipped,
-         .is_own = form.is_own,
-         .is_tensor = form.is_tensor,
-         .is_skipped = !form.why_skipped.empty(),
-         .must_run = form.is_own && !target_.is_built_in && !form.may_only_raise && !is_lacking(form, form.why_skipped)});
+    hunter_.message().progress.step_forms.push_back({.name = form.name,
+                                                     .error = form.why_skipped,
+                                                     .is_own = form.is_own,
+                                                     .is_tensor = form.is_tensor,
+                                                     .is_skipped = !form.why_skipped.empty(),
+                                                     .must_run = form.is_own && !target_.is_built_in &&
+                                                                 !form.may_only_raise &&
+                                                                 !is_lacking(form, form.why_skipped)});
   }
   hunter_.message().release = hunter.runner().name();
+}
+
+void StepLanguage::note_known_cause(const steps::FormSet& forms) {
+  generator_.note_known_cause(forms);
+  // A form that always crashes leaves no other sign of having run.
+  for (const int form : forms) hunter_.message().progress.step_forms[form].must_run = false;
 }
 
 Language::Tuning StepLanguage::tuning() const { return {opening_, kIndependentStepShare, steps::kUsualWork}; }
@@ -75,8 +83,8 @@ std::string StepLanguage::mutate(std::string_view parent, std::size_t /*max_size
   return hand_over(parent.empty() ? generator_.generate(random) : generator_.mutate(step_of(parent), random));
 }
 
-std::string StepLanguage::cross_over(std::string_view parent, std::string_view donor, std::size_t /*max_size*/,
-                                     std::uint64_t seed) {
+std::string StepLanguage::cross_over(std::string_view parent, std::string_view donor,
+                                     std::size_t /*max_size*/, std::uint64_t seed) {
   const auto other = corpus_.find(std::string(donor));
   if (seed % kStepCrossoverShare != 0 || other == corpus_.end()) return "";
   generate::Random random(seed);
@@ -101,7 +109,8 @@ std::string StepLanguage::input_for(const StoredLoop& stored) const {
 Trial StepLanguage::check(std::string_view text) {
   const steps::Step step = step_of(text);
   const steps::Outcome outcome = examine(step, true);
-  // The mutants of a step with a bug would mostly meet that bug again; and a costly step will seldom be mutated.
+  // The mutants of a step with a bug would mostly meet that bug again; and a costly step will seldom be
+  // mutated.
   Trial trial{.stored = {steps::target_line(target_) + steps::print_script(target_, step)},
               .work = outcome.work(),
               .may_be_kept = !outcome.runs.empty() && steps::symptoms_of(outcome).empty(),
@@ -120,12 +129,15 @@ steps::Outcome StepLanguage::examine(const steps::Step& step, bool with_features
   steps::Outcome outcome = hunter_.runner().screen(step, {.is_traced = with_features});
   count(outcome);
   if (!outcome.runs.empty()) generator_.note_work(step, outcome.work());
+  const auto is_own = [&](int form) { return target_.forms[form].is_own; };
+  if (target_.extends && std::ranges::none_of(steps::forms_of(step), is_own)) return outcome;
   if (!outcome.was_cut_short) {
     triage_.examine(step, outcome);
   } else if (stopwatch.seconds() < std::min(kSuspiciousSeconds, hunter_.hunt().seconds / 2)) {
     hunter_.count_unmeasured("the time was up while it was running");
   } else {
-    const std::string reason = fmt::format("it had run for {:.0f} s when the time was up", stopwatch.seconds());
+    const std::string reason =
+        fmt::format("it had run for {:.0f} s when the time was up", stopwatch.seconds());
     hunter_.conclude({steps::unconfirmed(hunter_.runner(), {step, {steps::Symptom::Kind::Hang}}, reason)});
   }
   return outcome;

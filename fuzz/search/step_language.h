@@ -33,6 +33,7 @@ class StepLanguage final : public Language {
  private:
   std::string hand_over(steps::Step step);
   steps::Step step_of(std::string_view input) const;
+  void note_known_cause(const steps::FormSet& forms);
   void count(const steps::Outcome& outcome);
 
   Hunter& hunter_;

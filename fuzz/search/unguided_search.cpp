@@ -16,7 +16,8 @@ constexpr int kBatch = 101;
 constexpr int kShortSize = 3;
 constexpr int kFullSizeShare = 16;
 
-void check_batch_of_loops(Hunter& hunter, LoopLanguage& loops, std::uint64_t seed, int runs, bool may_be_short) {
+void check_batch_of_loops(Hunter& hunter, LoopLanguage& loops, std::uint64_t seed, int runs,
+                          bool may_be_short) {
   const TargetProfile& profile = hunter.hunt().target.profile();
   std::string found;
   const Property property = [&](const generate::Specimen& specimen) -> std::optional<std::string> {
@@ -36,7 +37,8 @@ void check_batch_of_loops(Hunter& hunter, LoopLanguage& loops, std::uint64_t see
   };
   if (const auto failure =
           falsify(property, seed, runs, may_be_short && profile.is_slow_to_run ? kShortSize : kFullSize)) {
-    loops.note_causes(loops.re_examine(loop::compile(loop::Loop(failure->loop)), failure->signature), loop::print(failure->loop));
+    loops.note_causes(loops.re_examine(loop::compile(loop::Loop(failure->loop)), failure->signature),
+                      loop::print(failure->loop));
     loops.conclude();
   }
 }
@@ -98,7 +100,7 @@ void sweep(Hunter& hunter) {
 void hunt_without_guidance() {
   reporting_errors([] {
     Hunter hunter(Hunt::from_environment());
-    hunter.hunt().steps && hunter.hunt().steps->sweeps ? sweep(hunter) : hunt_with_rapidcheck(hunter);
+    hunter.hunt().steps&& hunter.hunt().steps->sweeps ? sweep(hunter) : hunt_with_rapidcheck(hunter);
     hunter.finish();
   });
 }

@@ -19,7 +19,8 @@ struct Header {
   std::string torch;                 ///< the versions of PyTorch in which it has that signature
   std::string target;                ///< the framework, if the file is a closed step
   std::string versions;              ///< those of that framework in which it has that signature
-  std::vector<std::pair<std::string, std::string>> notes;  ///< labelled lines for people, which are not read back
+  std::vector<std::pair<std::string, std::string>>
+      notes;  ///< labelled lines for people, which are not read back
 };
 
 std::string format_entry(const Header& header, const loop::Loop& loop);

@@ -32,8 +32,9 @@ Sighting sighting_of(const Report& report) {
 }
 
 std::vector<Finding> findings_of(const Sighting& sighting, const Finding& common, const Mutes& mutes) {
-  const auto former = std::ranges::find_if(
-      sighting.former_signatures, [&](const std::string& each) { return mutes.reason_for(each).has_value(); });
+  const auto former = std::ranges::find_if(sighting.former_signatures, [&](const std::string& each) {
+    return mutes.reason_for(each).has_value();
+  });
   std::vector<Finding> findings;
   std::optional<Finding> unmuted;
   for (const Sighting::Cause& cause : sighting.causes) {
@@ -41,7 +42,8 @@ std::vector<Finding> findings_of(const Sighting& sighting, const Finding& common
     finding.signature = cause.signature;
     finding.evidence = cause.evidence;
     std::optional<std::string> reason = mutes.reason_for(cause.signature);
-    if (!reason && former != sighting.former_signatures.end()) reason = mutes.reason_for(finding.former_signature = *former);
+    if (!reason && former != sighting.former_signatures.end())
+      reason = mutes.reason_for(finding.former_signature = *former);
     if (reason) {
       finding.status = Finding::Status::Muted;
       finding.reason = *reason;

@@ -55,8 +55,8 @@ void Mutes::add(std::string_view signature, std::string_view reason) {
 std::optional<std::string> Mutes::reason_for(std::string_view signature) const {
   const std::string_view cause = cause_of(signature);
   for (const std::string_view wanted : {cause, cause.substr(0, cause.find(kBeforeNativePlace))}) {
-    const auto found =
-        std::ranges::find_if(entries_, [&](const auto& muted) { return is_same_cause(cause_of(muted.first), wanted); });
+    const auto found = std::ranges::find_if(
+        entries_, [&](const auto& muted) { return is_same_cause(cause_of(muted.first), wanted); });
     if (found != entries_.end()) return found->second;
   }
   return std::nullopt;

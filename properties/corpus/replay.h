@@ -11,8 +11,8 @@ namespace leakloop {
 
 struct Mismatch {
   std::string message;
-  bool is_for_other_target = false;     ///< whether the file was left out, rather than checked
-  std::optional<Report> bug;  ///< its report, if it has a bug
+  bool is_for_other_target = false;  ///< whether the file was left out, rather than checked
+  std::optional<Report> bug;         ///< its report, if it has a bug
 };
 
 /// Checks saved loops against their headers.

@@ -150,11 +150,13 @@ class Writer {
   void bug() {
     headline(fmt::format("{} on {}: {}", name_of(report_.verdict), file_.device, report_.message));
     if (report_.line)
-      quote(*report_.line, (report_.evidence ? "leaks here" : "first seen here") + (report_.iteration ? ", " + when(*report_.iteration) : ""));
+      quote(*report_.line, (report_.evidence ? "leaks here" : "first seen here") +
+                               (report_.iteration ? ", " + when(*report_.iteration) : ""));
     if (const std::optional<LeakEvidence>& evidence = report_.evidence) {
       chain(std::string(chain_label(evidence->ownership)));
       const auto rows = rows_of(*evidence);
-      for (const auto& [label, text] : std::span(rows).subspan(evidence->chain.empty() ? 0 : 1)) row(label, text);
+      for (const auto& [label, text] : std::span(rows).subspan(evidence->chain.empty() ? 0 : 1))
+        row(label, text);
     } else {
       chain(report_.verdict == Verdict::Leak ? "held by" : "missing");
     }
@@ -165,7 +167,8 @@ class Writer {
     }
     row("signature", report_.signature);
     for (const std::string& signature : report_.further_signatures) row("and", signature);
-    row("expected", is_closed_step() ? "no memory left after the step" : std::string(name_of(report_.expected)));
+    row("expected",
+        is_closed_step() ? "no memory left after the step" : std::string(name_of(report_.expected)));
   }
 
   void error() {

@@ -9,8 +9,8 @@
 
 namespace leakloop {
 
-/// These are the first rows of python/leakloop/causes.json, in the same order. That table has the texts of all
-/// causes, and `watch` reads it too.
+/// These are the first rows of python/leakloop/causes.json, in the same order. That table has the texts of
+/// all causes, and `watch` reads it too.
 enum class Cause : std::uint8_t {
   // Why a loop grows by its own fault.
   RunningTotal,
@@ -58,7 +58,8 @@ enum class Cause : std::uint8_t {
 std::string stored_text(Cause cause);
 /// The text of a cause in a report, which is free to improve.
 std::string wording_of(Cause cause);
-/// The usual fix for the cause in that row of the table, or an empty text. `place` names what holds the memory.
+/// The usual fix for the cause in that row of the table, or an empty text. `place` names what holds the
+/// memory.
 std::string advice_for(const std::string& row, const std::string& place = "");
 
 /// A signature is "CHECK: CAUSE". This is its first part where the loop grows by its own fault.

@@ -11,8 +11,10 @@ namespace {
 constexpr std::size_t kMaxFramesShown = 3;
 
 std::string wording_of(const Frame& frame) {
-  const std::string file = frame.file == kScriptFile ? "line " : std::filesystem::path(frame.file).filename().string();
-  const std::string line = frame.line == 0 ? "" : fmt::format("{}{}", frame.file == kScriptFile ? "" : ":", frame.line);
+  const std::string file =
+      frame.file == kScriptFile ? "line " : std::filesystem::path(frame.file).filename().string();
+  const std::string line =
+      frame.line == 0 ? "" : fmt::format("{}{}", frame.file == kScriptFile ? "" : ":", frame.line);
   return frame.function.empty() ? file + line : fmt::format("{} ({}{})", frame.function, file, line);
 }
 
@@ -28,7 +30,8 @@ std::string wording_of(const std::vector<Frame>& stack) {
   std::size_t with_lines = 0, without = 0;
   for (const Frame& frame : stack) {
     const bool is_first_of_script = &frame == &*std::ranges::find(stack, kScriptFile, &Frame::file);
-    if ((frame.line > 0 ? with_lines : without)++ < kMaxFramesShown || is_first_of_script) shown.push_back(wording_of(frame));
+    if ((frame.line > 0 ? with_lines : without)++ < kMaxFramesShown || is_first_of_script)
+      shown.push_back(wording_of(frame));
     if (is_first_of_script) break;
   }
   return fmt::format("{}", fmt::join(shown, " < "));

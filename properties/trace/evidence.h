@@ -34,10 +34,11 @@ constexpr std::string_view kScriptFile = "<loop>";
 
 struct LeakEvidence {
   Ownership ownership = Ownership::Lost;
-  /// The owners, from the outermost. A cycle ends in "back to" its first, and is left out unless the reference
-  /// counts prove each of its links.
+  /// The owners, from the outermost. A cycle ends in "back to" its first, and is left out unless the
+  /// reference counts prove each of its links.
   std::vector<std::string> chain;
-  /// Where the cycle is closed, the holder is added to, or the lost block is allocated. The innermost frame is first.
+  /// Where the cycle is closed, the holder is added to, or the lost block is allocated. The innermost frame
+  /// is first.
   std::vector<Frame> stack;
   std::string holder;  ///< empty unless it is held
   std::string advice;  ///< the usual fix, if there is one

@@ -91,12 +91,15 @@ struct Report {
   }
 };
 
-/// The evidence of a report that has a leak or growth, also where the engine's heap or the model has given it.
+/// The evidence of a report that has a leak or growth, also where the engine's heap or the model has given
+/// it.
 inline std::optional<LeakEvidence> evidence_of(const Report& report) {
-  if (report.evidence || (report.verdict != Verdict::Leak && report.verdict != Verdict::Grows)) return report.evidence;
+  if (report.evidence || (report.verdict != Verdict::Leak && report.verdict != Verdict::Grows))
+    return report.evidence;
   const bool is_cycle = !report.chain.empty() && report.chain.back().starts_with("back to ");
   if (report.chain.empty() && !report.holder) return std::nullopt;
-  LeakEvidence evidence{is_cycle ? Ownership::Cycle : Ownership::Held, report.chain, {}, report.holder.value_or("")};
+  LeakEvidence evidence{
+      is_cycle ? Ownership::Cycle : Ownership::Held, report.chain, {}, report.holder.value_or("")};
   if (report.line) evidence.stack = {{"<module>", std::string(kScriptFile), *report.line}};
   return evidence;
 }

@@ -17,16 +17,19 @@ Rules::Rules(const Json& description)
       roles(description.value("roles", decltype(roles)())),
       plumbing(description.value("plumbing", decltype(plumbing)())),
       packages(description.value("packages", decltype(packages)())),
+      blameless(description.value("blameless", decltype(blameless)())),
       advice(description.value("advice", decltype(advice)())) {
   for (const Json& each : description.value("links", Json::array())) {
     const std::string to_older = each.value("to_older", "");
     links.push_back({each.at("from"), each.at("to"), each.value("field", ""), to_older,
-                     each.value("to_newer", to_older), each.value("weak", false), each.value("usual", false)});
+                     each.value("to_newer", to_older), each.value("if_raised", ""), each.value("weak", false),
+                     each.value("usual", false)});
   }
 }
 
 const Rules::Link* Rules::link(const std::string& from, const std::string& to) const {
-  const auto found = std::ranges::find_if(links, [&](const Link& each) { return each.from == from && each.to == to; });
+  const auto found =
+      std::ranges::find_if(links, [&](const Link& each) { return each.from == from && each.to == to; });
   return found != links.end() ? &*found : nullptr;
 }
 
@@ -46,7 +49,8 @@ Graph::Graph(const Json& blocks, const Rules& rules) {
   for (const bool is_loose : {false, true}) {
     for (int vertex = 0; vertex < std::ssize(vertices_); ++vertex) absorb_buffers(vertex, is_loose);
   }
-  // What is left belongs to no object. Those that no other such block points to go first, and take the rest in.
+  // What is left belongs to no object. Those that no other such block points to go first, and take the rest
+  // in.
   std::vector<bool> is_pointed_to(blocks_.size());
   for (int block = 0; block < std::ssize(blocks_); ++block) {
     for (const Word& word : blocks_[block].words)
@@ -54,7 +58,8 @@ Graph::Graph(const Json& blocks, const Rules& rules) {
   }
   for (const bool takes_any : {false, true}) {
     for (int block = 0; block < std::ssize(blocks_); ++block) {
-      if (blocks_[block].vertex < 0 && (takes_any || !is_pointed_to[block])) absorb_buffers(add_vertex(block), false);
+      if (blocks_[block].vertex < 0 && (takes_any || !is_pointed_to[block]))
+        absorb_buffers(add_vertex(block), false);
     }
   }
   count_references(rules);
@@ -68,12 +73,14 @@ Graph::Graph(const Json& blocks, const Rules& rules) {
 
 void Graph::read(const Json& blocks, const Rules& rules) {
   for (const Json& json : blocks) {
-    Block& block = blocks_.emplace_back(Block{.kind = json.value("kind", json.contains("classes") ? "native" : "raw"),
-                                              .name = json.value("name", ""),
-                                              .is_python = json.contains("object"),
-                                              .is_exact = json.value("is_exact", false)});
+    Block& block =
+        blocks_.emplace_back(Block{.kind = json.value("kind", json.contains("classes") ? "native" : "raw"),
+                                   .name = json.value("name", ""),
+                                   .is_python = json.contains("object"),
+                                   .is_exact = json.value("is_exact", false)});
     for (const std::string base : json.value("classes", Json::array())) {
-      if (const auto role = rules.roles.find(base); role != rules.roles.end() && block.role.empty())
+      if (const auto role = rules.roles.find(base.substr(0, base.find('<')));
+          role != rules.roles.end() && block.role.empty())
         block.role = role->second;
       block.is_control |= base.starts_with(kControlBlock);
       block.is_counted |= block.is_control || base == rules.counted;
@@ -87,7 +94,9 @@ void Graph::read(const Json& blocks, const Rules& rules) {
       const auto first = json["counts"][0].get<std::uint64_t>();
       const std::uint64_t weak = first >> 32U & INT32_MAX;
       block.strong = static_cast<std::int64_t>(first & UINT32_MAX);
-      block.weak = static_cast<std::int64_t>(weak != 0 ? weak : json["counts"][1].get<std::uint64_t>() & INT32_MAX) - 1;
+      block.weak =
+          static_cast<std::int64_t>(weak != 0 ? weak : json["counts"][1].get<std::uint64_t>() & INT32_MAX) -
+          1;
     }
     // An object that only weak references keep has been destroyed, so its pointers are stale.
     const bool is_dead = block.is_counted && block.strong == 0;
@@ -97,7 +106,8 @@ void Graph::read(const Json& blocks, const Rules& rules) {
 }
 
 int Graph::add_vertex(int block) {
-  vertices_.push_back({.kind = blocks_[block].kind, .name = blocks_[block].name, .role = blocks_[block].role});
+  vertices_.push_back(
+      {.kind = blocks_[block].kind, .name = blocks_[block].name, .role = blocks_[block].role});
   join(block, static_cast<int>(vertices_.size()) - 1);
   return blocks_[block].vertex;
 }
@@ -118,7 +128,8 @@ void Graph::join_controls_and_wrappers() {
     if (!is_bare_control(blocks_[number])) continue;
     const std::vector<Word>& words = blocks_[number].words;
     const auto object = std::ranges::find_if(words, [&](const Word& word) {
-      return word.is_to_start && !word.is_loose && blocks_[word.to].vertex >= 0 && !blocks_[word.to].is_counted;
+      return word.is_to_start && !word.is_loose && blocks_[word.to].vertex >= 0 &&
+             !blocks_[word.to].is_counted;
     });
     object != words.end() ? join(number, blocks_[object->to].vertex) : void(add_vertex(number));
   }
@@ -163,8 +174,8 @@ void Graph::count_references(const Rules& rules) {
       const bool is_from_wrapper = source.is_python && source.vertex == target.vertex;
       const Rules::Link* link =
           rules.link(is_from_wrapper ? std::string(kWrapperRole) : vertices_[source.vertex].role, whole.role);
-      // A pointer to a counted object owns it only if it points to the count's own block; and any other object
-      // is owned as a whole.
+      // A pointer to a counted object owns it only if it points to the count's own block; and any other
+      // object is owned as a whole.
       const bool may_own = whole.is_counted ? target.is_counted && (target.is_python || word.is_to_start)
                                             : word.to == whole.blocks[0] && source.vertex != target.vertex;
       word.is_loose |= !may_own;
@@ -176,8 +187,8 @@ void Graph::count_references(const Rules& rules) {
       word.is_loose ? void(--target.weak) : target.sources.push_back(number);
     }
   }
-  // A registry's node points to an object without owning it. It belongs to no object itself, so where there are
-  // more pointers than references, it is the first to go.
+  // A registry's node points to an object without owning it. It belongs to no object itself, so where there
+  // are more pointers than references, it is the first to go.
   for (int number = 0; number < std::ssize(blocks_); ++number) {
     Block& target = blocks_[number];
     const auto is_from_raw = [&](int source) { return vertices_[blocks_[source].vertex].kind == "raw"; };
@@ -200,9 +211,11 @@ void Graph::add_edges() {
       };
       // If more of the pointers come from this vertex than can be weak or stale, then one of them owns.
       const std::int64_t weak = std::max<std::int64_t>(target.weak, 0);
-      const std::int64_t surplus = std::ssize(target.sources) - (target.is_counted ? target.strong : 1) -
-                                   (source.vertex != target.vertex ? std::ranges::count(target.sources, target.twin) : 0);
-      const bool is_certain = !word.is_loose && (source.is_exact || words_from(source.vertex) > std::max(weak, surplus));
+      const std::int64_t surplus =
+          std::ssize(target.sources) - (target.is_counted ? target.strong : 1) -
+          (source.vertex != target.vertex ? std::ranges::count(target.sources, target.twin) : 0);
+      const bool is_certain =
+          !word.is_loose && (source.is_exact || words_from(source.vertex) > std::max(weak, surplus));
       // An object's pointers to its own parts are no links; but it may own itself.
       const bool is_inner = source.vertex == target.vertex && (!is_certain || source.twin == word.to);
       if (!is_inner) {
@@ -214,7 +227,9 @@ void Graph::add_edges() {
 }
 
 bool Graph::is_closed(std::span<const int> members) const {
-  const auto is_inside = [&](int block) { return std::ranges::binary_search(members, blocks_[block].vertex); };
+  const auto is_inside = [&](int block) {
+    return std::ranges::binary_search(members, blocks_[block].vertex);
+  };
   return std::ranges::all_of(members, [&](int vertex) {
     return std::ranges::all_of(vertices_[vertex].blocks, [&](int block) {
       return std::ranges::count_if(blocks_[block].sources, is_inside) >= blocks_[block].strong;
@@ -225,7 +240,8 @@ bool Graph::is_closed(std::span<const int> members) const {
 bool Graph::is_owned_from_outside(int vertex) const {
   const std::vector<int>& blocks = vertices_[vertex].blocks;
   if (!vertices_[vertex].is_counted) return blocks_[blocks[0]].sources.empty();
-  return std::ranges::any_of(blocks, [&](int block) { return std::ssize(blocks_[block].sources) < blocks_[block].strong; });
+  return std::ranges::any_of(
+      blocks, [&](int block) { return std::ssize(blocks_[block].sources) < blocks_[block].strong; });
 }
 
 }  // namespace leakloop::steps::evidence

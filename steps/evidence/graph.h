@@ -14,8 +14,10 @@ struct Rules {
   /// What a pointer between two roles means, if its target is older than its source and if it is newer.
   struct Link {
     std::string from, to, field, to_older, to_newer;
+    std::string if_raised;  ///< what a pointer to a newer target means instead, in a step that raises
     bool is_weak = false;
-    bool is_usual = false;  ///< whether other causes have it too, so that it names a cause only if nothing else does
+    bool is_usual =
+        false;  ///< whether other causes have it too, so that it names a cause only if nothing else does
   };
 
   Rules() = default;
@@ -24,17 +26,21 @@ struct Rules {
 
   const Link* link(const std::string& from, const std::string& to) const;
 
-  std::string counted;                       ///< a base class whose first fields are a strong and a weak count
-  std::map<std::string, std::string> roles;  ///< by base class
+  std::string counted;  ///< a base class whose first fields are a strong and a weak count
+  std::map<std::string, std::string> roles;  ///< by base class, without its template arguments
   std::vector<Link> links;
-  std::vector<std::string> plumbing;                        ///< prefixes of functions that only allocate for others
+  std::vector<std::string> plumbing;  ///< prefixes of functions that only work for others
   std::vector<std::string> packages;  ///< Python packages whose own bookkeeping counts as one cause
-  std::vector<std::pair<std::string, std::string>> advice;  ///< a part of a signature, and its row of the causes
+  /// The names of links that only a fault of the framework leaves in place, whoever's code has made them.
+  std::vector<std::string> blameless;
+  std::vector<std::pair<std::string, std::string>>
+      advice;  ///< a part of a signature, and its row of the causes
 };
 
-/// The roles that the analysis itself knows. A part belongs to the object that points to it, and a wrapper is the
-/// Python object that stands for a C++ one. An attribute is whatever such a wrapper has by a name.
-constexpr std::string_view kTensorRole = "tensor", kPartRole = "part", kWrapperRole = "wrapper", kAttributeRole = "attribute";
+/// The roles that the analysis itself knows. A part belongs to the object that points to it, and a wrapper is
+/// the Python object that stands for a C++ one. An attribute is whatever such a wrapper has by a name.
+constexpr std::string_view kTensorRole = "tensor", kPartRole = "part", kWrapperRole = "wrapper",
+                           kAttributeRole = "attribute";
 
 struct Edge {
   int to = 0;

@@ -12,6 +12,9 @@
 namespace leakloop::steps::evidence {
 namespace {
 
+constexpr const char* kLostReference = "a lost reference";
+constexpr const char* kUntracedCycle = "through a cycle that could not be traced";
+
 /// "['key']" in a dict of attributes is ".key".
 std::string as_attribute(const std::string& label) {
   return label.starts_with("['") ? "." + label.substr(2, label.size() - 4) : label;
@@ -19,18 +22,23 @@ std::string as_attribute(const std::string& label) {
 
 std::string short_name(const std::string& qualified) { return qualified.substr(qualified.rfind('.') + 1); }
 
-/// A compiler notes each compilation in dozens of tables, which are one cause for whoever calls it. This gives the
-/// target's name for such a package, if the leak lies in one.
+/// A compiler notes each compilation in dozens of tables, which are one cause for whoever calls it. This
+/// gives the target's name for such a package, if the leak lies in one.
 std::string package_of(const Leak& leak, const Rules& rules) {
   const std::string& place = leak.site.innermost.empty() ? leak.evidence.holder : leak.site.innermost;
-  const auto found = std::ranges::find_if(rules.packages, [&](const std::string& each) { return place.starts_with(each + "."); });
+  const auto found = std::ranges::find_if(
+      rules.packages, [&](const std::string& each) { return place.starts_with(each + "."); });
   return found != rules.packages.end() ? *found : "";
 }
 
 class Describer {
  public:
   Describer(const Json& scan, const Rules& rules, Symbols& symbols)
-      : blocks_(scan["blocks"]), rules_(rules), graph_(blocks_, rules), stacks_(scan, rules, symbols) {}
+      : blocks_(scan["blocks"]),
+        has_raised_(scan["has_raised"]),
+        rules_(rules),
+        graph_(blocks_, rules),
+        stacks_(scan, rules, symbols) {}
 
   const Graph& graph() const { return graph_; }
 
@@ -43,19 +51,29 @@ class Describer {
     } else {
       describe_unheld(root, leak);
     }
+    // pybind11 notes each live instance without owning it, so nothing that can be seen owns that instance.
+    const std::vector<Edge>& edges = graph_[root.vertex].edges;
+    const auto noted =
+        std::ranges::find_if(edges, [&](const Edge& edge) { return graph_[edge.to].is_counted; });
+    if (leak.evidence.holder.find("__pybind11_internals") != std::string::npos && noted != edges.end())
+      return describe({Ownership::Lost, noted->to});
     return leak;
   }
 
   Leak describe_descriptor(int call) const {
-    return {{Ownership::Lost, {"a file descriptor"}, stacks_.python_frames(call), "", advice_for("descriptors")},
-            stacks_.site_of(call),
-            "an open descriptor"};
+    return {
+        {Ownership::Lost, {"a file descriptor"}, stacks_.python_frames(call), "", advice_for("descriptors")},
+        stacks_.site_of(call),
+        "an open descriptor"};
   }
 
   /// Unwinding is costly to name, so this is done only for the root that is shown.
   void add_native_frames(const Root& root, Leak& leak) {
-    if (root.ownership == Ownership::Lost || (root.ownership == Ownership::Held && kept_by(root) != 0)) return;
-    const std::vector<Frame> frames = stacks_.native_frames(block_of(root.cycle.empty() ? root.vertex : closer_of(root)));
+    if (leak.evidence.ownership == Ownership::Lost ||
+        (root.ownership == Ownership::Held && kept_by(root) != 0))
+      return;
+    const std::vector<Frame> frames =
+        stacks_.native_frames(block_of(root.cycle.empty() ? root.vertex : closer_of(root)));
     leak.evidence.stack.insert(leak.evidence.stack.begin(), frames.begin(), frames.end());
   }
 
@@ -75,14 +93,16 @@ class Describer {
     return each.kind == "class" ? "class " + each.name : each.name;
   }
 
-  /// The newest object of a cycle has closed it, or was made by the code that has. The nodes and tensors on the
-  /// way come from any op, so they count only if there is nothing else.
+  /// The newest object of a cycle has closed it, or was made by the code that has. The nodes and tensors on
+  /// the way come from any op, so they count only if there is nothing else.
   int closer_of(const Root& root) const {
-    return std::ranges::max(root.cycle, {}, [&](const Root::Hop& hop) {
-             const Vertex& target = graph_[hop.edge->to];
-             return std::tuple(target.role.empty(), target.role.empty() || is_newer(hop.edge->to, hop.from),
-                               target.blocks[0]);
-           })
+    return std::ranges::max(root.cycle, {},
+                            [&](const Root::Hop& hop) {
+                              const Vertex& target = graph_[hop.edge->to];
+                              return std::tuple(target.role.empty(),
+                                                target.role.empty() || is_newer(hop.edge->to, hop.from),
+                                                target.blocks[0]);
+                            })
         .edge->to;
   }
 
@@ -100,16 +120,21 @@ class Describer {
         if (label == "." && hop->edge->label.starts_with('[')) label = as_attribute(hop->edge->label);
       } while (++hop != root.cycle.end() && graph_[hop->from].kind == "container");
       if (label == ".") label.clear();
-      const Rules::Link* link = rules_.link(from.role, first.edge->is_from_python ? std::string(kAttributeRole) : graph_[first.edge->to].role);
+      const Rules::Link* link = rules_.link(
+          from.role, first.edge->is_from_python ? std::string(kAttributeRole) : graph_[first.edge->to].role);
       if (link != nullptr && !first.edge->is_from_python) {
-        (link->is_usual ? usual : unusual).insert(is_newer(first.edge->to, first.from) ? link->to_newer : link->to_older);
+        const std::string& to_newer =
+            has_raised_ && !link->if_raised.empty() ? link->if_raised : link->to_newer;
+        (link->is_usual ? usual : unusual)
+            .insert(is_newer(first.edge->to, first.from) ? to_newer : link->to_older);
         chain.push_back(name_of(first.from) + link->field);
       } else if (link != nullptr && label.starts_with('.')) {
         unusual.insert(link->field + label);
         chain.push_back(fmt::format("{}{} of {}", link->field, label, name_of(first.from)));
       } else {
         if (from.kind == "native" && from.role.empty()) unusual.insert(from.name);
-        if (const std::string part = python_part(first.from, label); !part.empty()) in_python.insert(last_in_python = part);
+        if (const std::string part = python_part(first.from, label); !part.empty())
+          in_python.insert(last_in_python = part);
         chain.push_back(name_of(first.from) + label);
       }
     }
@@ -119,7 +144,8 @@ class Describer {
     unusual.erase("");
     usual.erase("");
     // A usual link may be a mere consequence of another, so only the first by name counts.
-    const std::set<std::string> named = !unusual.empty() ? unusual : std::set{usual.empty() ? name_of(root.vertex) : *usual.begin()};
+    const std::set<std::string> named =
+        !unusual.empty() ? unusual : std::set{usual.empty() ? name_of(root.vertex) : *usual.begin()};
     leak.owner = fmt::format("through {}", fmt::join(named, " and "));
     leak.evidence.advice = advice_for("cycle");
 
@@ -127,6 +153,8 @@ class Describer {
     leak.site = stacks_.site_of(closing);
     // The framework's rule is at fault there, whichever of its functions meets it.
     if (unusual.empty() && leak.site.innermost != leak.site.own) leak.site.innermost.clear();
+    if (std::ranges::any_of(rules_.blameless, [&](const std::string& name) { return named.contains(name); }))
+      leak.site = {};
     // The closing function may have made a tensor of the cycle later, whose line says more.
     int shown = closing;
     for (const Root::Hop& hop : root.cycle) {
@@ -141,7 +169,8 @@ class Describer {
     if (from.kind == "class") return "a class";
     if (from.kind == "frame" || from.name == "traceback") return from.kind == "frame" ? from.name : "";
     // The names of a script's own functions say nothing.
-    if (from.kind == "function") return stacks_.site_of(call_of(vertex)).innermost.empty() ? "a closure" : "the closure " + from.name;
+    if (from.kind == "function")
+      return stacks_.site_of(call_of(vertex)).innermost.empty() ? "a closure" : "the closure " + from.name;
     return from.kind == "container" ? "a " + from.name : (label.starts_with('.') ? label : "");
   }
 
@@ -181,17 +210,21 @@ class Describer {
     leak.evidence.stack = stacks_.python_frames(keeper != 0 ? keeper : call_of(root.vertex));
     leak.evidence.holder = holder;
     leak.site = stacks_.site_of(keeper);
+    leak.is_vague = holder.starts_with(kUnnamedStatic);
     // Several modules may import one list, and any of them may be found first.
     const bool is_global = holder == chain.front() && path[0].value("kind", "") == "module";
     // A field of a framework's class is a cause, whichever of its functions adds to it.
-    if (!is_global && leak.site.innermost != leak.site.own && package_of(leak, rules_).empty()) leak.site.innermost.clear();
+    if (!is_global && leak.site.innermost != leak.site.own && package_of(leak, rules_).empty())
+      leak.site.innermost.clear();
     leak.owner = "held by " + (is_global && !leak.site.innermost.empty() ? short_name(holder) : holder);
-    if (path.back().contains("object") || keeper != 0) leak.evidence.advice = advice_for("python_objects", holder);
+    if (path.back().contains("object") || keeper != 0)
+      leak.evidence.advice = advice_for("python_objects", holder);
     // A long way through bare memory may begin anywhere, so the allocating function says more.
     if (const std::string site = stacks_.native_site(stacks_.native_frames(block_of(root.vertex)));
         native_hops > kMaxNativeHops && !site.empty()) {
       leak.site = {site};
       leak.owner = "held by native code";
+      leak.is_vague = false;
     }
   }
 
@@ -203,20 +236,24 @@ class Describer {
     // Where a counted object was made says nothing of who has failed to release it.
     leak.is_vague = vertex.is_counted;
     if (root.ownership == Ownership::Cycle) {
-      leak.evidence.stack.erase(leak.evidence.stack.begin(),
-                                std::ranges::find_if(leak.evidence.stack, [](const Frame& frame) { return frame.line > 0; }));
-      leak.owner = "through a cycle that could not be traced";
+      leak.evidence.stack.erase(
+          leak.evidence.stack.begin(),
+          std::ranges::find_if(leak.evidence.stack, [](const Frame& frame) { return frame.line > 0; }));
+      leak.owner = kUntracedCycle;
       return;
     }
     leak.evidence.chain = {name_of(root.vertex)};
     leak.evidence.advice = advice_for(vertex.is_counted ? "lost_reference" : "lost_block");
-    leak.owner = vertex.is_counted ? "a lost reference" : "lost";
+    leak.owner = vertex.is_counted ? kLostReference : "lost";
     if (!leak.is_vague) leak.site = native.empty() ? stacks_.site_of(call_of(root.vertex)) : Site{native};
+    // In a library without symbols, only the forms tell one leak from another.
+    leak.is_vague |= leak.site.innermost.empty();
   }
 
   static constexpr int kMaxNativeHops = 3;
 
   const Json& blocks_;
+  bool has_raised_;
   const Rules& rules_;
   Graph graph_;
   Stacks stacks_;
@@ -226,7 +263,8 @@ void merge_into_package(Leak& leak, Remains remains, const Rules& rules) {
   const std::string package = package_of(leak, rules);
   if (package.empty() || (leak.keeps_tensor && remains < Remains::Garbage)) return;
   leak.site.innermost = package;
-  leak.owner = leak.evidence.ownership == Ownership::Cycle ? "through its own objects" : "held by its own records";
+  leak.owner =
+      leak.evidence.ownership == Ownership::Cycle ? "through its own objects" : "held by its own records";
 }
 
 void advise(Leak& leak, const Rules& rules) {
@@ -234,8 +272,10 @@ void advise(Leak& leak, const Rules& rules) {
   usual.insert(usual.end(), {{"the frame of", "cycle_through_exception"},
                              {"a class", "cycle_through_class"},
                              {"closure", "cycle_through_function"}});
-  const auto found = std::ranges::find_if(usual, [&](const auto& each) { return leak.owner.find(each.first) != std::string::npos; });
-  if (found != usual.end() && leak.evidence.ownership == Ownership::Cycle) leak.evidence.advice = advice_for(found->second);
+  const auto found = std::ranges::find_if(
+      usual, [&](const auto& each) { return leak.owner.find(each.first) != std::string::npos; });
+  if (found != usual.end() && leak.evidence.ownership == Ownership::Cycle)
+    leak.evidence.advice = advice_for(found->second);
 }
 
 }  // namespace
@@ -261,8 +301,15 @@ std::vector<Leak> find_leaks(const Json& scan, Remains remains, const Rules& rul
     std::uint32_t runs = 0;
   };
   std::vector<Group> groups;
+  // The first recorded run is no witness, because following the calls makes Python allocate.
+  std::uint32_t recorded = 0;
+  for (const Root& root : roots) recorded |= root.runs;
+  const std::uint32_t witnesses = ~(recorded & -recorded);
   // The latest root of a group is shown, because it has native frames.
-  std::ranges::sort(roots, std::greater(), [&](const Root& root) { return std::tuple(describer.graph()[root.vertex].kind != "raw", std::bit_width(root.runs), root.bytes, root.vertex); });
+  std::ranges::sort(roots, std::greater(), [&](const Root& root) {
+    return std::tuple((root.runs & witnesses) != 0, describer.graph()[root.vertex].kind != "raw",
+                      std::bit_width(root.runs), root.bytes, root.vertex);
+  });
   for (const Root& root : roots) {
     Leak leak = describer.describe(root);
     leak.keeps_tensor = root.keeps_tensor;
@@ -274,13 +321,10 @@ std::vector<Leak> find_leaks(const Json& scan, Remains remains, const Rules& rul
     group.leak.bytes += root.bytes;
     group.runs |= root.runs;
   }
-  std::ranges::sort(groups, std::greater(), [](const Group& group) { return std::pair(group.leak.bytes, group.leak.owner); });
+  std::ranges::sort(groups, std::greater(),
+                    [](const Group& group) { return std::pair(group.leak.bytes, group.leak.owner); });
 
-  // A leak leaves something in each run, unlike a table that was enlarged once. The first recorded run is no
-  // witness, because following the calls makes Python allocate.
-  std::uint32_t recorded = 0;
-  for (const Group& group : groups) recorded |= group.runs;
-  const std::uint32_t witnesses = ~(recorded & -recorded);
+  // A leak leaves something in each run, unlike a table that was enlarged once.
   const auto is_chance = [&](const Group& group) { return std::popcount(group.runs & witnesses) < 2; };
   if (remains == Remains::Blocks && !std::ranges::all_of(groups, is_chance)) {
     std::erase_if(groups, is_chance);
@@ -288,8 +332,11 @@ std::vector<Leak> find_leaks(const Json& scan, Remains remains, const Rules& rul
     groups.erase(groups.begin() + 1, groups.end());
   }
   // Beside a leak that is understood, an object whose holder was not found is most likely a part of it.
-  const auto is_vague = [](const Group& group) { return group.leak.is_vague && !group.leak.keeps_tensor; };
-  if (!std::ranges::all_of(groups, is_vague)) std::erase_if(groups, is_vague);
+  const auto is_unexplained = [](const Group& group) {
+    const Leak& leak = group.leak;
+    return !leak.keeps_tensor && (leak.owner == kLostReference || leak.owner == kUntracedCycle);
+  };
+  if (!std::ranges::all_of(groups, is_unexplained)) std::erase_if(groups, is_unexplained);
   std::vector<Leak> leaks;
   for (Group& group : groups) {
     describer.add_native_frames(*group.root, group.leak);

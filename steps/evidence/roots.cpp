@@ -75,7 +75,8 @@ std::vector<Root::Hop> best_cycle(const Graph& graph, const Members& members) {
     return each.role == kTensorRole ? 0 : (each.kind == "container" ? 3 : (each.kind == "class" ? 2 : 1));
   };
   Members starts;
-  std::ranges::copy_if(members, std::back_inserter(starts), [&](int vertex) { return graph[vertex].is_counted; });
+  std::ranges::copy_if(members, std::back_inserter(starts),
+                       [&](int vertex) { return graph[vertex].is_counted; });
   std::ranges::sort(starts, {}, [&](int vertex) { return std::pair(rank(vertex), vertex); });
   std::vector<Root::Hop> best;
   for (const int start : std::span(starts).first(std::min(starts.size(), kMaxStarts))) {
@@ -92,13 +93,15 @@ class RootFinder {
       : graph_(graph), blocks_(blocks), is_reached_(graph.vertices().size()) {}
 
   std::vector<Root> find() && {
-    const std::vector<Members> certain = components_of(graph_, [](const Edge& edge) { return edge.is_certain; });
+    const std::vector<Members> certain =
+        components_of(graph_, [](const Edge& edge) { return edge.is_certain; });
     for (const Members& members : certain) {
       if (!graph_.is_closed(members)) continue;
       if (std::vector<Root::Hop> cycle = best_cycle(graph_, members); !cycle.empty())
         accept({Ownership::Cycle, cycle[0].from, std::move(cycle)});
     }
-    const std::vector<Members> possible = components_of(graph_, [](const Edge& edge) { return !edge.is_loose; });
+    const std::vector<Members> possible =
+        components_of(graph_, [](const Edge& edge) { return !edge.is_loose; });
     // Objects go before bare memory, which may be only a registry's note of them.
     for (const bool takes_notes : {false, true}) {
       for (const bool takes_unheld : {false, true}) {
@@ -122,7 +125,8 @@ class RootFinder {
       }
     }
     const auto is_inside = [&](int owner) { return std::ranges::binary_search(members, owner); };
-    return std::ranges::all_of(members, [&](int vertex) { return std::ranges::all_of(owned_[vertex], is_inside); });
+    return std::ranges::all_of(members,
+                               [&](int vertex) { return std::ranges::all_of(owned_[vertex], is_inside); });
   }
 
   bool is_like_a_note(int vertex) const {
@@ -146,7 +150,8 @@ class RootFinder {
       }
     }
     if (!takes_unheld) return;
-    const bool is_counted = std::ranges::any_of(members, [&](int vertex) { return graph_[vertex].is_counted; });
+    const bool is_counted =
+        std::ranges::any_of(members, [&](int vertex) { return graph_[vertex].is_counted; });
     if (!entries.empty() || !is_counted || members.size() == 1)
       return accept({Ownership::Lost, entries.empty() ? members[0] : entries[0]});
     accept({Ownership::Cycle, members[0], best_cycle(graph_, members)});
@@ -177,6 +182,8 @@ class RootFinder {
 
 }  // namespace
 
-std::vector<Root> find_roots(const Graph& graph, const Json& blocks) { return RootFinder(graph, blocks).find(); }
+std::vector<Root> find_roots(const Graph& graph, const Json& blocks) {
+  return RootFinder(graph, blocks).find();
+}
 
 }  // namespace leakloop::steps::evidence

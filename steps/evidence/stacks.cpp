@@ -18,7 +18,10 @@ std::string base_name(const std::string& file) { return std::filesystem::path(fi
 
 Stacks::Stacks(const Json& scan, const Rules& rules, Symbols& symbols)
     : files_(scan["files"]), rules_(rules), symbols_(symbols) {
-  for (const Json& call : scan["calls"]) calls_[call[0]] = {call[1], call[2], {call[3], call[4], call[5]}, call[6]};
+  for (const Json& each : scan["calls"]) {
+    Call& call = calls_[each[0]] = {each[1], each[2], {each[3], each[4], each[5]}, each[6]};
+    if (starts_with_any(call.module + "." + call.frame.function, rules.plumbing)) call.origin = "python";
+  }
 }
 
 std::vector<Frame> Stacks::python_frames(int call) const {
@@ -28,7 +31,8 @@ std::vector<Frame> Stacks::python_frames(int call) const {
 }
 
 std::vector<Frame> Stacks::native_frames(const Json& block) {
-  constexpr std::array kRuntime{"preload.so", "libc.so", "libc-", "libstdc++", "libc++", "libffi", "_ctypes", "ld-"};
+  constexpr std::array kRuntime{"preload.so", "libc.so", "libc-",   "libstdc++",
+                                "libc++",     "libffi",  "_ctypes", "ld-"};
   constexpr std::array kInterpreter{"python", "libpython"};
   constexpr std::array kAllocators{"std::", "__gnu_cxx::", "operator new", "pybind11::"};
   std::vector<Frame> frames;
@@ -74,17 +78,22 @@ int Stacks::within_site_of(int call, int other) const {
 
 std::string Stacks::native_site(const std::vector<Frame>& frames) {
   // A function in C is more often a vendor's kernel, whose name depends on the processor, than its caller.
-  const auto is_cpp = [](const Frame& frame) { return frame.function.find("::") != std::string::npos || frame.line > 0; };
+  const auto is_cpp = [](const Frame& frame) {
+    return frame.function.find("::") != std::string::npos || frame.line > 0;
+  };
   auto found = std::ranges::find_if(frames, is_cpp);
-  if (found == frames.end()) found = std::ranges::find_if(frames, [](const Frame& frame) { return !frame.function.empty(); });
-  return found != frames.end() ? found->function : (frames.empty() ? "" : base_name(frames[0].file));
+  if (found == frames.end())
+    found = std::ranges::find_if(frames, [](const Frame& frame) { return !frame.function.empty(); });
+  return found != frames.end() ? found->function : "";
 }
 
 std::string Stacks::static_name(const Json& step) {
   const Json& place = step["static"][0];
   const std::string file = files_[place[0].get<int>()];
   const std::string name = symbols_.variable_at(file, place[1], place[2]);
-  return name.empty() ? "a static variable of " + base_name(file) : name;
+  // The rest of a library's name has versions in it.
+  return name.empty() ? std::string(kUnnamedStatic) + base_name(file).substr(0, base_name(file).find('.'))
+                      : name;
 }
 
 }  // namespace leakloop::steps::evidence

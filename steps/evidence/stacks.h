@@ -13,6 +13,8 @@ struct Site {
   std::string own;        ///< outside the framework too
 };
 
+constexpr std::string_view kUnnamedStatic = "a static variable of ";
+
 class Stacks {
  public:
   Stacks(const Json& scan, const Rules& rules, Symbols& symbols);
@@ -25,7 +27,7 @@ class Stacks {
   Site site_of(int call) const;
   /// The frame of this call's stack that runs the same function as the other call's site, or zero.
   int within_site_of(int call, int other) const;
-  /// The first C++ function of the frames, or else the first of any kind, or else its library.
+  /// The first C++ function of the frames, or else the first of any kind. It is empty if none has a name.
   static std::string native_site(const std::vector<Frame>& frames);
 
   /// The name of the static variable that a step of a holder's path is, or else that of its library.

@@ -11,8 +11,8 @@ namespace leakloop::steps::evidence {
 namespace {
 
 std::string readable(const char* symbol) {
-  const std::unique_ptr<char, decltype(&std::free)> demangled(abi::__cxa_demangle(symbol, nullptr, nullptr, nullptr),
-                                                              std::free);
+  const std::unique_ptr<char, decltype(&std::free)> demangled(
+      abi::__cxa_demangle(symbol, nullptr, nullptr, nullptr), std::free);
   const std::string name = without_arguments(demangled && symbol[0] == '_' ? demangled.get() : symbol);
   return name.substr(0, name.find('.'));  // The compiler numbers its copies of a function.
 }
@@ -44,7 +44,8 @@ class Symbols::File {
     for (int index = module_ != nullptr ? dwfl_module_getsymtab(module_) : 0; index-- > 0;) {
       GElf_Sym symbol;
       GElf_Addr address = 0;
-      const char* name = dwfl_module_getsym_info(module_, index, &symbol, &address, nullptr, nullptr, nullptr);
+      const char* name =
+          dwfl_module_getsym_info(module_, index, &symbol, &address, nullptr, nullptr, nullptr);
       const bool is_local = GELF_ST_TYPE(symbol.st_info) == STT_TLS;
       if (name != nullptr && symbol.st_size > 0)
         symbols_.push_back({{is_local, is_local ? symbol.st_value : address}, symbol.st_size, name});
@@ -53,7 +54,8 @@ class Symbols::File {
   }
 
   std::string name_at(std::uint64_t address, bool is_thread_local) const {
-    const auto after = std::ranges::upper_bound(symbols_, std::pair(is_thread_local, address), {}, &Symbol::place);
+    const auto after =
+        std::ranges::upper_bound(symbols_, std::pair(is_thread_local, address), {}, &Symbol::place);
     const bool is_inside = after != symbols_.begin() && after[-1].place.first == is_thread_local &&
                            address < after[-1].place.second + after[-1].size;
     return is_inside ? readable(after[-1].name) : "";
@@ -104,7 +106,8 @@ class Symbols::File {
       if (name == nullptr) name = dwarf_diename(&child);
       frames.back().function = name != nullptr ? readable(name) : "";
       const char* file = dwarf_filesrc(files, number_of(child, DW_AT_call_file), nullptr, nullptr);
-      frames.push_back({"", file != nullptr ? file : "", static_cast<int>(number_of(child, DW_AT_call_line))});
+      frames.push_back(
+          {"", file != nullptr ? file : "", static_cast<int>(number_of(child, DW_AT_call_line))});
     }
   }
 
@@ -139,7 +142,8 @@ std::string without_arguments(std::string_view name) {
     if (depth == 0) plain += c;
     depth -= (c == '>' || c == ')' || c == ']' || c == '}') && depth > 0 ? 1 : 0;
   }
-  // A lambda is known by the function that it is in. It leaves an empty scope behind, as an anonymous namespace does.
+  // A lambda is known by the function that it is in. It leaves an empty scope behind, as an anonymous
+  // namespace does.
   static const std::regex kLeftOut(R"( const\b|(::)+operator(?= const|::| *$)|::(?=::))");
   plain = std::regex_replace(plain, kLeftOut, "");
   plain.erase(plain.find_last_not_of(" :") + 1);

@@ -59,8 +59,8 @@ const PythonFunction* function_of(PyObject* frame) {
     std::string name = text_of(PyObject_GetAttrString(code, "co_qualname"));
     if (name.empty()) name = text_of(PyObject_GetAttrString(code, "co_name"));  // before Python 3.11
     std::string module = text_of(PyMapping_GetItemString(globals, "__name__"));
-    function = &follower->functions.emplace_back(
-        PythonFunction{std::move(module), std::move(name), text_of(PyObject_GetAttrString(code, "co_filename"))});
+    function = &follower->functions.emplace_back(PythonFunction{
+        std::move(module), std::move(name), text_of(PyObject_GetAttrString(code, "co_filename"))});
     Py_DecRef(globals);
   }
   Py_DecRef(code);
@@ -72,7 +72,8 @@ int follow(PyObject* /*unused*/, PyObject* frame, int event, PyObject* /*unused*
   for (Watched& each : follower->watched) {
     const std::ptrdiff_t size = each.size_now();
     const std::ptrdiff_t left = std::ssize(each.additions) + size - std::exchange(each.size, size);
-    each.additions.resize(std::max<std::ptrdiff_t>(left, 0), left > std::ssize(each.additions) ? current_call() : 0);
+    each.additions.resize(std::max<std::ptrdiff_t>(left, 0),
+                          left > std::ssize(each.additions) ? current_call() : 0);
   }
   std::vector<OpenFrame>& open = follower->open;
   // A frame that was entered before the following began is on no list.
@@ -86,8 +87,9 @@ int follow(PyObject* /*unused*/, PyObject* frame, int event, PyObject* /*unused*
   return 0;
 }
 
-/// Python keeps freed tuples, lists and dicts for reuse, so a survivor would have the stack of an earlier object.
-/// It keeps only those of exactly these types, so each is turned into one of a copy of its type as it dies.
+/// Python keeps freed tuples, lists and dicts for reuse, so a survivor would have the stack of an earlier
+/// object. It keeps only those of exactly these types, so each is turned into one of a copy of its type as it
+/// dies.
 template <PyTypeObject* kType>
 void bypass_free_list() {
   static PyTypeObject copy;
@@ -146,7 +148,8 @@ std::uint32_t leakloop_last_addition(int number) {
 std::uint32_t leakloop_read_call(std::uint32_t number, const char** texts, int* line) {
   const PythonCall& call = python_call(number);
   std::ranges::copy(
-      std::array{call.function->module.c_str(), call.function->name.c_str(), call.function->file.c_str()}, texts);
+      std::array{call.function->module.c_str(), call.function->name.c_str(), call.function->file.c_str()},
+      texts);
   *line = call.line;
   return call.caller;
 }

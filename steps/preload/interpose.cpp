@@ -33,8 +33,8 @@ namespace {
 
 /// Note [Stale pointers]
 /// The scan takes every word that points to a block for a reference. So in a recorded run a new block is
-/// zeroed, and a freed one is not given back, lest a dangling pointer come to point to a survivor. Larger blocks
-/// than these hold data rather than objects.
+/// zeroed, and a freed one is not given back, lest a dangling pointer come to point to a survivor. Larger
+/// blocks than these hold data rather than objects.
 constexpr std::size_t kMaxZeroed = 1U << 20U, kMaxWithheld = 4096;
 
 /// The first `kept` bytes of the block are its contents already.
@@ -115,7 +115,9 @@ extern "C" {
 
 void* malloc(std::size_t size) noexcept { return entered(__libc_malloc(size), __builtin_return_address(0)); }
 void* valloc(std::size_t size) noexcept { return entered(__libc_valloc(size), __builtin_return_address(0)); }
-void* pvalloc(std::size_t size) noexcept { return entered(__libc_pvalloc(size), __builtin_return_address(0)); }
+void* pvalloc(std::size_t size) noexcept {
+  return entered(__libc_pvalloc(size), __builtin_return_address(0));
+}
 
 void* calloc(std::size_t count, std::size_t size) noexcept {
   return entered(__libc_calloc(count, size), __builtin_return_address(0), count * size);
@@ -162,7 +164,8 @@ void* mmap(void* start, std::size_t size, int protection, int flags, int descrip
   return mapped;
 }
 
-void* mmap64(void* start, std::size_t size, int protection, int flags, int descriptor, off_t offset) noexcept {
+void* mmap64(void* start, std::size_t size, int protection, int flags, int descriptor,
+             off_t offset) noexcept {
   return mmap(start, size, protection, flags, descriptor, offset);
 }
 

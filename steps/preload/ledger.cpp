@@ -63,16 +63,16 @@ bool is_run_recorded = false;
 Record* all_records = nullptr;
 NativeStack* native_stacks = nullptr;
 std::atomic<std::uint32_t> record_count, stack_count;
-/// Unwinding costs a hundred times the allocation. So only a site from which a block of an earlier recorded run
-/// has survived gets native stacks.
+/// Unwinding costs a hundred times the allocation. So only a site from which a block of an earlier recorded
+/// run has survived gets native stacks.
 std::bitset<1U << 16U> surviving_sites;
 
 Tag record(Address address, std::size_t size, const void* caller, bool is_mapping, int run) {
   const std::uint32_t number = record_count++;
   const Unseen unseen;
   const std::uint32_t call = current_call();
-  const auto site = static_cast<std::uint16_t>(mix(mix(size / 64, reinterpret_cast<Address>(caller)),
-                                                   call == 0 ? 0 : python_call(call).line));
+  const auto site = static_cast<std::uint16_t>(
+      mix(mix(size / 64, reinterpret_cast<Address>(caller)), call == 0 ? 0 : python_call(call).line));
   std::uint32_t frames = 0;
   if (surviving_sites[site] && stack_count < kMaxStacks / 2) {
     frames = ++stack_count;
@@ -84,7 +84,8 @@ Tag record(Address address, std::size_t size, const void* caller, bool is_mappin
 
 Record& record_of(Tag tag) { return all_records[tag & ~kFlags]; }
 
-/// One call asks about many descriptors. They are given out from the lowest, so a free stretch ends the count.
+/// One call asks about many descriptors. They are given out from the lowest, so a free stretch ends the
+/// count.
 std::int64_t count_descriptors() {
   std::array<pollfd, 64> stretch{};
   std::int64_t count = 0;
@@ -139,19 +140,22 @@ Tag enter_block(Address address, std::size_t size, const void* caller, bool is_m
   constexpr auto kRelaxed = std::memory_order_relaxed;
   if (bytes > peak_bytes.load(kRelaxed)) peak_bytes.store(bytes, kRelaxed);
   allocations.store(allocations.load(kRelaxed) + 1, kRelaxed);
-  return is_run_recorded && record_count < kMaxRecords / 2 ? record(address, size, caller, is_mapping, run) : tag;
+  return is_run_recorded && record_count < kMaxRecords / 2 ? record(address, size, caller, is_mapping, run)
+                                                           : tag;
 }
 
 void remove_block(Tag tag, std::size_t size, bool is_whole) {
   const int run = run_of(tag);
   if (run < 0) return;
   if ((tag & kRecorded) != 0 && is_whole) record_of(tag).is_alive = false;
-  for (Tally* tally : {&of_run[run], &of_request}) tally->add(is_whole ? -1 : 0, -static_cast<std::int64_t>(size));
+  for (Tally* tally : {&of_run[run], &of_request})
+    tally->add(is_whole ? -1 : 0, -static_cast<std::int64_t>(size));
 }
 
 Address largest_block() {
   std::pair<std::size_t, Address> largest;
-  for (const Address leaf : std::span(leaves_in_use).first(std::min(leaf_count.load(), leaves_in_use.size()))) {
+  for (const Address leaf :
+       std::span(leaves_in_use).first(std::min(leaf_count.load(), leaves_in_use.size()))) {
     for (std::size_t index = 0; index < kTagsInLeaf; ++index) {
       const Tag tag = leaves[leaf].load()[index];
       if (run_of(tag) < 0) continue;
@@ -186,7 +190,8 @@ void leakloop_begin_run(int run, int is_recorded) {
     native_stacks = static_cast<NativeStack*>(reserve_pages(kMaxStacks * sizeof(NativeStack)));
   }
   if (is_recorded != 0) {
-    for (const Record& each : records()) surviving_sites[each.site] = surviving_sites[each.site] || each.is_alive;
+    for (const Record& each : records())
+      surviving_sites[each.site] = surviving_sites[each.site] || each.is_alive;
   }
   is_run_recorded = is_recorded != 0;
   peak_bytes = of_request.bytes();

@@ -15,8 +15,9 @@ constexpr Address kLinksSize = 16, kManagedFieldsSize = 16;
 constexpr std::size_t kMaxScanned = 16U << 20U;
 
 int add_segments(dl_phdr_info* library, std::size_t /*size*/, void* all) {
-  const std::string file =
-      *library->dlpi_name != 0 ? library->dlpi_name : std::filesystem::read_symlink("/proc/self/exe").string();
+  const std::string file = *library->dlpi_name != 0
+                               ? library->dlpi_name
+                               : std::filesystem::read_symlink("/proc/self/exe").string();
   for (const auto& header : std::span(library->dlpi_phdr, library->dlpi_phnum)) {
     const bool is_local = header.p_type == PT_TLS && library->dlpi_tls_data != nullptr;
     if (!is_local && (header.p_type != PT_LOAD || (header.p_flags & PF_R) == 0)) continue;
@@ -48,6 +49,21 @@ bool Objects::is_in_interpreter(Address address) const {
   return segment != nullptr && segment->base == interpreter_;
 }
 
+bool Objects::are_collectors_links(Address links) const {
+  constexpr Address kFlags = 3;
+  const auto is_block = [](Address start) {
+    return find_tag(start) != nullptr && *find_tag(start) != kNoBlock;
+  };
+  const auto links_back = [&](Address field, Address field_back) {
+    const Address other = word_at(links + field) & ~kFlags;
+    const bool is_readable =
+        other % kLinksSize == 0 && (is_block(other) || is_block(other - kManagedFieldsSize));
+    return (is_readable || segment_of(other + field_back) != nullptr) &&
+           (word_at(other + field_back) & ~kFlags) == links;
+  };
+  return word_at(links) == 0 || links_back(0, sizeof(Address)) || links_back(sizeof(Address), 0);
+}
+
 Object Objects::read(Address start, std::size_t size) const {
   for (Address offset = 0; offset <= kLinksSize + kManagedFieldsSize && offset + sizeof(PyObject) <= size;
        offset += kLinksSize) {
@@ -57,16 +73,27 @@ Object Objects::read(Address start, std::size_t size) const {
         !std::ranges::binary_search(types_, std::bit_cast<Address>(object->ob_type)))
       continue;
     const unsigned long flags = object->ob_type->tp_flags;
-    if (offset == ((flags & kHasGc) != 0 ? kLinksSize : 0) + ((flags & kHasManagedFields) != 0 ? kManagedFieldsSize : 0))
+    const bool has_links = (flags & kHasGc) != 0;
+    if (offset ==
+            (has_links ? kLinksSize : 0) + ((flags & kHasManagedFields) != 0 ? kManagedFieldsSize : 0) &&
+        (!has_links || are_collectors_links(start + offset - kLinksSize)))
       return {start, size, object};
   }
   return {start, size};
 }
 
+bool Objects::is_dead(const Object& object) const {
+  if (object.python != nullptr || object.size < kLinksSize + sizeof(PyObject)) return false;
+  const auto* former = std::bit_cast<const PyObject*>(object.start + kLinksSize);
+  return former->ob_refcnt == 0 &&
+         std::ranges::binary_search(types_, std::bit_cast<Address>(former->ob_type));
+}
+
 std::vector<std::string> Objects::classes_of(const Object& object) const {
   std::vector<std::string> names;
   if (object.python != nullptr || object.size < sizeof(Address)) return names;
-  // A virtual table is preceded by the offset of the whole object, and by a pointer to the type's information.
+  // A virtual table is preceded by the offset of the whole object, and by a pointer to the type's
+  // information.
   const Address table = word_at(object.start);
   if (table % sizeof(Address) == 0 && segment_of(table - 16) != nullptr && segment_of(table - 8) != nullptr &&
       word_at(table - 16) == 0)

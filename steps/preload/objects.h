@@ -1,7 +1,7 @@
 #pragma once
 
-// Reads blocks as objects: what each is, and what it points to. This knows Python's objects and C++'s run-time
-// type information, and no framework.
+// Reads blocks as objects: what each is, and what it points to. This knows Python's objects and C++'s
+// run-time type information, and no framework.
 
 #include <algorithm>
 #include <bit>
@@ -47,15 +47,23 @@ class Objects {
   bool is_in_interpreter(Address address) const;
 
   Object read(Address start, std::size_t size) const;
-  /// The demangled name of a C++ object's class and then those of its bases; or none, if it has no virtual table.
+  /// Whether it is a freed Python object that is kept for reuse, as frames are before 3.11. Its pointers are
+  /// stale.
+  bool is_dead(const Object& object) const;
+  /// The demangled name of a C++ object's class and then those of its bases; or none, if it has no virtual
+  /// table.
   std::vector<std::string> classes_of(const Object& object) const;
-  /// Whether the object's type says exactly which Python objects it owns. Every word of any other object is taken
-  /// for a reference.
+  /// Whether the object's type says exactly which Python objects it owns. Every word of any other object is
+  /// taken for a reference.
   bool is_exact(const Object& object) const;
   /// Replaces the contents of `pointers`.
   void find_pointers(const Object& object, std::vector<Pointer>& pointers, bool with_loose = true) const;
 
  private:
+  /// A buffer that is only partly filled may look like the object that had its memory before, and asking that
+  /// for its references would crash. But a real object is untracked, or a neighbour in the collector's list
+  /// points back to it.
+  bool are_collectors_links(Address links) const;
   void add_classes(Address type_info, std::vector<std::string>& names) const;
 
   std::span<const Address> types_;

@@ -1,7 +1,8 @@
 #pragma once
 
-// The few parts of Python's C interface that this library uses. They have been the same since Python 3.9, so one
-// build serves every Python. The symbols are weak because a launcher script's shell loads this library too.
+// The few parts of Python's C interface that this library uses. They have been the same since Python 3.9, so
+// one build serves every Python. The symbols are weak because a launcher script's shell loads this library
+// too.
 
 #include <array>
 #include <cstddef>
@@ -54,7 +55,7 @@ namespace leakloop::preload {
 constexpr int kCallEvent = 0, kLineEvent = 2, kReturnEvent = 3;
 
 /// Bits of `tp_flags`.
-constexpr unsigned long kHasManagedFields = 3U << 3U, kHasGc = 1U << 14U, kIsIntOrText = 1U << 24U | 3U << 27U,
-                        kIsMetaclass = 1U << 31U;
+constexpr unsigned long kHasManagedFields = 3U << 3U, kHasGc = 1U << 14U,
+                        kIsIntOrText = 1U << 24U | 3U << 27U, kIsMetaclass = 1U << 31U;
 
 }  // namespace leakloop::preload

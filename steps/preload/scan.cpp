@@ -25,7 +25,8 @@ class Scan {
     for (const Record& record : records()) {
       if (record.is_alive) survivors_.push_back(record);
     }
-    if (std::ssize(survivors_) > kMaxSurvivors) survivors_.erase(survivors_.begin(), survivors_.end() - kMaxSurvivors);
+    if (std::ssize(survivors_) > kMaxSurvivors)
+      survivors_.erase(survivors_.begin(), survivors_.end() - kMaxSurvivors);
     const Address largest = with_largest ? largest_block() : 0;
     if (largest != 0 && std::ranges::count(survivors_, largest, &Record::address) == 0)
       survivors_.push_back({.address = largest, .size = malloc_usable_size(std::bit_cast<void*>(largest))});
@@ -33,15 +34,16 @@ class Scan {
       by_address_[record.address] = read_.size();
       read_.push_back(record.is_mapping ? Object{record.address} : objects.read(record.address, record.size));
       pages_[record.address / kPage % pages_.size()] = true;
-      for (Address at = record.address + record.size; at > record.address; at -= std::min(kPage, at - record.address))
+      for (Address at = record.address + record.size; at > record.address;
+           at -= std::min(kPage, at - record.address))
         pages_[at / kPage % pages_.size()] = true;
     }
     holders_.assign(survivors_.size(), kNone);
     is_explained_.resize(survivors_.size());
   }
 
-  /// Searches breadth first, so each survivor gets its shortest path. Python's references are exact, so all paths
-  /// through those are tried before any that depends on a word that merely looks like a pointer.
+  /// Searches breadth first, so each survivor gets its shortest path. Python's references are exact, so all
+  /// paths through those are tried before any that depends on a word that merely looks like a pointer.
   void find_holders(std::span<const Address> roots) {
     // Following calls leaves blocks in the first recorded run, which are no reason to go on searching.
     const int first_run = records().empty() ? -1 : records()[0].run;
@@ -79,7 +81,8 @@ class Scan {
       block.update({{"size", record.size}, {"run", record.run}, {"call", record.call}});
       if (record.is_mapping) block["is_mapping"] = true;
       if (record.frames != 0) {
-        for (void* frame : native_stack(record.frames)) add_place(std::bit_cast<Address>(frame) - 1, block["frames"]);
+        for (void* frame : native_stack(record.frames))
+          add_place(std::bit_cast<Address>(frame) - 1, block["frames"]);
       }
       objects_.find_pointers(read_[index], pointers_);
       for (const Pointer& pointer : pointers_) {
@@ -120,7 +123,8 @@ class Scan {
       --unexplained_;
       objects_.find_pointers(read_[survivor], pointers);
       for (const Pointer& pointer : pointers) waiting.push_back(survivor_at(pointer.value));
-      for (auto [note, end] = notes_of_.equal_range(survivor); note != end; ++note) waiting.push_back(note->second);
+      for (auto [note, end] = notes_of_.equal_range(survivor); note != end; ++note)
+        waiting.push_back(note->second);
     }
   }
 
@@ -156,7 +160,9 @@ class Scan {
       const bool points_to_it = object.python != nullptr
                                     ? (pointer.value & ~Address{1}) == std::bit_cast<Address>(object.python)
                                     : pointer.value < start + object.size;
-      if (!points_to_it || !is_owned(object) || (only_python && object.python == nullptr)) return;
+      if (!points_to_it || !is_owned(object) || objects_.is_dead(object) ||
+          (only_python && object.python == nullptr))
+        return;
       *tag |= kVisited;
       // A number or a text holds nothing, though an `id` looks like a pointer.
       const unsigned long flags = object.python != nullptr ? object.python->ob_type->tp_flags : 0;
@@ -171,7 +177,8 @@ class Scan {
     const Segment* ours = objects_.segment_of(std::bit_cast<Address>(&records));
     for (const Segment& segment : objects_.segments()) {
       if (!segment.is_writable || segment.file == ours->file || objects_.is_in_interpreter(segment.start) ||
-          segment.file.find("/libc.so") != std::string::npos || segment.file.find("/ld-") != std::string::npos)
+          segment.file.find("/libc.so") != std::string::npos ||
+          segment.file.find("/ld-") != std::string::npos)
         continue;
       for (Address at = (segment.start + 7) / 8 * 8; at + 8 <= segment.end; at += 8) {
         if (word_at(at) <= UINT16_MAX || find_tag(word_at(at)) == nullptr) continue;
@@ -196,7 +203,8 @@ class Scan {
               {"counts", {object.python->ob_refcnt, 0}},
               {"is_exact", objects_.is_exact(object)}};
     } else if (std::vector<std::string> classes = objects_.classes_of(object); !classes.empty()) {
-      json = {{"classes", std::move(classes)}, {"counts", {word_at(object.start + 8), word_at(object.start + 16)}}};
+      json = {{"classes", std::move(classes)},
+              {"counts", {word_at(object.start + 8), word_at(object.start + 16)}}};
     }
     return json;
   }
@@ -222,7 +230,7 @@ class Scan {
   std::map<Address, std::size_t> by_address_;
   std::vector<std::size_t> holders_;  ///< for each survivor, the visit that has reached it first
   std::deque<Visit> visited_;
-  std::vector<bool> is_explained_;  ///< whether a holder reaches it, directly or not
+  std::vector<bool> is_explained_;                    ///< whether a holder reaches it, directly or not
   std::multimap<std::size_t, std::size_t> notes_of_;  ///< for a survivor, the bare blocks that point to it
   std::ptrdiff_t unexplained_ = 0;
   std::vector<bool> pages_ = std::vector<bool>(1U << 20U);  ///< hashed, those on which a survivor may lie
@@ -232,11 +240,12 @@ class Scan {
 
 }  // namespace
 
-
-/// Gives the graph as JSON, which lasts until the next call. Holders are looked for from the `roots`, if there are
-/// any; that spoils the ledger for a second search. `with_largest` adds the request's largest block.
-extern "C" const char* leakloop_scan(const Address* types, std::size_t type_count, const PyTypeObject* plain_class,
-                                     const Address* roots, std::size_t root_count, int with_largest) {
+/// Gives the graph as JSON, which lasts until the next call. Holders are looked for from the `roots`, if
+/// there are any; that spoils the ledger for a second search. `with_largest` adds the request's largest
+/// block.
+extern "C" const char* leakloop_scan(const Address* types, std::size_t type_count,
+                                     const PyTypeObject* plain_class, const Address* roots,
+                                     std::size_t root_count, int with_largest) {
   const Unseen unseen;
   static std::string text;
   const Objects objects({types, type_count}, plain_class);
@@ -245,6 +254,5 @@ extern "C" const char* leakloop_scan(const Address* types, std::size_t type_coun
   text = dump(scan.to_json());
   return text.c_str();
 }
-
 
 }  // namespace leakloop::preload

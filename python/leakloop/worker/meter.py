@@ -161,7 +161,7 @@ class Meter:
                 if survivors.has_seen_additions():
                     break
             self._library.leakloop_follow_calls(False)
-        self.reply["graph"] = survivors.graph()
+        self.reply["graph"] = {**survivors.graph(), "has_raised": self.caught > 0}
 
     def _explain(self, survivors: Survivors) -> None:
         self._library.leakloop_follow_calls(False)

@@ -61,7 +61,9 @@ def borrowed_setups(form: dict[str, Any], target: dict[str, Any], bound: dict[in
     waiting = [*form["samples"], *(texts[number] for number in form["setups"])]
     while waiting:
         for name in sorted(global_names(waiting.pop())[1] - vars(builtins).keys()):
-            binders = [number for number, added in bound.items() if name in added or name in global_names(texts[number])[0]]
+            binders = [
+                number for number, added in bound.items() if name in added or name in global_names(texts[number])[0]
+            ]
             if binders and not set(binders) & {*present, *borrowed}:
                 borrowed.insert(0, binders[0])
                 waiting.append(texts[binders[0]])

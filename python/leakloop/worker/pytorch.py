@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import importlib
 import os
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -41,6 +42,8 @@ STATE_QUERIES: list[Callable[[], object]] = [
     lambda: torch._C._autograd._top_saved_tensors_default_hooks(True) is None,
 ]
 
+NODES = ("node", "function", "cpp_function")
+ABANDONED_OUTPUTS = "the outputs of a C++ Function whose apply has raised"
 OWNERSHIP = {
     "counted": "c10::intrusive_ptr_target",
     "roles": {
@@ -48,36 +51,50 @@ OWNERSHIP = {
         "c10::AutogradMetaInterface": "part",
         "torch::autograd::AccumulateGrad": "accumulator",
         "torch::autograd::PyNode": "function",
+        "torch::autograd::CppNode": "cpp_function",
         "torch::autograd::Node": "node",
     },
+    # The first link between two roles counts.
     "links": [
         {"from": "tensor", "to": "accumulator", "weak": True},
         {"from": "wrapper", "to": "function", "weak": True},
         {"from": "function", "to": "attribute", "field": "ctx"},
         {"from": "tensor", "to": "tensor", "field": "'s base or .grad", "to_newer": ".grad", "usual": True},
         {"from": "accumulator", "to": "tensor", "field": ".variable", "to_older": "a leaf"},
+        {
+            "from": "cpp_function",
+            "to": "tensor",
+            "field": "'s ctx",
+            "to_newer": "an output on the ctx of a C++ Function",
+            "if_raised": ABANDONED_OUTPUTS,
+        },
+        *({"from": node, "to": "tensor", "field": "'s saved tensor", "to_newer": "a saved output"} for node in NODES),
         *(
-            link
-            for node in ("node", "function")
-            for link in [
-                {"from": "tensor", "to": node, "field": ".grad_fn", "to_newer": "a change in place", "usual": True},
-                {"from": node, "to": "tensor", "field": "'s saved tensor", "to_newer": "a saved output"},
-                *({"from": node, "to": each, "field": ".next_functions", "to_newer": "an edge to a later node", "usual": True} for each in ("node", "function", "accumulator")),
-            ]
+            {"from": "tensor", "to": node, "field": ".grad_fn", "to_newer": "a change in place", "usual": True}
+            for node in NODES
+        ),
+        *(
+            {"from": node, "to": each, "field": ".next_functions", "to_newer": "an edge to a later node", "usual": True}
+            for node in NODES
+            for each in (*NODES, "accumulator")
         ),
     ],
+    "blameless": ["ctx.saved_for_forward", "ctx.to_save", ABANDONED_OUTPUTS],
     "attributes": ["saved_for_forward", "to_save", "dirty_tensors", "non_differentiable"],
-    "plumbing": ["c10::", "at::detail::"],
+    "plumbing": ["c10::", "at::detail::", "torch._ops.OpOverload"],
     "packages": ["torch._dynamo", "torch._inductor", "torch._export", "torch.export", "torch.fx"],
     "advice": [
         ["ctx.saved_for_forward", ""],
+        ["ctx.to_save", ""],
+        [ABANDONED_OUTPUTS, ""],
         ["ctx.", "cycle_through_ctx"],
+        ["the ctx of a C++ Function", "cycle_through_saved_data"],
+        ["PostHook", "cycle_through_hook"],
         ["through .grad", "cycle_through_grad"],
         ["a saved output", ""],
         ["a change in place", "cycle_through_saved"],
         ["PySavedVariableHooks", "cycle_through_saved"],
         ["PreHook", "cycle_through_hook"],
-        ["PostHook", "cycle_through_hook"],
     ],
 }
 """What the analysis of survivors needs to know of PyTorch's C++ classes. docs/targets.md has the format."""
@@ -116,14 +133,15 @@ def database_forms() -> list[dict[str, Any]]:
     """A form for each entry of PyTorch's databases. targets/torch/sweep.toml defines what they call."""
     from torch.testing._internal import common_methods_invocations as ops
     from torch.testing._internal.common_modules import module_db
-    from torch.testing._internal.common_optimizers import optim_db
 
     lists = [ops.op_db] + [
         each for name, each in vars(ops).items() if name.startswith("foreach_") and name.endswith("_db")
     ]
-    calls = {f"op {op.full_name}": f"op_case({op.full_name!r})" for each in lists for op in each}
+    names = [f"{op.name}.{op.variant_test_name}".rstrip(".") for each in lists for op in each]
+    calls = {f"op {name}": f"op_case({name!r})" for name in names}
     calls.update({f"module {each.name}": f"module_case({each.name!r})" for each in module_db})
-    for each in optim_db:
+    # Old releases have no database of optimizers.
+    for each in getattr(sys.modules.get("torch.testing._internal.common_optimizers"), "optim_db", []):
         # The first configuration is the default, and the last has the most options.
         for number in (0, -1):
             calls[f"optimizer {each.name}[{number}]"] = f"optimizer_case({each.name!r}, {number})"

@@ -67,7 +67,9 @@ class Run:
         names.update(_runs=self._runs, _numbered_runs=self._numbered_runs, _marks=self._marks, _caught=self._caught)
         names.update(_context=self._tracer.context, _observe=self._observe)
         try:
-            exec(code if isinstance(code, types.CodeType) else compile(code, FILE_NAME, "exec", dont_inherit=True), names)
+            exec(
+                code if isinstance(code, types.CodeType) else compile(code, FILE_NAME, "exec", dont_inherit=True), names
+            )
         except (Exception, SystemExit) as error:
             self._meter.tag[0] = OUTSIDE_RUNS
             self._note_assertion(error)
@@ -157,7 +159,7 @@ class Steps:
         return ["+<own", "-<", *untraced, f"+{PACKAGES_FOLDER}", f"-{PYTHONS_FOLDER}"]
 
     def _origin_of(self, file: str) -> str:
-        """Whose code a file is. Code that was generated at run time has no name that lasts, so it counts as Python's."""
+        """Whose code a file is. Generated code has no name that lasts, so it counts as Python's."""
         if file == FILE_NAME:
             return "script"
         if file.startswith(self._framework):
