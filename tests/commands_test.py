@@ -183,7 +183,7 @@ class FileCommands(Command):
         for arguments in [["shrink", pattern("basic_sum_losses"), "--out"], ["check", train, "--junit"]]:
             self.assertIn("cannot write /dev/full", self.leakloop(*arguments, "/dev/full", code=2).stderr)
 
-    def test_what_release_0_1_0_stored_still_replays_and_mutes(self):
+    def test_what_the_first_release_stored_still_replays_and_mutes(self):
         stored = ROOT / "tests/data/format1"
         self.assertEqual(self.json_of("replay", stored, code=0)["passed"], len(list(stored.glob("*/*.py"))))
         for finding in (stored / "findings").iterdir():

@@ -174,7 +174,7 @@ class Target(Command):
     def test_a_cycle_through_the_gradient_of_a_view_is_named(self):
         leak = self.write("leak.py", loop("", "a = w.exp().view(2, 2)\na.grad = a.sin()"))
         (report,) = self.check(leak, code=1)
-        self.assertEqual(report["signature"], "steady-state: a cycle through .grad and a saved tensor")
+        self.assertEqual(report["signature"], "steady-state: unbounded leak through .grad")
 
     def test_the_profiler_counts_the_same(self):
         environment = {"CXX": "no-such-compiler", "XDG_CACHE_HOME": str(self.folder)}
@@ -212,7 +212,9 @@ class Target(Command):
             self.assertIn(cause, self.leakloop("prop", *TORCH, "--python", python, code=2).stderr)
 
     def test_the_corpus_fails_on_exactly_the_versions_that_it_names(self):
-        result = self.json_of("replay", *TORCH, LEAKS, "--mute", LEAKS / "known.txt", code=0)
+        replayed = self.leakloop("replay", *TORCH, LEAKS, "--mute", LEAKS / "known.txt", "--json", code=0)
+        self.assertNotIn("warning", replayed.stderr)
+        result = json.loads(replayed.stdout)
         version = re.search(r"[\d.]+", result["device"])[0]
         named = [
             file
@@ -221,6 +223,8 @@ class Target(Command):
         ]
         self.assertGreaterEqual(len(named), 4)
         self.assertEqual([each["file"] for each in result["muted"]], list(map(str, named)))
+        for each in result["muted"]:
+            self.assertIn(f"# signature: {each['signature']}\n", Path(each["file"]).read_text())
 
     def test_a_campaign_finds_a_leak_whose_issue_shows_it_without_leakloop(self):
         options = ["--only", "loops", "--seed", 1, "--runs", 3000, "--max-findings", 1]

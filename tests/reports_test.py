@@ -3,6 +3,7 @@
 import os
 import pickle
 import pty
+import sys
 import unittest
 from xml.etree import ElementTree
 
@@ -74,6 +75,19 @@ class Reports(Command):
         self.assertIn("\x1b[1;31mgrows", on_terminal(""))
         self.assertNotIn("\x1b", on_terminal("1"))
         self.assertRegex(self.leakloop("check", pattern("basic_sum_losses"), code=1).stdout, "plot +▁.*█  live")
+
+    def test_report_shows_the_json_of_check_for_each_verdict(self):
+        leaking = [CORPUS / "regressions/saved_output_cycle.py", "--defect", "saved-output-cycle"]
+        for arguments, code, shown in [
+            ([pattern("basic_sum_losses")], 1, r"(?s)total \+= loss.*keeps a running total.*held by +total -> Add"),
+            ([pattern("basic_train")], 0, "steady"),
+            ([pattern("basic_state_twice")], 3, r"(?s)error in iteration 1.*backward"),
+            (leaking, 1, r"(?s)leak on meta.*signature +liveness: saved -> own node"),
+        ]:
+            self.write("saved.json", self.leakloop("check", *arguments, "--json", code=code).stdout)
+            environment = {"LEAKLOOP_PYTHON": sys.executable}
+            result = self.leakloop("report", "saved.json", "--html", "page.html", code=code, environment=environment)
+            self.assertRegex(result.stdout, shown)
 
 
 if __name__ == "__main__":

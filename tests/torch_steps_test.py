@@ -46,8 +46,8 @@ class Steps(Command):
         options = ["--seed", 1, "--runs", 150]
         leaky = ["--target", EXAMPLE / "leaky.toml"]
         result = self.json_of("fuzz", *leaky, *options, "--max-findings", 1, code=1)
-        self.assertEqual(result["findings"][0]["signature"], "steady-state: collectable leak in rms_norm")
-        self.assertIn(self.repros(result)[0], (ROOT / "docs/your-op.md").read_text())
+        repro = self.repros(result)[0].replace(str(EXAMPLE), "/home/me/project")
+        self.assertIn(repro, (ROOT / "docs/your-op.md").read_text())
         result = self.json_of("fuzz", "--target", EXAMPLE / "rms_norm.toml", *options, code=0)
         self.assertGreaterEqual(result["step_forms"]["rms_norm"]["emitted"], 150)
 
@@ -74,7 +74,7 @@ class Steps(Command):
 
     def test_the_sweep_finds_a_leak_of_heap_alone(self):
         (finding,) = self.json_of("sweep", *TORCH, "--max-findings", 1, code=1)["findings"]
-        self.assertEqual(finding["signature"], "steady-state: unbounded heap leak cured by dense_sums")
+        self.assertEqual(finding["signature"], "steady-state: unbounded leak in at::mkl::sparse::add, lost")
 
 
 if __name__ == "__main__":

@@ -202,11 +202,14 @@ class Behaviour(Watching):
         # The script's own line comes first, and depends on random numbers.
         self.assertEqual(*(text.partition("\n")[2] for text in (self.watch(script)[1], expected)))
 
-    def test_its_page_and_its_text_are_those_of_check(self):
+    def test_its_page_and_its_text_have_the_layout_and_the_lines_of_check(self):
         file = CORPUS / "patterns/basic_sum_losses.py"
         texts = [self.leakloop("check", file, "--html", "check.html", code=1).stdout]
         texts.append(self.watch("--iterations", 24, "--html", "watch.html", file)[1].lstrip())
         self.assertEqual(*(text.splitlines()[:3] for text in texts))
+        # From here on the words differ, because `check` knows the loop's whole future and `watch` only its past.
+        for shared in [r"(?m)^ +\| +\^ keeps", r"(?m)^held by +total -> Add \(more each iteration\)", r"made at line \d+"]:
+            self.assertEqual(*(sorted(set(re.findall(shared, text))) or self.fail(text) for text in texts))
         parts = (
             r'(?s)^.*?<title>|<style>.*?</h1>|<h2>Ownership.*?</em></li>|<div data-line="\d+" class="guilty">.*?<em>'
         )

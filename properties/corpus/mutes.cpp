@@ -7,7 +7,7 @@
 namespace leakloop {
 namespace {
 
-/// Release 0.1.0 signed a crash of PyTorch by its signal and its place alone.
+/// An earlier release signed a crash of PyTorch by its signal and its place alone.
 bool is_crash_without_frames(std::string_view signature) {
   return trimmed(cause_of(signature)).starts_with("SIG") &&
          signature.find(kBeforeNativePlace) == std::string_view::npos;

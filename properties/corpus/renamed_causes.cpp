@@ -8,7 +8,7 @@
 namespace leakloop {
 
 bool is_same_cause(std::string_view stored, std::string_view current) {
-  // Release 0.1.0 stored these causes under labels that its planted defects supplied.
+  // An earlier release stored these causes under labels that its planted defects supplied.
   using Renaming = std::pair<std::string_view, std::string_view>;
   constexpr auto kRenamings = std::to_array<Renaming>({
       {"context -> pending gradient", "context -> stray tensor"},
