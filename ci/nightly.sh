@@ -113,7 +113,7 @@ stage_action() {
   ci/action.sh set-aside
   local status=0
   TARGET=examples/torch_op/leaky.toml ci/action.sh fuzz || status=$?
-  ((status == 1)) && grep -l 'leak in rms_norm' "$RUNNER_TEMP"/leakloop/findings/*.py
+  ((status == 1)) && grep -l 'leak in rms_norm.*through ctx' "$RUNNER_TEMP"/leakloop/findings/*.py
 }
 
 build all

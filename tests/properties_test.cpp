@@ -88,6 +88,13 @@ TEST_P(PlantedDefect, IsFoundAndShrunkToWhatTheHealthyEnginePasses) {
       << text;
 }
 
+TEST(Causes, TheTableHasThemInTheOrderOfTheEnumeration) {
+  EXPECT_EQ(stored_text(Cause::RunningTotal), "a running total of graphs");
+  EXPECT_EQ(stored_text(Cause::Unknown), "unknown");
+  EXPECT_EQ(stored_text(Cause::BlocksDoNotTile), "blocks do not tile their segment");
+  EXPECT_EQ(stored_text(Cause::SavedTensorChanged), "a saved tensor that is changed afterwards");
+}
+
 /// The deep ones take too many loops. Their repros are in the corpus, and `bench/run deep` hunts them.
 std::vector<engine::DefectInfo> shallow_defects() {
   std::vector<engine::DefectInfo> shallow;

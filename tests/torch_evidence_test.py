@@ -38,7 +38,11 @@ CUTS = {
         "torch._utils._sparse_tensors_to_validate.clear()",
     ),
     "fake_mode_storage": ("FakeTensorMode.cache", "        t2 = pickle", "FakeTensorMode.cache.clear()"),
-    "jit_trace": ("torch.jit._state._python_cu", "    t2 = torch.jit", "torch.jit._state._python_cu.drop_all_functions()"),
+    "jit_trace": (
+        "torch.jit._state._python_cu",
+        "    t2 = torch.jit",
+        "torch.jit._state._python_cu.drop_all_functions()",
+    ),
     "lazy_module": ("._forward_pre_hooks", "    module = ", "module._forward_pre_hooks.clear()"),
     "open_autocast": ("cached_casts", "    t2 = t1 @ t1", "torch.clear_autocast_cache()"),
     "saved_input_cycle": ("Tensor.grad_fn", "    b += b * a", "b.detach_()"),

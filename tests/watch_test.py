@@ -208,7 +208,11 @@ class Behaviour(Watching):
         texts.append(self.watch("--iterations", 24, "--html", "watch.html", file)[1].lstrip())
         self.assertEqual(*(text.splitlines()[:3] for text in texts))
         # From here on the words differ, because `check` knows the loop's whole future and `watch` only its past.
-        for shared in [r"(?m)^ +\| +\^ keeps", r"(?m)^held by +total -> Add \(more each iteration\)", r"made at line \d+"]:
+        for shared in [
+            r"(?m)^ +\| +\^ keeps",
+            r"(?m)^held by +total -> Add \(more each iteration\)",
+            r"made at line \d+",
+        ]:
             self.assertEqual(*(sorted(set(re.findall(shared, text))) or self.fail(text) for text in texts))
         parts = (
             r'(?s)^.*?<title>|<style>.*?</h1>|<h2>Ownership.*?</em></li>|<div data-line="\d+" class="guilty">.*?<em>'

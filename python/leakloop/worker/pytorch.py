@@ -97,7 +97,7 @@ OWNERSHIP = {
         ["PreHook", "cycle_through_hook"],
     ],
 }
-"""What the analysis of survivors needs to know of PyTorch's C++ classes. docs/targets.md has the format."""
+"""What the analysis of survivors needs to know of PyTorch's C++ classes. docs/evidence.md has the format."""
 
 
 def prepare() -> None:
