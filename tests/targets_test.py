@@ -70,6 +70,13 @@ class Campaigns(WithFramework):
             )
             self.assertEqual({each["statements"] for each in result["findings"]}, {2})
 
+    def test_a_target_file_of_an_earlier_release_replays_and_mutes_its_findings(self):
+        shutil.copytree(ROOT / "tests/data/format1_steps/target", self.folder, dirs_exist_ok=True)
+        target = self.options("mine.toml")
+        self.assertEqual(len(self.json_of("replay", *target, "findings", code=1)["failures"]), 2)
+        self.assertEqual(len(self.json_of("replay", *target, "findings", "--mute", "muted.txt", code=0)["muted"]), 2)
+        self.assertEqual(len(self.search(target, "--mute", "muted.txt", code=0)["muted"]), 2)
+
     def test_crashes_are_told_apart_by_their_native_frames(self):
         target = self.target("exp", "read_null", "write_null")
         first, second = self.signatures(self.search(target, code=1, runs=30))

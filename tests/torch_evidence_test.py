@@ -84,6 +84,11 @@ class Evidence(Checking):
         self.assertIn("0 passed, 0 failed, 4 muted", result.stdout)
         self.assertEqual(result.stderr.count("names no owner"), 4)
 
+    def test_a_working_corpus_of_an_earlier_release_is_replayed_whole(self):
+        shutil.copytree(DATA / "format1_steps/corpus", self.folder / "work")
+        options = ["--only", "steps", "--corpus", "work", "--seed", 1, "--runs", 60]
+        self.assertEqual(self.json_of("fuzz", *TORCH, *KNOWN, *options, code=0)["replayed"], 12)
+
 
 class Blame(Checking):
     def test_the_known_bugs_do_not_hide_a_new_one(self):

@@ -138,6 +138,11 @@ class Describer {
         chain.push_back(name_of(first.from) + label);
       }
     }
+    // A traceback is a list with an entry for each frame.
+    const auto are_tracebacks = [](const std::string& one, const std::string& next) {
+      return one == "traceback" && next == one;
+    };
+    chain.erase(std::ranges::unique(chain, are_tracebacks).begin(), chain.end());
     chain.push_back("back to " + name_of(root.vertex));
     // Python's way back to a tensor varies with the step, but not where it ends.
     unusual.merge(graph_[root.vertex].role == kTensorRole ? std::set{last_in_python} : in_python);

@@ -147,7 +147,10 @@ void Objects::find_pointers(const Object& object, std::vector<Pointer>& pointers
   // An `id` of an object, which registries use as a key.
   if (python != 0 && object.python->ob_type == &PyLong_Type)
     pointers.push_back({PyLong_AsUnsignedLongMask(object.python), true});
-  const std::size_t size = std::min(object.size, (flags & kIsIntOrText) != 0 ? std::size_t{80} : kMaxScanned);
+  std::size_t size = std::min(object.size, (flags & kIsIntOrText) != 0 ? std::size_t{80} : kMaxScanned);
+  // What follows the fields of such an object is data, such as bytecode with its stale caches.
+  if (python != 0 && (flags & (kHasGc | kIsIntOrText)) == 0)
+    size = std::min(size, python - object.start + object.python->ob_type->tp_basicsize);
   for (Address at = object.start; at + sizeof(Address) <= object.start + size; at += sizeof(Address)) {
     const bool is_link = (flags & kHasGc) != 0 && at < python && at + kLinksSize >= python;
     // Some libraries keep flags in the highest byte of a pointer.

@@ -21,7 +21,8 @@ using visitproc = int (*)(PyObject*, void*);
 /// The beginning of a type object.
 struct PyTypeObject {
   PyObject ob_base;
-  std::array<void*, 4> up_to_dealloc;
+  std::array<void*, 2> up_to_basicsize;
+  std::size_t tp_basicsize, tp_itemsize;
   void (*tp_dealloc)(PyObject*);
   std::array<void*, 14> up_to_flags;
   unsigned long tp_flags;

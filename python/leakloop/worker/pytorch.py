@@ -53,10 +53,12 @@ OWNERSHIP = {
         "torch::autograd::PyNode": "function",
         "torch::autograd::CppNode": "cpp_function",
         "torch::autograd::Node": "node",
+        "torch::autograd::CppFunctionSingleTensorPreHook": "retaining_hook",
     },
     # The first link between two roles counts.
     "links": [
         {"from": "tensor", "to": "accumulator", "weak": True},
+        {"from": "retaining_hook", "to": "tensor", "weak": True},
         {"from": "wrapper", "to": "function", "weak": True},
         {"from": "function", "to": "attribute", "field": "ctx"},
         {"from": "tensor", "to": "tensor", "field": "'s base or .grad", "to_newer": ".grad", "usual": True},
@@ -81,7 +83,7 @@ OWNERSHIP = {
     ],
     "blameless": ["ctx.saved_for_forward", "ctx.to_save", ABANDONED_OUTPUTS],
     "attributes": ["saved_for_forward", "to_save", "dirty_tensors", "non_differentiable"],
-    "plumbing": ["c10::", "at::detail::", "torch._ops.OpOverload"],
+    "plumbing": ["c10::", "at::detail::", "CountingAllocator::", "torch._ops.OpOverload"],
     "packages": ["torch._dynamo", "torch._inductor", "torch._export", "torch.export", "torch.fx"],
     "advice": [
         ["ctx.saved_for_forward", ""],

@@ -165,6 +165,8 @@ class Steps:
         if file.startswith(self._framework):
             return "base"
         is_pythons = file.startswith(PYTHONS_FOLDER) and not file.startswith(PACKAGES_FOLDER)
+        # This backport of the standard library wraps a framework's deprecated functions.
+        is_pythons |= file.endswith("/typing_extensions.py")
         return "python" if is_pythons or file.startswith(("<", OUR_FOLDER)) else "own"
 
     def enter_child(self, crashes: CrashLog) -> None:

@@ -1,0 +1,14 @@
+# leakloop: 1
+# verdict: steady
+# signature: x: x
+# closed step: torch
+# seen in: 2.14.1
+import torch
+
+def step():
+    t1 = torch.rand(4, 4)
+    nested = torch.nested.nested_tensor([t1, t1[:2]], layout=torch.jagged, requires_grad=True)
+    torch.autograd.grad(nested.values().sum(), nested, create_graph=True)
+
+for i in range(100):
+    step()
