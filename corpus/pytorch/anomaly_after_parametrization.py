@@ -1,8 +1,9 @@
 # leakloop: 1
 # verdict: steady
-# signature: steady-state: unbounded leak in backward + detect_anomaly + forward + parametrization_removed
+# signature: steady-state: unbounded leak in torch.autograd.graph._engine_run_backward, through PyAnomalyMetadata
 # closed step: torch
-# seen in: 2.14.1 2.16.0
+# seen in: 2.0.0 2.4.1 2.14.1 2.16.0
+# cycle: Tensor.grad_fn -> AsStridedBackward0 -> PyAnomalyMetadata['parent_'] -> AddmmBackward0's saved tensor -> back to Tensor
 import torch
 from torch import nn
 from torch.nn.utils import parametrize

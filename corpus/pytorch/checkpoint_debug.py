@@ -1,8 +1,9 @@
 # leakloop: 1
 # verdict: steady
-# signature: steady-state: unbounded heap leak in checkpoint_debug
+# signature: steady-state: unbounded leak held by Logger.filters
 # closed step: torch
-# seen in: 2.14.1 2.16.0
+# seen in: 2.4.1 2.14.1 2.16.0
+# held by: torch.testing._internal.logging_tensor.logger -> Logger.filters -> list -> GatherTraceback
 import torch
 from torch.utils.checkpoint import checkpoint
 

@@ -1,7 +1,8 @@
 # leakloop: 1
 # verdict: steady
-# signature: steady-state: garbage in a tensor that only C++ holds
+# signature: steady-state: collectable leak through ctx.to_save
 # torch: 2.4.1
+# cycle: Tensor.grad_fn -> ctx.to_save of Op_aBackward -> back to Tensor
 import torch
 from torch.utils.checkpoint import checkpoint
 

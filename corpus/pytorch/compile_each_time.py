@@ -1,8 +1,9 @@
 # leakloop: 1
 # verdict: steady
-# signature: steady-state: unbounded heap leak in compile_each_time
+# signature: steady-state: unbounded leak in torch._dynamo, held by its own records
 # closed step: torch
-# seen in: 2.14.1 2.16.0
+# seen in: 2.4.1 2.14.1 2.16.0
+# held by: torch._dynamo.eval_frame.cached_backends -> dict -> _TorchCompileWrapper
 import torch
 
 def fn1(t1):

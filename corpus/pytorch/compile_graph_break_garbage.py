@@ -1,8 +1,9 @@
 # leakloop: 1
 # verdict: steady
-# signature: x: x
+# signature: steady-state: collectable leak through the frame of compile_wrapper
 # closed step: torch
-# seen in: 2.14.1
+# seen in: 2.14.1 2.16.0
+# cycle: the frame of compile_wrapper -> Unsupported -> traceback -> traceback.tb_frame -> back to the frame of compile_wrapper
 import torch
 
 @torch.compile(backend='eager', fullgraph=True)

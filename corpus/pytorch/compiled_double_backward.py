@@ -1,8 +1,9 @@
 # leakloop: 1
 # verdict: steady
-# signature: steady-state: collectable leak in compiled_once + grad_with_graph
+# signature: steady-state: collectable leak in torch._functorch._aot_autograd.runtime_wrappers._AOTDispatchAutogradFunctionFactory.build.CompiledFunction._double_backward, through a class
 # closed step: torch
 # seen in: 2.14.1 2.16.0
+# cycle: class CompiledFunctionBackward -> back to class CompiledFunctionBackward
 import torch
 
 def chain(x, y):

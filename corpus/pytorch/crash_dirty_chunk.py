@@ -1,7 +1,7 @@
 # leakloop: 1
 # verdict: error
 # signature: crash: assertion `creation_meta == CreationMeta::DEFAULT` in variable.cpp
-# torch: 1.13.1 2.4.1
+# torch: 1.13.1 2.0.0 2.4.1
 import torch
 
 class Op_a(torch.autograd.Function):

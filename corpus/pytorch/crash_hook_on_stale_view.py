@@ -1,7 +1,7 @@
 # leakloop: 1
 # verdict: steady
-# signature: crash: SIGSEGV in an operation
-# torch: 2.4.1 2.14.1
+# signature: crash: SIGSEGV in an operation, at torch::autograd::THPCppFunction_register_hook_dict
+# torch: 2.0.0 2.4.1 2.14.1
 import torch
 
 for i in range(100):

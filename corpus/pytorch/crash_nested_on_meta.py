@@ -2,7 +2,7 @@
 # verdict: steady
 # signature: crash: assertion `storage_device.is_cpu() || storage_device.is_cuda() || storage_device.is_xpu() || storage_device.is_hpu() || storage_device.is_privateuseone()` in NestedTensorImpl.cpp
 # closed step: torch
-# seen in: 2.14.1 2.16.0
+# seen in: 2.4.1 2.14.1 2.16.0
 import torch
 
 def step():

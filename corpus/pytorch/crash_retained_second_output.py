@@ -1,7 +1,7 @@
 # leakloop: 1
 # verdict: steady
-# signature: x: x
-# torch: 2.14.1
+# signature: crash: assertion `out != nullptr` in variable.cpp
+# torch: 2.0.0 2.4.1 2.14.1 2.16.0
 import torch
 
 class Pair(torch.autograd.Function):

@@ -1,7 +1,7 @@
 # leakloop: 1
 # verdict: grows
 # signature: crash: assertion `old_fn` in variable.cpp
-# torch: 2.4.1 2.14.1 2.16.0
+# torch: 2.0.0 2.4.1 2.14.1 2.16.0
 import torch
 
 class Op_a(torch.autograd.Function):

@@ -2,7 +2,7 @@
 # verdict: steady
 # signature: crash: assertion `mat2_.is_sparse()` in SparseMatMul.cpp
 # closed step: torch
-# seen in: 2.14.1 2.16.0
+# seen in: 2.0.0 2.4.1 2.14.1 2.16.0
 import torch
 
 def step():

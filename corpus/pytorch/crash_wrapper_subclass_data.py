@@ -2,7 +2,7 @@
 # verdict: steady
 # signature: crash: SIGSEGV in an operation, at at::TensorIteratorBase::serial_for_each < at::TensorIteratorBase::for_each
 # closed step: torch
-# seen in: 2.14.1 2.16.0
+# seen in: 2.4.1 2.14.1 2.16.0
 import torch
 from torch.utils._pytree import tree_map_only
 

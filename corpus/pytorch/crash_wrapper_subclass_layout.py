@@ -2,7 +2,7 @@
 # verdict: steady
 # signature: crash: assertion `self.layout() != layout_to` in TensorConversions.cpp
 # closed step: torch
-# seen in: 2.14.1 2.16.0
+# seen in: 2.4.1 2.14.1 2.16.0
 import torch
 from torch.utils._pytree import tree_map_only
 

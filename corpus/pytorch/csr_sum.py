@@ -1,8 +1,9 @@
 # leakloop: 1
 # verdict: steady
-# signature: steady-state: unbounded heap leak cured by dense_sums
+# signature: steady-state: unbounded leak in at::mkl::sparse::add, lost
 # closed step: torch
-# seen in: 2.14.1 2.16.0
+# seen in: 2.4.1 2.14.1 2.16.0
+# lost: a block of 4296 B
 import torch
 
 def step():

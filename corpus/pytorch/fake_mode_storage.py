@@ -1,8 +1,9 @@
 # leakloop: 1
 # verdict: steady
-# signature: steady-state: unbounded heap leak in fake_mode + pickle_tensor
+# signature: steady-state: unbounded leak held by FakeTensorMode.cache
 # closed step: torch
 # seen in: 2.14.1 2.16.0
+# held by: torch._subclasses.fake_tensor.FakeTensorMode -> FakeTensorMode.cache -> dict -> _DispatchCacheKey
 import torch
 from torch._subclasses.fake_tensor import FakeTensorMode
 import pickle

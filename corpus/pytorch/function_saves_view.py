@@ -1,8 +1,9 @@
 # leakloop: 1
 # verdict: steady
-# signature: x: x
+# signature: steady-state: unbounded leak through a saved output
 # closed step: torch
-# seen in: 2.14.1
+# seen in: 2.0.0 2.4.1 2.14.1 2.16.0
+# cycle: Tensor.grad_fn -> ExpBackward's saved tensor -> Tensor's base or .grad -> back to Tensor
 import torch
 
 class Exp(torch.autograd.Function):

@@ -1,8 +1,9 @@
 # leakloop: 1
 # verdict: steady
-# signature: steady-state: unbounded heap leak in get_kernel
+# signature: steady-state: unbounded leak held by at::TORCH_LIBRARY_IMPL_static_init_aten_CPU_19
 # closed step: torch
 # seen in: 2.14.1 2.16.0
+# held by: at::TORCH_LIBRARY_IMPL_static_init_aten_CPU_19 -> KernelToken
 import torch
 
 def step():

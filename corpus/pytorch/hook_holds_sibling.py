@@ -1,8 +1,9 @@
 # leakloop: 1
 # verdict: steady
-# signature: x: x
+# signature: steady-state: unbounded leak in torch._tensor.Tensor.register_hook, through PyFunctionTensorPreHook
 # closed step: torch
-# seen in: 2.14.1
+# seen in: 2.0.0 2.4.1 2.14.1 2.16.0
+# cycle: Tensor.grad_fn -> SplitBackward0 -> PyFunctionTensorPreHook -> builtin_function_or_method -> back to Tensor
 import torch
 
 def step():

@@ -1,8 +1,9 @@
 # leakloop: 1
 # verdict: steady
-# signature: steady-state: unbounded leak in functional_product + nested_op + nested_to_dense
+# signature: steady-state: unbounded leak in torch.nested._internal.nested_tensor.NestedTensor.__new__, through ._metadata_cache and a saved output
 # closed step: torch
 # seen in: 2.14.1 2.16.0
+# cycle: Tensor.grad_fn -> NotImplemented.next_functions -> ReluBackward0's saved tensor -> NestedTensor._metadata_cache -> back to Tensor
 import torch
 
 def fn1(t1):

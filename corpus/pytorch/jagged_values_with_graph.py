@@ -1,8 +1,9 @@
 # leakloop: 1
 # verdict: steady
-# signature: x: x
+# signature: steady-state: unbounded leak in torch.autograd.graph._engine_run_backward, through a leaf
 # closed step: torch
-# seen in: 2.14.1
+# seen in: 2.14.1 2.16.0
+# cycle: Tensor.grad_fn -> NotImplemented.next_functions -> AccumulateGrad.variable -> NestedTensor's base or .grad -> back to Tensor
 import torch
 
 def step():

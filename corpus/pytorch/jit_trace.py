@@ -1,8 +1,9 @@
 # leakloop: 1
 # verdict: steady
-# signature: steady-state: unbounded heap leak in jit_trace
+# signature: steady-state: unbounded leak held by CompilationUnit
 # closed step: torch
-# seen in: 2.14.1
+# seen in: 2.0.0 2.4.1 2.14.1
+# held by: torch.jit._state._python_cu -> CompilationUnit -> GraphFunction
 import torch
 
 def fn1(t1):

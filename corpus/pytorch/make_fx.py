@@ -1,8 +1,9 @@
 # leakloop: 1
 # verdict: steady
-# signature: steady-state: unbounded leak in exp + make_fx
+# signature: steady-state: unbounded leak in torch.fx.experimental.proxy_tensor.proxy_call, through a saved output
 # closed step: torch
 # seen in: 2.14.1 2.16.0
+# cycle: Tensor.grad_fn -> ExpBackward0's saved tensor -> Tensor's base or .grad -> back to Tensor
 import torch
 from torch.fx.experimental.proxy_tensor import make_fx
 

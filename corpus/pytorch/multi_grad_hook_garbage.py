@@ -1,8 +1,9 @@
 # leakloop: 1
 # verdict: steady
-# signature: x: x
+# signature: steady-state: collectable leak through PyFunctionTensorPreHook and the closure inner_hook
 # closed step: torch
-# seen in: 2.14.1
+# seen in: 2.0.0 2.4.1 2.14.1 2.16.0
+# cycle: ExpBackward0 -> PyFunctionTensorPreHook -> inner_hook captures grad_fns -> back to ExpBackward0
 import torch
 from torch.autograd import graph
 

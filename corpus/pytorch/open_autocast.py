@@ -1,8 +1,9 @@
 # leakloop: 1
 # verdict: steady
-# signature: steady-state: regional leak in autocast + matmul
+# signature: steady-state: regional leak held by at::autocast::get_cached_casts::cached_casts
 # closed step: torch
-# seen in: 2.14.1 2.16.0
+# seen in: 2.0.0 2.4.1 2.14.1 2.16.0
+# held by: at::autocast::get_cached_casts::cached_casts -> Tensor
 import torch
 
 def step():

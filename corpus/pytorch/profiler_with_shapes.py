@@ -1,8 +1,9 @@
 # leakloop: 1
 # verdict: steady
-# signature: steady-state: collectable leak in func_grad + profiler
+# signature: steady-state: collectable leak in torch.profiler.profiler.profile.__init__, through .action_map
 # closed step: torch
-# seen in: 2.14.1 2.16.0
+# seen in: 2.0.0 2.4.1 2.14.1 2.16.0
+# cycle: profile.action_map -> back to profile
 import torch
 
 def summed(function, x):

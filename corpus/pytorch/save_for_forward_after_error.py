@@ -1,8 +1,9 @@
 # leakloop: 1
 # verdict: steady
-# signature: steady-state: unbounded leak cured by no_save_for_forward
+# signature: steady-state: unbounded leak through ctx.saved_for_forward
 # closed step: torch
-# seen in: 2.14.1 2.16.0
+# seen in: 2.0.0 2.4.1 2.14.1 2.16.0
+# cycle: Tensor.grad_fn -> ctx.saved_for_forward of SavesTwoForForwardBackward -> back to Tensor
 import torch
 from torch.autograd import graph
 

@@ -1,8 +1,9 @@
 # leakloop: 1
 # verdict: steady
-# signature: x: x
+# signature: steady-state: collectable leak through ctx.saved_for_forward
 # closed step: torch
-# seen in: 2.14.1
+# seen in: 2.4.1 2.14.1 2.16.0
+# cycle: Tensor.grad_fn -> ctx.saved_for_forward of ExpBackward -> back to Tensor
 import torch
 from torch.utils.checkpoint import checkpoint
 

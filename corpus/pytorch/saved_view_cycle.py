@@ -1,7 +1,8 @@
 # leakloop: 1
 # verdict: steady
-# signature: steady-state: a cycle through a saved tensor and a view's base
-# torch: 1.13.1 2.4.1 2.14.1 2.16.0
+# signature: steady-state: unbounded leak through a change in place
+# torch: 1.13.1 2.0.0 2.4.1 2.14.1 2.16.0
+# cycle: Tensor.grad_fn -> DivBackward0.next_functions -> CatBackward0.next_functions -> SqueezeBackward4.next_functions -> MmBackward0's saved tensor -> Tensor's base or .grad -> back to Tensor
 import torch
 
 for i in range(100):

@@ -1,8 +1,9 @@
 # leakloop: 1
 # verdict: steady
-# signature: steady-state: unbounded leak in checkpoint_selective + compressed_from_values + exp
+# signature: steady-state: unbounded leak in torch.utils.checkpoint._CachingTorchDispatchMode.__torch_dispatch__, through .val and PySavedVariableHooks
 # closed step: torch
 # seen in: 2.14.1 2.16.0
+# cycle: Tensor.grad_fn -> ExpBackward0 -> PySavedVariableHooks -> pack_hook captures frame -> _CheckpointFrame.recompute_fn -> recompute_fn captures recompute_context -> _CachedTorchDispatchMode.storage -> _VersionWrapper.val -> Tensor's base or .grad -> Tensor's base or .grad -> back to Tensor
 import torch
 from torch.utils.checkpoint import checkpoint
 import functools

@@ -1,8 +1,9 @@
 # leakloop: 1
 # verdict: steady
-# signature: steady-state: unbounded leak in checkpoint_reentrant + exp + swap_tensors
+# signature: steady-state: unbounded leak in torch.utils.checkpoint._checkpoint_impl, through a leaf
 # closed step: torch
 # seen in: 2.14.1 2.16.0
+# cycle: Tensor.grad_fn -> CheckpointFunctionBackward.next_functions -> AccumulateGrad.variable -> back to Tensor
 import torch
 from torch.utils.checkpoint import checkpoint
 

@@ -1,8 +1,10 @@
 # leakloop: 1
 # verdict: steady
-# signature: steady-state: unbounded heap leak in library_op_in_step
+# signature: steady-state: unbounded leak in torch.jit._builtins._register_builtin, held by _builtin_table
 # closed step: torch
-# seen in: 2.14.1 2.16.0
+# seen in: 2.4.1 2.14.1 2.16.0
+# and: steady-state: unbounded leak held by torch::impl::dispatch::leaked_python_filenames_
+# held by: torch.jit._builtins._builtin_table -> dict -> str
 import torch
 
 def call_temporary_op(kernel, x):

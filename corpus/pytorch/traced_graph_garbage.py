@@ -1,8 +1,10 @@
 # leakloop: 1
 # verdict: steady
-# signature: steady-state: collectable leak in symbolic_trace
+# signature: steady-state: collectable leak in torch.fx, through its own objects
 # closed step: torch
-# seen in: 2.14.1 2.16.0
+# seen in: 2.0.0 2.4.1 2.14.1 2.16.0
+# and: steady-state: unbounded leak in torch.fx, held by its own records
+# cycle: type_repr captures type_repr -> back to type_repr
 import torch
 from torch import nn
 

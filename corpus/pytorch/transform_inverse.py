@@ -1,8 +1,9 @@
 # leakloop: 1
 # verdict: steady
-# signature: steady-state: collectable leak cured by no_cached_inverse
+# signature: steady-state: collectable leak in torch.distributions.transforms.Transform.inv, through ._inv
 # closed step: torch
 # seen in: 2.14.1 2.16.0
+# cycle: TanhTransform._inv -> _InverseTransform._inv -> back to TanhTransform
 import torch
 import torch.distributions as D
 

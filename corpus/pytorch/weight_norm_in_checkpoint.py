@@ -1,8 +1,9 @@
 # leakloop: 1
 # verdict: steady
-# signature: steady-state: unbounded leak in forward_in_checkpoint + weight_from_hook
+# signature: steady-state: unbounded leak through .weight and PySavedVariableHooks
 # closed step: torch
-# seen in: 2.14.1 2.16.0
+# seen in: 2.0.0 2.4.1 2.14.1 2.16.0
+# cycle: Tensor.grad_fn -> WeightNormInterfaceBackward0 -> PySavedVariableHooks -> pack_hook captures frame -> _CheckpointFrame.recompute_fn -> recompute_fn captures fn -> Linear.weight -> back to Tensor
 import torch
 from torch import nn
 from torch.utils.checkpoint import checkpoint

@@ -145,7 +145,8 @@ class Describer {
     chain.erase(std::ranges::unique(chain, are_tracebacks).begin(), chain.end());
     chain.push_back("back to " + name_of(root.vertex));
     // Python's way back to a tensor varies with the step, but not where it ends.
-    unusual.merge(graph_[root.vertex].role == kTensorRole ? std::set{last_in_python} : in_python);
+    if (graph_[root.vertex].role == kTensorRole && !in_python.empty()) in_python = {last_in_python};
+    unusual.insert(in_python.begin(), in_python.end());
     unusual.erase("");
     usual.erase("");
     // A usual link may be a mere consequence of another, so only the first by name counts.
@@ -154,10 +155,11 @@ class Describer {
     leak.owner = fmt::format("through {}", fmt::join(named, " and "));
     leak.evidence.advice = advice_for("cycle");
 
-    const int closing = call_of(closer_of(root));
+    const int closer = closer_of(root), closing = call_of(closer);
     leak.site = stacks_.site_of(closing);
-    // The framework's rule is at fault there, whichever of its functions meets it.
-    if (unusual.empty() && leak.site.innermost != leak.site.own) leak.site.innermost.clear();
+    // Any function of the framework may meet one of its rules, or make the native holder of a Python hook.
+    const bool is_by_any_op = unusual.empty() || (graph_[closer].kind == "native" && !in_python.empty());
+    if (is_by_any_op && leak.site.innermost != leak.site.own) leak.site.innermost.clear();
     if (std::ranges::any_of(rules_.blameless, [&](const std::string& name) { return named.contains(name); }))
       leak.site = {};
     // The closing function may have made a tensor of the cycle later, whose line says more.
@@ -210,6 +212,7 @@ class Describer {
         chain.push_back(step["name"]);
       }
     }
+    chain.erase(std::ranges::unique(chain).begin(), chain.end());  // A linked list is named once.
     chain.push_back(name_of(root.vertex));
     const int keeper = kept_by(root);
     leak.evidence.stack = stacks_.python_frames(keeper != 0 ? keeper : call_of(root.vertex));

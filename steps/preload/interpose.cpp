@@ -32,9 +32,9 @@ namespace leakloop::preload {
 namespace {
 
 /// Note [Stale pointers]
-/// The scan takes every word that points to a block for a reference. So in a recorded run a new block is
-/// zeroed, and a freed one is not given back, lest a dangling pointer come to point to a survivor. Larger
-/// blocks than these hold data rather than objects.
+/// The scan takes every word that points to a block for a reference. So every new block is zeroed, lest it
+/// seem to hold what its last occupant pointed to. In a recorded run a freed block is not given back, lest a
+/// dangling pointer come to point to a survivor. Larger blocks than these hold data rather than objects.
 constexpr std::size_t kMaxZeroed = 1U << 20U, kMaxWithheld = 4096;
 
 /// The first `kept` bytes of the block are its contents already.
@@ -42,8 +42,7 @@ void* entered(void* block, const void* caller, std::size_t kept = 0) {
   if (block == nullptr) return nullptr;
   const auto address = std::bit_cast<Address>(block);
   const std::size_t size = malloc_usable_size(block);
-  if (is_recording() && kept < size && size <= kMaxZeroed)
-    std::memset(static_cast<char*>(block) + kept, 0, size - kept);
+  if (kept < size && size <= kMaxZeroed) std::memset(static_cast<char*>(block) + kept, 0, size - kept);
   const Tag tag = enter_block(address, size, caller, false);
   if (tag != kNoBlock) make_tag(address) = tag | (address % kGranule != 0 ? kUpperHalf : 0);
   return block;

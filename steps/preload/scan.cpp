@@ -103,17 +103,23 @@ class Scan {
     Object object;
     std::size_t from = kNone;
     bool is_buffer = false;  ///< whether it is storage of an object whose references are known exactly
+    bool is_survivor = false;
   };
+  enum class Wanted : std::uint8_t { Any, Python, Newer };
 
   void expand(std::size_t from, bool only_exactly) {
     const Object object = visited_[from].object;
-    if (only_exactly && object.python == nullptr) return;
+    if (visited_[from].is_survivor || (only_exactly && object.python == nullptr)) return;
     objects_.find_pointers(object, pointers_, !only_exactly);
-    for (const Pointer& pointer : pointers_) reach(pointer, from, only_exactly);
+    for (const Pointer& pointer : pointers_)
+      reach(pointer, from, only_exactly ? Wanted::Python : Wanted::Any);
   }
 
-  /// Marks a survivor that has a holder, all that it points to, and the bare memory that points to those.
+  /// Marks a survivor that has a holder, all that it points to, and the bare memory that points to those. In
+  /// a linked list, the way to an earlier survivor leads on from here, through blocks that were not recorded.
   void explain(std::size_t first) {
+    const std::size_t visit = visited_.size();
+    visited_.push_back({.object = read_[first], .from = holders_[first], .is_survivor = true});
     std::vector<Pointer> pointers;
     for (std::vector<std::size_t> waiting{first}; !waiting.empty();) {
       const std::size_t survivor = waiting.back();
@@ -122,7 +128,10 @@ class Scan {
       is_explained_[survivor] = true;
       --unexplained_;
       objects_.find_pointers(read_[survivor], pointers);
-      for (const Pointer& pointer : pointers) waiting.push_back(survivor_at(pointer.value));
+      for (const Pointer& pointer : pointers) {
+        waiting.push_back(survivor_at(pointer.value));
+        if (waiting.back() == kNone && !pointer.is_loose) reach(pointer, visit, Wanted::Newer);
+      }
       for (auto [note, end] = notes_of_.equal_range(survivor); note != end; ++note)
         waiting.push_back(note->second);
     }
@@ -140,10 +149,13 @@ class Scan {
     return points_to_it ? index : kNone;
   }
 
-  void reach(Pointer pointer, std::size_t from, bool only_python = false) {
+  void reach(Pointer pointer, std::size_t from, Wanted wanted = Wanted::Any) {
     const bool is_loose = pointer.is_loose || (from != kNone && visited_[from].is_buffer);
+    // Beside what it reports, a Python object owns only plain data. Its other words may be stale.
     const auto is_owned = [&](const Object& object) {
-      return !is_loose || object.python == nullptr || (object.python->ob_type->tp_flags & kHasGc) == 0;
+      if (!is_loose) return true;
+      return object.python != nullptr ? (object.python->ob_type->tp_flags & kHasGc) == 0
+                                      : objects_.classes_of(object).empty();
     };
     if (const std::size_t survivor = survivor_at(pointer.value); survivor != kNone) {
       if (holders_[survivor] != kNone || from == kNone || !is_owned(read_[survivor])) return;
@@ -155,13 +167,13 @@ class Scan {
       if (tag == nullptr) return;
       const Address start = start_in_granule(at, *tag);
       if (*tag == kNoBlock || start > pointer.value) continue;
-      if ((*tag & (kVisited | kRecorded)) != 0) return;
+      if ((*tag & (kVisited | kRecorded)) != 0 || (wanted == Wanted::Newer && run_of(*tag) <= 0)) return;
       const Object object = objects_.read(start, malloc_usable_size(std::bit_cast<void*>(start)));
       const bool points_to_it = object.python != nullptr
                                     ? (pointer.value & ~Address{1}) == std::bit_cast<Address>(object.python)
                                     : pointer.value < start + object.size;
       if (!points_to_it || !is_owned(object) || objects_.is_dead(object) ||
-          (only_python && object.python == nullptr))
+          (wanted == Wanted::Python && object.python == nullptr))
         return;
       *tag |= kVisited;
       // A number or a text holds nothing, though an `id` looks like a pointer.
