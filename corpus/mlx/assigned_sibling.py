@@ -1,6 +1,6 @@
 # leakloop: 1
 # verdict: steady
-# signature: steady-state: unbounded leak in in_place + several_outputs
+# signature: steady-state: unbounded leak in in_place + several_outputs, through a cycle that could not be traced
 # closed step: mlx
 # seen in: 0.32.2
 import mlx.core as mx

@@ -1,8 +1,10 @@
 # leakloop: 1
 # verdict: steady
-# signature: steady-state: unbounded leak in checkpoint_layer + train
+# signature: steady-state: unbounded leak in checkpoint_layer + train, held by a static variable of core
 # closed step: mlx
 # seen in: 0.32.2 0.32.3 0.32.5
+# and: steady-state: unbounded leak in mlx.nn.utils.value_and_grad, lost
+# held by: a static variable of core -> array
 import mlx.core as mx
 import mlx.nn as nn
 import mlx.optimizers as optimizers

@@ -1,8 +1,11 @@
 # leakloop: 1
 # verdict: steady
-# signature: steady-state: unbounded heap leak in compile_and_clear
+# signature: steady-state: unbounded leak in compile_and_clear, held by a static variable of core
 # closed step: mlx
 # seen in: 0.32.2 0.32.3 0.32.5
+# and: steady-state: unbounded leak held by CompileCache
+# and: steady-state: unbounded leak held by mlx::core::allocator::common_allocator::allocator_
+# held by: a static variable of core -> list -> array -> ArrayDesc
 import mlx.core as mx
 import functools
 

@@ -1,6 +1,6 @@
 # leakloop: 1
 # verdict: steady
-# signature: steady-state: unbounded heap leak in compile_and_clear + split
+# signature: steady-state: unbounded leak in compile_and_clear + split, through a cycle that could not be traced
 # closed step: mlx
 # seen in: 0.32.2
 import mlx.core as mx

@@ -1,6 +1,6 @@
 # leakloop: 1
 # verdict: steady
-# signature: steady-state: unbounded heap leak in export + split
+# signature: steady-state: unbounded leak in export + split, through a cycle that could not be traced
 # closed step: mlx
 # seen in: 0.32.2
 import mlx.core as mx

@@ -1,8 +1,9 @@
 # leakloop: 1
 # verdict: steady
-# signature: steady-state: unbounded heap leak in checkpoint_layer
+# signature: steady-state: unbounded leak in mlx.nn.utils.checkpoint, lost
 # closed step: mlx
 # seen in: 0.32.2
+# lost: a block of 24 B
 import mlx.core as mx
 import mlx.nn as nn
 

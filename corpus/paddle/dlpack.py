@@ -1,8 +1,9 @@
 # leakloop: 1
 # verdict: steady
-# signature: steady-state: unbounded heap leak in through_dlpack
+# signature: steady-state: unbounded leak in through_dlpack, a lost reference
 # closed step: paddle
 # seen in: 3.3.1
+# lost: list
 import paddle
 
 def leaf():

@@ -1,8 +1,11 @@
 # leakloop: 1
 # verdict: steady
-# signature: steady-state: collectable leak in optimizer
+# signature: steady-state: collectable leak in paddle.optimizer.optimizer.Optimizer.__init__, through .clear_gradients
 # closed step: paddle
 # seen in: 3.3.1
+# and: steady-state: unbounded leak held by UniqueNameGenerator.ids
+# and: steady-state: unbounded leak held by DygraphParameterNameChecker._name_set
+# cycle: SGD.clear_gradients -> back to SGD
 import paddle
 
 def leaf():

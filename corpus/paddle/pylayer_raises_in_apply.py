@@ -1,8 +1,9 @@
 # leakloop: 1
 # verdict: steady
-# signature: steady-state: unbounded leak in pylayer_returns_input
+# signature: steady-state: unbounded leak in pylayer_returns_input, a lost reference
 # closed step: paddle
 # seen in: 3.3.1
+# lost: tuple
 import paddle
 
 def leaf():

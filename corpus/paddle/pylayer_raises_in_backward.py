@@ -1,8 +1,9 @@
 # leakloop: 1
 # verdict: steady
-# signature: steady-state: unbounded leak in backward + pylayer_calls_in_backward
+# signature: steady-state: unbounded leak in backward + pylayer_calls_in_backward, a lost reference
 # closed step: paddle
 # seen in: 3.3.1
+# lost: method
 import paddle
 
 def leaf():

@@ -1,8 +1,9 @@
 # leakloop: 1
 # verdict: steady
-# signature: steady-state: unbounded leak in exp + look_at_node
+# signature: steady-state: unbounded leak in exp + look_at_node, a lost reference
 # closed step: paddle
 # seen in: 3.3.1
+# lost: ExpGradNode
 import paddle
 
 def leaf():

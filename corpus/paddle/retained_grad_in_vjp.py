@@ -1,6 +1,6 @@
 # leakloop: 1
 # verdict: steady
-# signature: steady-state: unbounded leak in functional + retain_grads + sin
+# signature: steady-state: unbounded leak in functional + retain_grads + sin, through a cycle that could not be traced
 # closed step: paddle
 # seen in: 3.3.1
 import paddle

@@ -1,8 +1,9 @@
 # leakloop: 1
 # verdict: steady
-# signature: steady-state: unbounded heap leak in to_static
+# signature: steady-state: unbounded leak in to_static, a lost reference
 # closed step: paddle
 # seen in: 3.3.1
+# lost: callback
 import paddle
 
 def leaf():

@@ -1,8 +1,10 @@
 # leakloop: 1
 # verdict: steady
-# signature: steady-state: unbounded heap leak in linear
+# signature: steady-state: unbounded leak held by UniqueNameGenerator.ids
 # closed step: paddle
 # seen in: 3.3.1
+# and: steady-state: unbounded leak held by DygraphParameterNameChecker._name_set
+# held by: paddle.base.unique_name.generator -> UniqueNameGenerator.ids -> defaultdict -> str
 import paddle
 
 def leaf():

@@ -1,8 +1,9 @@
 # leakloop: 1
 # verdict: steady
-# signature: steady-state: unbounded heap leak in backward + exp + saved_tensors_hooks
+# signature: steady-state: unbounded leak in backward + exp + saved_tensors_hooks, a lost reference
 # closed step: paddle
 # seen in: 3.3.1
+# lost: list
 import paddle
 
 def leaf():
