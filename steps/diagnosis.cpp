@@ -45,6 +45,18 @@ std::optional<Symptom> matching(const Outcome& outcome, const Symptom& suspected
   return std::nullopt;
 }
 
+/// How many calls a recorded run needs in order to see a leak that only some calls have.
+int calls_to_witness(const Outcome& outcome) {
+  constexpr std::int64_t kWantedBlocks = 3, kMaxCalls = 256;
+  std::int64_t calls = 0, blocks = 0;
+  for (const Remainder& run : std::span(outcome.runs).subspan(outcome.runs.size() / 4)) {
+    calls += run.calls;
+    blocks += run.blocks;
+  }
+  if (blocks <= 0 || 10 * blocks >= 9 * calls) return 1;
+  return static_cast<int>(std::min(kWantedBlocks * calls / blocks, kMaxCalls));
+}
+
 class Diagnoser {
  public:
   Diagnoser(Runner& runner, const Runner::Script& script, const Symptom& symptom)
@@ -76,9 +88,9 @@ class Diagnoser {
 
  private:
   /// Reading a damaged heap may crash. The leak is then judged without evidence.
-  Outcome scan(Runner::Script script, Scan purpose) {
+  Outcome scan(Runner::Script script, Scan purpose, int recorded_calls = 0) {
     script.scan = purpose;
-    script.recorded_calls = script_.calls;
+    script.recorded_calls = std::max(script_.calls, recorded_calls);
     Outcome outcome = runner_.run(script);
     if (outcome.unmeasured.empty()) return outcome;
     script.scan = Scan::None;
@@ -122,8 +134,9 @@ class Diagnoser {
       return;
     }
     // A buffer of the middle runs has been replaced by the end, so the last runs must be recorded instead.
-    longer.records_midway = false;
-    explain(purpose() == Scan::Holders ? lasting : scan(longer, purpose()));
+    longer.records_midway = purpose() == Scan::Holders;
+    const int needed = longer.records_midway ? calls_to_witness(lasting) : 0;
+    explain(longer.records_midway && needed <= script_.calls ? lasting : scan(longer, purpose(), needed));
 
     std::vector<evidence::Leak>& leaks = diagnosis_.leaks;
     const auto has_bound = [](const evidence::Leak& leak) { return leak.capacity > 0; };
