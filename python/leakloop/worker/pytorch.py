@@ -70,7 +70,8 @@ OWNERSHIP = {
             "to_newer": "an output on the ctx of a C++ Function",
             "if_raised": ABANDONED_OUTPUTS,
         },
-        *({"from": node, "to": "tensor", "field": "'s saved tensor", "to_newer": "a saved output"} for node in NODES),
+        {"from": "function", "to": "tensor", "field": "'s saved tensor", "to_newer": "a saved output", "usual": True},
+        {"from": "node", "to": "tensor", "field": "'s saved tensor", "to_newer": "a saved output"},
         *(
             {"from": "tensor", "to": node, "field": ".grad_fn", "to_newer": "a change in place", "usual": True}
             for node in NODES
