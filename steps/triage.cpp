@@ -116,7 +116,7 @@ std::optional<FormSet> Triage::learn(Suspect suspect) {
     return std::nullopt;
   }
   suspect.step = drop_statements(target_, std::move(suspect.step), suspect.holds);
-  const FormSet forms = telling_forms(target_, suspect.step);
+  FormSet forms = telling_forms(target_, suspect.step);
   suspect.step = shrink(target_, std::move(suspect.step), suspect.holds);
   if (symptom.is_leak() && !shows(runner_.screen(suspect.step), symptom)) {
     // Shrinking has used something up in the shared process, and may have stopped short for that.

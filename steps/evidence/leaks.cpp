@@ -118,7 +118,8 @@ class Describer {
       do {
         if (label.empty()) label = hop->edge->label;
         if (label == "." && hop->edge->label.starts_with('[')) label = as_attribute(hop->edge->label);
-      } while (++hop != root.cycle.end() && graph_[hop->from].kind == "container");
+        ++hop;
+      } while (hop != root.cycle.end() && graph_[hop->from].kind == "container");
       if (label == ".") label.clear();
       const Rules::Link* link = rules_.link(
           from.role, first.edge->is_from_python ? std::string(kAttributeRole) : graph_[first.edge->to].role);
