@@ -12,6 +12,7 @@ class Blame {
  public:
   Blame(const TargetFile& target, const Suspect& suspect);
 
+  bool has_own_form() const { return has_own_form_; }
   /// Whether the symptom shows without any of the file's own forms.
   bool needs_no_own_form() const { return needs_no_own_form_; }
 

@@ -49,7 +49,8 @@ Finding unconfirmed(Runner& runner, const Suspect& suspect, const std::string& r
   return finding;
 }
 
-std::vector<Finding> confirm(Runner& runner, const Suspect& suspect, const Mutes& mutes) {
+std::vector<Finding> confirm(Runner& runner, const Suspect& suspect, const Mutes& mutes,
+                             const std::set<std::string>& reported) {
   using enum Diagnosis::Result;
   const TargetFile& target = runner.target();
   Runner::Script script{.calls = suspect.calls};
@@ -64,16 +65,23 @@ std::vector<Finding> confirm(Runner& runner, const Suspect& suspect, const Mutes
   std::optional<Blame> blame;
   if (target.extends && !target.is_built_in) blame.emplace(target, suspect);
   if (blame && blame->needs_no_own_form()) {
-    // The base's bugs are only counted, so they get no more time than it takes to see that the evidence
-    // agrees.
+    // The base's bugs are only counted, so they get no more time than it takes to see that the evidence does
+    // not name the file's own code.
     Runner::Script brief = script;
     brief.seconds = kMaxSecondsForBase;
-    Diagnosis glance = diagnose(runner, brief, suspect.symptom, Length::Medium);
+    Diagnosis glance =
+        diagnose(runner, brief, suspect.symptom, blame->has_own_form() ? Length::Medium : Length::Brief);
     if (glance.result == Acquitted || glance.result == Filling) return {};
     std::vector<Finding> findings = blame->take_findings_of_base(glance);
     if (glance.result == Acquitted) return findings;
   }
-  Diagnosis diagnosis = diagnose(runner, script, suspect.symptom);
+  const FormSet forms = telling_forms(target, step);
+  const IsKnown is_known = [&](const Diagnosis& seen) {
+    return std::ranges::all_of(
+        causes_of(target, seen, forms, Naming::AsOwn),
+        [&](const Sighting::Cause& cause) { return reported.contains(cause.signature); });
+  };
+  Diagnosis diagnosis = diagnose(runner, script, suspect.symptom, Length::Long, is_known);
   // A statement may raise only now and then, as a factorization of random numbers does.
   if (!diagnosis.remark.empty() && diagnosis.result != Filling && step != suspect.step) {
     const Diagnosis unguarded = std::move(diagnosis);
@@ -90,7 +98,6 @@ std::vector<Finding> confirm(Runner& runner, const Suspect& suspect, const Mutes
   common.reason = diagnosis.remark;
   if (diagnosis.result != Confirmed)
     common.status = diagnosis.result == Filling ? Finding::Status::Filling : Finding::Status::Unconfirmed;
-  const FormSet forms = telling_forms(target, step);
   std::vector<Finding> findings;
   if (blame && diagnosis.result != Filling) findings = blame->take_findings_of_base(diagnosis);
   if (diagnosis.result == Acquitted) return findings;

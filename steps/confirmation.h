@@ -25,6 +25,8 @@ Header header_for(Runner& runner);
 Finding unconfirmed(Runner& runner, const Suspect& suspect, const std::string& reason);
 
 /// There are no findings if a fresh process acquits the step.
-std::vector<Finding> confirm(Runner& runner, const Suspect& suspect, const Mutes& mutes);
+/// `reported` has the signatures that the campaign has already confirmed.
+std::vector<Finding> confirm(Runner& runner, const Suspect& suspect, const Mutes& mutes,
+                             const std::set<std::string>& reported = {});
 
 }  // namespace leakloop::steps

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <functional>
 
 namespace leakloop::steps {
 namespace {
@@ -68,7 +69,7 @@ class Diagnoser {
     return std::move(diagnosis_);
   }
 
-  Diagnosis of_leak(Length longest) && {
+  Diagnosis of_leak(Length longest, const IsKnown& is_known) && {
     const Symptom suspected = diagnosis_.symptom;
     const Outcome brief = scan(script_, suspected.is_garbage() ? Scan::Garbage : Scan::Survivors);
     diagnosis_.outcome = brief;
@@ -80,9 +81,13 @@ class Diagnoser {
     const auto is_proved_cycle = [](const evidence::Leak& leak) {
       return leak.evidence.ownership == Ownership::Cycle && !leak.is_vague;
     };
-    if (!suspected.is_garbage() &&
-        (diagnosis_.leaks.empty() || !std::ranges::all_of(diagnosis_.leaks, is_proved_cycle)))
+    if (suspected.is_garbage() || (is_known && !diagnosis_.leaks.empty() && is_known(diagnosis_)))
+      return std::move(diagnosis_);
+    if (longest == Length::Brief) {
+      std::erase_if(diagnosis_.leaks, std::not_fn(is_proved_cycle));
+    } else if (diagnosis_.leaks.empty() || !std::ranges::all_of(diagnosis_.leaks, is_proved_cycle)) {
       look_longer(brief, longest);
+    }
     return std::move(diagnosis_);
   }
 
@@ -182,9 +187,11 @@ Runner::Script lengthened(const TargetFile& target, Runner::Script script, Lengt
   return script;
 }
 
-Diagnosis diagnose(Runner& runner, const Runner::Script& script, const Symptom& symptom, Length longest) {
+Diagnosis diagnose(Runner& runner, const Runner::Script& script, const Symptom& symptom, Length longest,
+                   const IsKnown& is_known) {
   Diagnoser diagnoser(runner, script, symptom);
-  return symptom.is_leak() ? std::move(diagnoser).of_leak(longest) : std::move(diagnoser).of_fault();
+  return symptom.is_leak() ? std::move(diagnoser).of_leak(longest, is_known)
+                           : std::move(diagnoser).of_fault();
 }
 
 }  // namespace leakloop::steps

@@ -2,6 +2,8 @@
 
 // Runs a suspect in fresh processes, to confirm or acquit it and to gather the evidence.
 
+#include <functional>
+
 #include "steps/evidence/leaks.h"
 #include "steps/symptom.h"
 
@@ -25,6 +27,7 @@ struct Diagnosis {
 
 /// How long a script is measured. A costly step gets fewer calls.
 enum class Length : std::uint8_t {
+  Brief,   ///< 16 runs and no search for holders, which give evidence only of a cycle
   Medium,  ///< up to 512 calls, which show a leak on one call in many
   Long,    ///< up to 65,536 calls, which fill a cache
 };
@@ -33,8 +36,11 @@ enum class Length : std::uint8_t {
 Runner::Script lengthened(const TargetFile& target, Runner::Script script, Length length,
                           const Outcome& known);
 
+/// Says whether the causes that a brief look has seen are known to be leaks, and so need no longer one.
+using IsKnown = std::function<bool(const Diagnosis&)>;
+
 /// The script's `calls` are the fewest with which each run has shown the symptom.
 Diagnosis diagnose(Runner& runner, const Runner::Script& script, const Symptom& symptom,
-                   Length longest = Length::Long);
+                   Length longest = Length::Long, const IsKnown& is_known = {});
 
 }  // namespace leakloop::steps

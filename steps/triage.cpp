@@ -51,6 +51,17 @@ std::pair<Symptom, FormSet> place_of_fault(const TargetFile& target, const Suspe
   return {{suspect.symptom.kind, text.substr(place, text.find(" < ") - place)}, forms};
 }
 
+/// What a shrunk step does, without its names and guards, which shrinking leaves as it finds them.
+std::vector<int> outline_of(Step step) {
+  std::vector<int> outline{step.region ? step.region->form : -1};
+  if (step.region) std::ranges::copy(step.region->choices, std::back_inserter(outline));
+  for (const Place& place : places(step)) {
+    outline.insert(outline.end(), {place->form, place->first == place->second, place->function_raises});
+    std::ranges::copy(place->choices, std::back_inserter(outline));
+  }
+  return outline;
+}
+
 }  // namespace
 
 bool Triage::Schedule::is_due(double growth) {
@@ -141,11 +152,22 @@ bool Triage::conclude(const Suspect& suspect) {
       concluded_.try_emplace({suspect.symptom, print_input(target_, suspect.step)}, true);
   const bool is_known_fault =
       faults_.contains(suspect.symptom) || places_of_faults_.contains(place_of_fault(target_, suspect));
+  // A framework makes small garbage all the time, which is no bug even in its own campaigns.
+  const bool is_garbage_of_base =
+      suspect.symptom.kind == Symptom::Kind::OtherGarbage && target_.extends &&
+      std::ranges::none_of(forms_of(suspect.step), [&](int form) { return target_.forms[form].is_own; });
+  const std::pair outline(suspect.symptom, outline_of(suspect.step));
   std::vector<Finding> findings;
-  if (is_new && !is_known_fault) {
+  if (is_new && !is_known_fault && !is_garbage_of_base && !confirmed_outlines_.contains(outline)) {
     listener_.suspected(unconfirmed(runner_, suspect, kStopped));
-    findings = confirm(runner_, suspect, mutes_);
+    findings = confirm(runner_, suspect, mutes_, reported_);
     entry->second = !findings.empty() && findings[0].status != Finding::Status::Filling;
+    for (const Finding& finding : findings) {
+      if (finding.status == Finding::Status::Unconfirmed || finding.status == Finding::Status::Filling)
+        continue;
+      confirmed_outlines_.insert(outline);
+      if (finding.status != Finding::Status::OfBase) reported_.insert(finding.signature);
+    }
     if (entry->second && !suspect.symptom.text.empty())
       places_of_faults_.insert(place_of_fault(target_, suspect));
   }

@@ -50,6 +50,8 @@ class Triage {
   std::deque<Known> known_;
   /// For each shrunk step that a fresh process has run, whether it has confirmed that symptom.
   std::map<std::pair<Symptom, std::string>, bool> concluded_;
+  std::set<std::pair<Symptom, std::vector<int>>> confirmed_outlines_;
+  std::set<std::string> reported_;
   std::map<Symptom, Schedule> faults_;  ///< crashes and assertions, which their text identifies
   std::set<std::pair<Symptom, FormSet>> places_of_faults_;
   std::vector<Schedule> audits_;  ///< by form

@@ -93,7 +93,7 @@ class Campaigns(WithFramework):
         self.target("keep")
         file = self.write("upper.toml", 'leakloop = 1\nextends = "mine.toml"\nforms.twice.step = "$a.exp().exp()"\n')
         result = self.search(self.options(file), code=0)
-        self.assertEqual(result["of_base"], ["steady-state: unbounded leak in faulty.Tensor.keep, held by kept"])
+        self.assertEqual(result["of_base"], ["steady-state: unbounded leak in keep"])
 
     def test_guidance_finds_six_calls_in_order(self):
         target = self.options("in_order.toml")
