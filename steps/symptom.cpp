@@ -54,8 +54,7 @@ bool has_growing_buffer(const Outcome& outcome) {
            peak(stretch) > peak(quarters(outcome, first - 1, first)) &&
            std::ranges::none_of(stretch, [](const Remainder& run) { return run.heap_bytes < -kRounding; });
   };
-  return grows_in(1) && grows_in(2) && !piles_up(outcome) &&
-         total(quarters(outcome, 1, 4), &Remainder::blocks) <= kPassingBlocks;
+  return grows_in(1) && grows_in(2) && total(quarters(outcome, 1, 4), &Remainder::blocks) <= kPassingBlocks;
 }
 
 bool is_still_rising(const Outcome& outcome) {

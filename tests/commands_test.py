@@ -232,7 +232,7 @@ class PropCommand(Command):
         self.assertEqual(self.repros(self.json_of(*arguments, code=1)), repros)
 
     def test_with_no_arguments_it_finds_a_planted_leak(self):
-        self.assertIn("# defect: saved-output-cycle\nimport torch", self.leakloop(code=0).stdout)
+        self.assertIn("# defect: saved-output-cycle\n# cycle: own node -> saved", self.leakloop(code=0).stdout)
 
 
 class FuzzCommand(Command):

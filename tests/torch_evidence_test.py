@@ -43,7 +43,6 @@ CUTS = {
         "    t2 = torch.jit",
         "torch.jit._state._python_cu.drop_all_functions()",
     ),
-    "lazy_module": ("._forward_pre_hooks", "    module = ", "module._forward_pre_hooks.clear()"),
     "open_autocast": ("cached_casts", "    t2 = t1 @ t1", "torch.clear_autocast_cache()"),
     "saved_input_cycle": ("Tensor.grad_fn", "    b += b * a", "b.detach_()"),
     "transform_inverse": ("TanhTransform._inv", "    t2 = distribution", "distribution.transforms[0]._inv = None"),

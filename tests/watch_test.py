@@ -211,7 +211,7 @@ class Behaviour(Watching):
         for shared in [
             r"(?m)^ +\| +\^ keeps",
             r"(?m)^held by +total -> Add \(more each iteration\)",
-            r"made at line \d+",
+            r"\d+ (?:Ki)?B, made at line \d+",
         ]:
             self.assertEqual(*(sorted(set(re.findall(shared, text))) or self.fail(text) for text in texts))
         parts = (

@@ -1,9 +1,9 @@
 #include "properties/trace/cause.h"
 
 #include <fmt/core.h>
+#include <shared_assets.h>
 
 #include "properties/plumbing/json.h"
-#include "shared_assets.h"
 
 namespace leakloop {
 namespace {

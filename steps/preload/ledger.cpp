@@ -52,6 +52,7 @@ class Tally {
 Tag first_tag = kOutsideRuns + 1;  ///< that of the current request's first run
 std::array<Tally, kMaxRuns> of_run;
 Tally of_request;
+int latest_run = 0;
 // Threads may lose an update of these two, which only estimate.
 std::atomic<std::int64_t> peak_bytes, allocations;
 
@@ -158,7 +159,7 @@ Address largest_block() {
        std::span(leaves_in_use).first(std::min(leaf_count.load(), leaves_in_use.size()))) {
     for (std::size_t index = 0; index < kTagsInLeaf; ++index) {
       const Tag tag = leaves[leaf].load()[index];
-      if (run_of(tag) < 0) continue;
+      if (run_of(tag) < latest_run / 4) continue;
       const Address address = start_in_granule(leaf << kLeafBits | index << kGranuleBits, tag);
       largest = std::max(largest, {malloc_usable_size(std::bit_cast<void*>(address)), address});
     }
@@ -196,6 +197,7 @@ void leakloop_begin_run(int run, int is_recorded) {
   is_run_recorded = is_recorded != 0;
   peak_bytes = of_request.bytes();
   allocations = 0;
+  latest_run = run;
   leakloop_tag = first_tag + run;
 }
 

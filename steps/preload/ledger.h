@@ -68,7 +68,8 @@ Tag* find_tag(Address address);
 Tag& make_tag(Address address);
 /// The run of the current request that has made a block with this tag, or -1.
 int run_of(Tag tag);
-/// The largest live heap block that the current request has made, or zero.
+/// The largest live heap block that the current request has made, or zero. Its first quarter does not count,
+/// because a table that is enlarged only once is enlarged there.
 Address largest_block();
 
 /// Whether the blocks of this moment get records.

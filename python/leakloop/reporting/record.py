@@ -46,7 +46,8 @@ def load(file: Path) -> Record:
         raise Refusal(f"{file}: cannot read the file: {error.strerror}") from error
     except ValueError as error:
         raise Refusal(f"{file}: this is not the JSON of a report: {error}") from error
-    if not isinstance(fields, dict) or "line_file" not in fields or fields.get("verdict") not in list(EXIT_CODES):
+    has_place = isinstance(fields, dict) and ("loop_line" in fields or "line_file" in fields)
+    if not has_place or fields.get("verdict") not in list(EXIT_CODES):
         raise Refusal(f"{file}: this is not a report of `leakloop watch` or `leakloop check --json`")
     return completed(fields)
 
