@@ -314,10 +314,11 @@ std::vector<Leak> find_leaks(const Json& scan, Remains remains, const Rules& rul
   std::uint32_t recorded = 0;
   for (const Root& root : roots) recorded |= root.runs;
   const std::uint32_t witnesses = ~(recorded & -recorded);
-  // The latest root of a group is shown, because it has native frames.
+  // The latest root of a group is shown, because it has native frames. Of a buffer, the largest is.
   std::ranges::sort(roots, std::greater(), [&](const Root& root) {
-    return std::tuple((root.runs & witnesses) != 0, describer.graph()[root.vertex].kind != "raw",
-                      std::bit_width(root.runs), root.bytes, root.vertex);
+    return std::tuple(remains == Remains::Buffer ? root.bytes : 0, (root.runs & witnesses) != 0,
+                      describer.graph()[root.vertex].kind != "raw", std::bit_width(root.runs), root.bytes,
+                      root.vertex);
   });
   for (const Root& root : roots) {
     Leak leak = describer.describe(root);
