@@ -77,6 +77,12 @@ class Campaigns(WithFramework):
         self.assertEqual(len(self.json_of("replay", *target, "findings", "--mute", "muted.txt", code=0)["muted"]), 2)
         self.assertEqual(len(self.search(target, "--mute", "muted.txt", code=0)["muted"]), 2)
 
+    def test_a_set_up_that_inspects_its_own_frame_runs_in_a_fresh_process_too(self):
+        # PyTorch's `register_fake` does this.
+        setup = 'keep.setup = "import inspect; inspect.getframeinfo(inspect.currentframe())"\n'
+        result = self.search(self.target("keep", more=setup), "--max-findings", 1, code=1)
+        self.assertEqual(self.signatures(result), ["steady-state: unbounded leak in faulty.Tensor.keep, held by kept"])
+
     def test_crashes_are_told_apart_by_their_native_frames(self):
         target = self.target("exp", "read_null", "write_null")
         first, second = self.signatures(self.search(target, code=1, runs=30))

@@ -253,7 +253,7 @@ class Steps:
             sys.path.insert(0, os.path.dirname(path))
         sys.argv = [path]
         names = new_main_module()
-        names["__file__"] = path
+        names["__file__"] = path or FILE_NAME  # Without one, `inspect` takes the module for a built-in one.
         if request["scan"]:
             run.survivors = Survivors(self._library, self._origin_of, self._ownership.get("attributes", []))
         if device := request["device"]:
