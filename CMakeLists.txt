@@ -8,7 +8,9 @@ option(LEAKLOOP_CUDA "Build the CUDA device if the toolkit is found" ${PROJECT_I
 option(LEAKLOOP_UNITY "Compile each folder as one unit" ON)
 cmake_dependent_option(LEAKLOOP_SANITIZED "Build the fuzzers, and the tests under ASan and UBSan (needs Clang)"
   ON LEAKLOOP_PROGRAMS OFF)
-cmake_dependent_option(LEAKLOOP_TESTS "Build the tests and benchmarks" ON LEAKLOOP_PROGRAMS OFF)
+# The source that pip installs has no tests.
+cmake_dependent_option(LEAKLOOP_TESTS "Build the tests and benchmarks" ON
+  "LEAKLOOP_PROGRAMS;EXISTS \"${PROJECT_SOURCE_DIR}/tests\"" OFF)
 cmake_dependent_option(LEAKLOOP_INSTALL "Add the rules for installing and packaging" ON LEAKLOOP_PROGRAMS OFF)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)

@@ -23,11 +23,17 @@ constexpr std::int64_t kDefaultPropertyRuns = 20'000;
 /// Rewritten in place on a terminal; elsewhere, a new line now and then.
 class StatusLine {
  public:
+  /// `starting` is what the workers do before their first loop.
+  explicit StatusLine(std::string starting) : starting_(std::move(starting)) {}
+
   void show(const CampaignResult& result) {
+    const std::string line = result.progress.loops > 0
+                                 ? summary(result)
+                                 : fmt::format("{}, {:.0f} s so far", starting_, result.seconds);
     if (is_terminal_) {
-      print_to(stderr, "\r\x1b[K{}", summary(result));
+      print_to(stderr, "\r\x1b[K{}", line);
     } else if (result.seconds >= next_) {
-      print_to(stderr, "{}\n", summary(result));
+      print_to(stderr, "{}\n", line);
       next_ = result.seconds + std::clamp(result.seconds / 4, 5.0, 300.0);
     }
   }
@@ -36,16 +42,15 @@ class StatusLine {
   }
 
  private:
+  std::string starting_;
   bool is_terminal_ = isatty(STDERR_FILENO) != 0;
   double next_ = 5;
 };
 
 CampaignOptions campaign_for(const Options& options, Generator generator) {
   using enum CampaignOptions::Sanitize;
-  // The sanitizers can see only into code that is built with them.
+  // A Python target is sanitized in its own process, if at all.
   const bool can_sanitize = options.profile().has_engine_devices;
-  if (options.sanitize && !can_sanitize)
-    complain("warning: --sanitize does nothing here, because the sanitizers cannot see into a Python target");
   const bool hunts_growth = options.hunt == "growth";
   const bool has_loops = options.has_model_loops() && options.only != "steps";
   const bool has_steps = options.target_file && options.only != "loops" && !hunts_growth;
@@ -85,7 +90,8 @@ int run(const Options& options, const CampaignOptions& campaign, bool name_files
            target ? target->name() : printable(options.target_file->name),
            target && options.device == "auto" ? " (chosen by auto)" : "", campaign.hunt.seed,
            has_limit ? "" : "; Ctrl-C stops it");
-  StatusLine status;
+  StatusLine status(target ? "starting"
+                           : "starting Python and importing " + printable(options.target_file->title));
   const auto announce = [&](const Finding& finding) {
     status.clear();
     print_to(options.json ? stderr : stdout, "\n{} after {:.1f} s, {} {}{}\n\n{}\n",
@@ -104,6 +110,10 @@ int run(const Options& options, const CampaignOptions& campaign, bool name_files
   };
   const CampaignResult result = fuzz::run_campaign(campaign, {show, announce, warn});
   status.clear();
+  if (options.sanitize && options.target_file && result.sanitized == 0 && result.progress.loops > 0)
+    complain(
+        "warning: --sanitize does nothing here, because the target loads no library that was built with "
+        "ASan");
   write_to(stdout, (options.json ? to_json : to_text)(campaign, result, options.stats));
   write_ci_reports(options, as_test_run(campaign, result));
   if (!result.errors.empty()) return kExitUsage;

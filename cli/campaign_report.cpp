@@ -18,10 +18,11 @@ bool is_guided(const fuzz::CampaignOptions& campaign) {
 /// What became of the corpus, in a sentence.
 std::string corpus_summary(const fuzz::CampaignOptions& campaign, const fuzz::CampaignResult& result) {
   const fuzz::Progress& progress = result.progress;
-  return fmt::format(
-      "{} new, {} replayed from a corpus of {}; {} added coverage{}", progress.loops - progress.replayed,
-      progress.replayed, result.stored, result.kept,
-      campaign.hunt.target.python ? "" : fmt::format(", {} ran under the sanitizers", result.sanitized));
+  return fmt::format("{} new, {} replayed from a corpus of {}; {} added coverage{}",
+                     progress.loops - progress.replayed, progress.replayed, result.stored, result.kept,
+                     campaign.hunt.target.python && !progress.is_sanitized
+                         ? ""
+                         : fmt::format(", {} ran under the sanitizers", result.sanitized));
 }
 
 std::string base_summary(const fuzz::CampaignResult& result) {
@@ -77,10 +78,13 @@ std::string step_forms_table(const std::vector<fuzz::StepForm>& forms, bool show
 std::string steps_summary(const fuzz::CampaignResult& result) {
   const std::vector<fuzz::StepForm>& forms = result.progress.step_forms;
   const auto never_ran = [](const fuzz::StepForm& form) { return form.counts.raised > 0 && !form.has_run(); };
+  const std::int64_t native = result.progress.native_features;
   return fmt::format(
-      "{} on {}, from {}; {} skipped, and {} only ever raised", counted(result.progress.steps, "closed step"),
-      printable(result.release), counted(std::ssize(forms), "form"),
-      std::ranges::count_if(forms, &fuzz::StepForm::is_skipped), std::ranges::count_if(forms, never_ran));
+      "{} on {}, from {}; {} skipped, and {} only ever raised{}",
+      counted(result.progress.steps, "closed step"), printable(result.release),
+      counted(std::ssize(forms), "form"), std::ranges::count_if(forms, &fuzz::StepForm::is_skipped),
+      std::ranges::count_if(forms, never_ran),
+      native > 0 ? fmt::format("; {} edges and comparisons of native code were reached", native) : "");
 }
 
 Json step_forms_json(const std::vector<fuzz::StepForm>& forms) {
@@ -88,6 +92,9 @@ Json step_forms_json(const std::vector<fuzz::StepForm>& forms) {
   for (const fuzz::StepForm& form : forms) {
     Json& entry = json[form.name] = counts_json({form.name}, {form.counts}).front();
     entry["skipped"] = form.is_skipped;
+    entry["variations"] = Json::object();
+    for (const auto& [way, counts] : form.variations)
+      entry["variations"][way] = {{"returned", counts[0]}, {"raised", counts[1]}};
     entry["error"] = form.error.empty() ? Json() : Json(form.error);
   }
   return json;
@@ -146,6 +153,7 @@ std::string to_json(const fuzz::CampaignOptions& campaign, const fuzz::CampaignR
              {"kind", finding.verdict == Verdict::Fault ? Json() : Json(name_of(finding.kind))},
              {"unconfirmed", is_confirmed ? Json() : Json(finding.reason)},
              {"file", finding.file},
+             {"trigger", finding.trigger},
              {"statements", finding.statements},
              {"found_after_seconds", finding.found_after_seconds},
              {"found_after_loops", finding.found_after_loops},
@@ -176,6 +184,7 @@ std::string to_json(const fuzz::CampaignOptions& campaign, const fuzz::CampaignR
             {"filling", result.filling}};
   if (campaign.hunt.steps) {
     json["release"] = result.release;
+    json["native_features"] = progress.native_features;
     json["step_forms"] = step_forms_json(progress.step_forms);
   }
   if (stats) {

@@ -3,6 +3,8 @@
 
 #include "cli/output.h"
 #include "fuzz/search/unguided_search.h"
+#include "properties/targets/preloads.h"
+#include "properties/targets/python_worker.h"
 
 namespace leakloop::cli {
 namespace {
@@ -67,8 +69,14 @@ class CommandLine {
     } catch (const CLI::ParseError& error) {
       return app_.exit(error) == 0 ? 0 : kExitUsage;
     }
-    if (options_.target != "engine")
+    if (options_.target != "engine") {
       options_.target_file = std::make_shared<steps::TargetFile>(steps::read_target_file(options_.target));
+      // A campaign on a built-in target runs no code of the user's.
+      const bool runs_own_code = !options_.target_file->is_built_in || !options_.paths.empty();
+      if (!reserve_preloads_for_python(options_.sanitize && runs_own_code))
+        complain(
+            "warning: --sanitize finds no runtime of ASan; install g++, or name the runtime in LD_PRELOAD");
+    }
     require_writable_reports(options_);
     return command_(options_);
   }
@@ -100,7 +108,8 @@ class CommandLine {
   }
 
   /// For the commands that take any script.
-  static void warn_of_running_scripts(CLI::App& app) {
+  void add_script_options(CLI::App& app) {
+    app.add_flag("--sanitize", options_.sanitize, "On a Python target, run code that was built with ASan");
     app.footer("On a Python target, this runs the scripts that it is given, as pytest does.\n" +
                app.get_footer());
   }
@@ -129,7 +138,7 @@ class CommandLine {
     app->add_option("paths", options_.paths, "Files and folders (default: the project's corpus)");
     add_mutes(*app);
     add_ci_reports(*app);
-    warn_of_running_scripts(*app);
+    add_script_options(*app);
   }
 
   void add_corpus() {
@@ -176,7 +185,7 @@ class CommandLine {
     app->add_option("--snapshot", options_.snapshot, "Write a snapshot for PyTorch's memory viewer")
         ->type_name("FILE");
     add_ci_reports(*app);
-    warn_of_running_scripts(*app);
+    add_script_options(*app);
   }
 
   void add_shrink() {
@@ -188,7 +197,7 @@ class CommandLine {
     app->add_flag("--thorough", options_.thorough, "Check the costly invariants too");
     app->add_option("--out", options_.out, "Write it to a file instead")->type_name("FILE");
     app->add_flag("--issue", options_.issue, "Write a report for the framework's bug tracker");
-    warn_of_running_scripts(*app);
+    add_script_options(*app);
     CLI::Option* no_passes =
         app->add_flag("--no-passes", options_.no_passes, "Use libFuzzer's minimiser alone");
     app->add_flag("--no-minimiser,--no-minimizer", options_.no_minimiser, "Use leakloop's own passes alone")
@@ -233,7 +242,8 @@ class CommandLine {
     app->add_option("--corpus", options_.corpus, "Working corpus, which is read and added to (default: none)")
         ->type_name("DIR");
     app->add_flag("--sanitize", options_.sanitize,
-                  "Run every loop of the engine under ASan and UBSan (default: those that add coverage)");
+                  "Run every loop of the engine under ASan and UBSan, rather than those that add coverage; "
+                  "or run a Python target's code that was built with ASan");
     app->add_flag("--no-feedback", options_.no_feedback,
                   "Keep loops by chance, to measure what guidance is worth");
   }
@@ -246,8 +256,12 @@ class CommandLine {
       app->remove_option(app->get_option(name));
   }
 
-  /// The hidden command with which `prop` and `sweep` start their workers.
+  /// The hidden commands with which `prop` and `sweep` start their workers, and `check_op` its Python.
   void add_worker() {
+    CLI::App* resident = app_.add_subcommand("resident-python")->group("");
+    resident->add_option("python", options_.python)->required();
+    resident->callback(
+        [this] { command_ = [](const Options& options) -> int { become_resident_python(options.python); }; });
     CLI::App* app = app_.add_subcommand("prop-worker")->group("");
     app->callback([this] {
       command_ = [](const Options&) {

@@ -14,6 +14,13 @@ Step with_plain_op(const TargetFile& target, Step step, int op) {
     if (!form.is_own) continue;
     if (form.step.blocks() > 0) {
       place.unwrap();
+    } else if (!form.operands.empty()) {
+      // It makes its own operands, so the plain op needs one too.
+      Statement plain = plain_statement(target, op);
+      plain.out = place->out;
+      plain.is_caught = place->is_caught;
+      Statement operand = plain_statement(target, 0);
+      place.replace(form.step.has(Piece::Kind::First, place->choices) ? Block{plain} : Block{operand, plain});
     } else {
       change_form(target, *place, form.step.may_have(Piece::Kind::First) ? op : 0);
     }
@@ -44,6 +51,14 @@ Blame::Blame(const TargetFile& target, const Suspect& suspect)
 bool Blame::is_of_base(const Diagnosis& diagnosis, const std::string& signature) const {
   const evidence::Site site = diagnosis.leaks.empty() ? evidence::Site() : diagnosis.leaks[0].site;
   if (has_own_form_ && !site.own.empty() && site.own == site.innermost) return false;
+  // Python cannot crash a framework, nor fail its assertions, however odd its operands are.
+  const bool is_fault_of_base =
+      !diagnosis.symptom.is_leak() && !trigger_of(step_).empty() &&
+      (!target_.has_native_code || diagnosis.symptom.kind == Symptom::Kind::Assertion);
+  // The base keeps a kernel or a plan for each size, and its bound may lie beyond the measuring.
+  const bool is_cache_of_base =
+      has_growing_operand(step_) && !diagnosis.leaks.empty() && !diagnosis.leaks[0].is_in_own_code;
+  if (is_fault_of_base || (is_cache_of_base && diagnosis.symptom.is_leak())) return true;
   // What the base's region keeps until it ends, it would keep of any op that does the same.
   const bool is_in_base_region =
       diagnosis.kind == LeakKind::Regional && step_.region && !target_.forms[step_.region->form].is_own;

@@ -15,9 +15,21 @@ constexpr double kMaxShrinkingSeconds = 15;
 constexpr int kBriefHangSeconds = 2;
 constexpr int kMaxSecondsForBase = 10;
 
-Finding finding_for(const Symptom& symptom, LeakKind kind, const Step& step) {
+/// How the operands of a step differ from their examples.
+std::vector<std::string> differences_in(const TargetFile& target, const Step& step) {
+  std::vector<std::string> words;
+  for (const auto& [form, variations] : trigger_of(step)) {
+    for (std::size_t index = 0; index < variations.size(); ++index)
+      std::ranges::copy(target.forms[form].operands[index].differences(variations[index]),
+                        std::back_inserter(words));
+  }
+  return words;
+}
+
+Finding finding_for(const TargetFile& target, const Symptom& symptom, LeakKind kind, const Step& step) {
   return {.verdict = symptom.is_leak() ? Verdict::Leak : Verdict::Fault,
           .kind = kind,
+          .trigger = differences_in(target, step),
           .statements = count_statements(step)};
 }
 
@@ -41,7 +53,7 @@ Header header_for(Runner& runner) {
 Finding unconfirmed(Runner& runner, const Suspect& suspect, const std::string& reason) {
   const TargetFile& target = runner.target();
   const LeakKind kind = suspect.symptom.is_garbage() ? LeakKind::Collectable : LeakKind::Unbounded;
-  Finding finding = finding_for(suspect.symptom, kind, suspect.step);
+  Finding finding = finding_for(target, suspect.symptom, kind, suspect.step);
   finding.status = Finding::Status::Unconfirmed;
   finding.signature = signature_by_forms(target, suspect.symptom, kind, telling_forms(target, suspect.step));
   finding.reason = reason;
@@ -94,7 +106,7 @@ std::vector<Finding> confirm(Runner& runner, const Suspect& suspect, const Mutes
   }
   if (diagnosis.result == Acquitted) return {};
 
-  Finding common = finding_for(diagnosis.symptom, diagnosis.kind, step);
+  Finding common = finding_for(target, diagnosis.symptom, diagnosis.kind, step);
   common.reason = diagnosis.remark;
   if (diagnosis.result != Confirmed)
     common.status = diagnosis.result == Filling ? Finding::Status::Filling : Finding::Status::Unconfirmed;

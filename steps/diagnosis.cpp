@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <functional>
 
+#include "properties/trace/cause.h"
+
 namespace leakloop::steps {
 namespace {
 
@@ -18,6 +20,11 @@ struct Allowance {
 constexpr Allowance kMediumAllowance{512, 1'000'000, 2}, kLongAllowance{65'536, 4'000'000, 6};
 /// A framework's own campaign has many real leaks to confirm, and its steps give its caches few keys.
 constexpr Allowance kLongAllowanceOfBuiltIn{65'536, 1'000'000, 2};
+/// A campaign around an example has only a few seconds in all.
+constexpr Allowance kLongAllowanceWithOperands{8192, 1'000'000, 1};
+/// With an operand that grows, each call costs more than the last. So the calls are multiplied by at most
+/// this at a time, up to a number that fills the usual caches of a few thousand entries.
+constexpr std::int64_t kMaxLengthening = 4, kMaxCallsWithGrowth = 4096;
 /// No length lets a leak take more than this, so that it does not end the process that measures it.
 constexpr std::int64_t kMaxLeakedBytes = 256 << 20, kMaxLeakedDescriptors = 512;
 /// A buffer that grows may be copied in every call, which takes ever longer.
@@ -63,12 +70,6 @@ class Diagnoser {
   Diagnoser(Runner& runner, const Runner::Script& script, const Symptom& symptom)
       : runner_(runner), script_(script), diagnosis_{.symptom = symptom} {}
 
-  Diagnosis of_fault() && {
-    diagnosis_.outcome = runner_.run(script_);
-    diagnosis_.result = shows(diagnosis_.outcome, diagnosis_.symptom) ? Result::Confirmed : Result::Acquitted;
-    return std::move(diagnosis_);
-  }
-
   Diagnosis of_leak(Length longest, const IsKnown& is_known) && {
     const Symptom suspected = diagnosis_.symptom;
     const Outcome brief = scan(script_, suspected.is_garbage() ? Scan::Garbage : Scan::Survivors);
@@ -83,7 +84,17 @@ class Diagnoser {
     };
     if (suspected.is_garbage() || (is_known && !diagnosis_.leaks.empty() && is_known(diagnosis_)))
       return std::move(diagnosis_);
-    if (longest == Length::Brief) {
+    const auto may_be_own = [](const evidence::Leak& leak) {
+      return leak.is_in_own_code || leak.keeps_tensor;
+    };
+    if (brief.has_growing_operand && !diagnosis_.leaks.empty() &&
+        std::ranges::none_of(diagnosis_.leaks, may_be_own)) {
+      // Such a cache has thousands of entries, and takes longer to fill than a campaign has.
+      diagnosis_.result = Result::Filling;
+      diagnosis_.remark =
+          fmt::format("{} keeps native memory for each new size, as for a kernel; its bound was not measured",
+                      runner_.target().title);
+    } else if (longest == Length::Brief) {
       std::erase_if(diagnosis_.leaks, std::not_fn(is_proved_cycle));
     } else if (diagnosis_.leaks.empty() || !std::ranges::all_of(diagnosis_.leaks, is_proved_cycle)) {
       look_longer(brief, longest);
@@ -117,12 +128,21 @@ class Diagnoser {
       remains = kind == Garbage ? Remains::TensorGarbage : Remains::Garbage;
     if (kind == Descriptors) remains = Remains::Descriptors;
     diagnosis_.leaks.clear();
-    if (!scanned.scan.is_null())
+    if (kind == References)
+      diagnosis_.leaks = {evidence::lost_reference_to(diagnosis_.outcome.referenced)};
+    else if (!scanned.scan.is_null())
       diagnosis_.leaks = find_leaks(scanned.scan, remains, runner_.rules(), runner_.symbols());
   }
 
   void look_longer(const Outcome& brief, Length length) {
     Runner::Script longer = lengthened(runner_.target(), script_, length, brief);
+    while (longer.has_growing_operand()) {
+      const Outcome outcome = runner_.run(longer);
+      if (!failure_of(outcome).empty() || !matching(outcome, diagnosis_.symptom)) break;
+      const int calls = longer.calls;
+      longer = lengthened(runner_.target(), longer, length, outcome);
+      if (longer.calls < kMaxLengthening * calls || longer.calls * longer.runs >= kMaxCallsWithGrowth) break;
+    }
     longer.records_midway = longer.waits_for_threads = true;
     const Outcome lasting = scan(longer, Scan::Holders);
     std::string failure = failure_of(lasting);
@@ -153,6 +173,10 @@ class Diagnoser {
     } else {
       std::erase_if(leaks, has_bound);
     }
+    for (evidence::Leak& leak : leaks) {
+      if (longer.has_growing_operand() && leak.evidence.ownership == Ownership::Held)
+        leak.evidence.advice = advice_for("unbounded_cache", leak.evidence.holder);
+    }
   }
 
   Scan purpose() const {
@@ -169,9 +193,9 @@ class Diagnoser {
 
 Runner::Script lengthened(const TargetFile& target, Runner::Script script, Length length,
                           const Outcome& known) {
-  const Allowance& allowance = length == Length::Medium
-                                   ? kMediumAllowance
-                                   : (target.is_built_in ? kLongAllowanceOfBuiltIn : kLongAllowance);
+  Allowance allowance = target.is_built_in ? kLongAllowanceOfBuiltIn : kLongAllowance;
+  if (target.has_own_operands()) allowance = kLongAllowanceWithOperands;
+  if (length == Length::Medium) allowance = kMediumAllowance;
   const Remainder& last = known.runs.back();
   std::int64_t calls = allowance.calls;
   const auto limit = [&](double allowed, double of_last_run) {
@@ -183,15 +207,41 @@ Runner::Script lengthened(const TargetFile& target, Runner::Script script, Lengt
   limit(last.blocks > 0 ? kMaxLeakedBytes : kMaxBufferBytes, std::max(last.heap_bytes, last.tensor_bytes));
   limit(kMaxLeakedBytes * script.runs, last.garbage_bytes);
   limit(kMaxLeakedDescriptors, last.descriptors);
+  if (script.has_growing_operand()) {
+    calls = std::min({calls, kMaxLengthening * known.calls(), kMaxCallsWithGrowth});
+    limit(allowance.seconds / kMaxLengthening, known.seconds_of_last_run);
+  }
   script.calls = std::max(script.calls, static_cast<int>(calls / script.runs));
   return script;
 }
 
+Diagnosis describe_fault(Runner& runner, Runner::Script script, const Symptom& fault, Outcome outcome) {
+  Diagnosis diagnosis{.result = Result::Confirmed, .symptom = fault, .outcome = std::move(outcome)};
+  std::vector<Frame> stack =
+      evidence::named_frames(diagnosis.outcome.crash_places, runner.rules(), runner.symbols());
+  if (!stack.empty()) diagnosis.leaks = {{{.ownership = Ownership::None, .stack = std::move(stack)}}};
+  const bool may_be_overrun = fault.kind == Symptom::Kind::Crash && runner.target().has_native_code;
+  if (fault.kind != Symptom::Kind::Overrun && !may_be_overrun) return diagnosis;
+  // Recorded runs leave more room behind each block, so there an overrun shows that would otherwise crash.
+  script.scan = Scan::Overruns;
+  script.runs = 0;
+  if (const Json scan = runner.run(script).scan; !scan.is_null()) {
+    std::vector<evidence::Leak> overruns =
+        find_leaks(scan, evidence::Remains::Overruns, runner.rules(), runner.symbols());
+    if (!overruns.empty())
+      diagnosis = {Result::Confirmed, {Symptom::Kind::Overrun}, {}, std::move(overruns), "",
+                   diagnosis.outcome};
+  }
+  return diagnosis;
+}
+
 Diagnosis diagnose(Runner& runner, const Runner::Script& script, const Symptom& symptom, Length longest,
                    const IsKnown& is_known) {
-  Diagnoser diagnoser(runner, script, symptom);
-  return symptom.is_leak() ? std::move(diagnoser).of_leak(longest, is_known)
-                           : std::move(diagnoser).of_fault();
+  if (symptom.is_leak()) return Diagnoser(runner, script, symptom).of_leak(longest, is_known);
+  Outcome outcome = runner.run(script);
+  if (!shows(outcome, symptom))
+    return {.result = Result::Acquitted, .symptom = symptom, .outcome = std::move(outcome)};
+  return describe_fault(runner, script, symptom, std::move(outcome));
 }
 
 }  // namespace leakloop::steps

@@ -20,9 +20,10 @@ struct Diagnosis {
   Result result = Result::Failed;
   Symptom symptom;
   LeakKind kind = LeakKind::Unbounded;
-  std::vector<evidence::Leak> leaks;  ///< There are none for a fault, or if the heap could not be read.
-  std::string remark;                 ///< what has failed, what is filling, or what has ended a leak
-  Outcome outcome;                    ///< the one that has decided
+  std::vector<evidence::Leak>
+      leaks;  ///< A fault has at most one, with its stack. There are none if the heap could not be read.
+  std::string remark;  ///< what has failed, what is filling, or what has ended a leak
+  Outcome outcome;     ///< the one that has decided
 };
 
 /// How long a script is measured. A costly step gets fewer calls.
@@ -35,6 +36,9 @@ enum class Length : std::uint8_t {
 /// The script with as many calls in each run as that length allows. `known` has what a call costs.
 Runner::Script lengthened(const TargetFile& target, Runner::Script script, Length length,
                           const Outcome& known);
+
+/// Gathers the evidence of a fault that this outcome of the script shows.
+Diagnosis describe_fault(Runner& runner, Runner::Script script, const Symptom& fault, Outcome outcome);
 
 /// Says whether the causes that a brief look has seen are known to be leaks, and so need no longer one.
 using IsKnown = std::function<bool(const Diagnosis&)>;

@@ -14,6 +14,8 @@ constexpr int kAttempts = 10;
 constexpr int kMaxAvoidedPercent = 90;
 /// In a target that extends another, this share of the statements is its own.
 constexpr int kOwnPercent = 45;
+/// In a step that has operands, this share of the changes is to them.
+constexpr int kOperandPercent = 50;
 /// Weights are whole numbers, and a costly form's may be a small fraction of the usual one.
 constexpr double kWeightScale = 1000;
 
@@ -32,6 +34,12 @@ std::set<std::string> made_by(const TargetFile& target, const Block& block) {
   return variables;
 }
 
+std::vector<Place> with_operands(Step& step) {
+  std::vector<Place> all = places(step);
+  std::erase_if(all, [](const Place& place) { return place->operands.empty(); });
+  return all;
+}
+
 void insert(Block& block, std::size_t index, Statement statement) {
   block.insert(block.begin() + static_cast<std::ptrdiff_t>(index), std::move(statement));
 }
@@ -40,10 +48,44 @@ void insert(Block& block, std::size_t index, Statement statement) {
 
 Generator::Generator(const TargetFile& target)
     : target_(target), records_(target.forms.size()), weights_(target.forms.size()) {
-  for (int form = 0; form < std::ssize(weights_); ++form) reweigh(form);
-  for (int form = static_cast<int>(weights_.size()); form-- > 0;) {
-    if (!target.is_built_in && target.forms[form].is_own && weights_[form] > 0) unopened_.push_back(form);
+  for (int form = 0; form < std::ssize(weights_); ++form) {
+    reweigh(form);
+    if (!target.forms[form].operands.empty()) operands_.try_emplace(form, target.forms[form].operands);
   }
+  if (!target.is_built_in) plan_opening();
+}
+
+/// Each change is tried with the base's commonest last statement, such as a backward pass, and then without.
+void Generator::plan_opening() {
+  Block ending;
+  int ending_weight = 0;
+  std::multimap<int, Statement> tours;  // by their places, so that the forms take turns
+  for (int number = 0; number < std::ssize(weights_); ++number) {
+    const Form& form = target_.forms[number];
+    if (weights_[number] == 0) continue;
+    const Statement plain = plain_statement(target_, number);
+    if (form.is_own) opening_.push_back({plain});
+    if (form.is_own && operands_.contains(number)) {
+      int place = 0;
+      tours.emplace(place, plain);
+      for (Variations& operands : operands_.at(number).tour())
+        tours.emplace(++place, plain)->second.operands = std::move(operands);
+    }
+    const bool is_ending =
+        form.is_basic && form.step.may_have(Piece::Kind::First) && !form.step.may_have(Piece::Kind::Out);
+    if (!form.is_own && is_ending && form.weight > ending_weight) {
+      ending_weight = form.weight;
+      ending = {plain};
+    }
+  }
+  for (const auto& [place, statement] : tours) {
+    insert(opening_.emplace_back(ending), 0, statement);
+    if (!ending.empty()) opening_.back().push_back(statement);
+  }
+}
+
+void Generator::note_call(int form, const Variations& operands, bool has_returned) {
+  if (!operands.empty()) operands_.at(form).learn(operands, has_returned);
 }
 
 void Generator::reweigh(int form) {
@@ -77,11 +119,12 @@ std::optional<int> Generator::draw(Random& random, const Filter& filter) const {
   return static_cast<int>(random.weighted(weights));
 }
 
-Statement Generator::statement_of(int form, Random& random, int depth) const {
+Statement Generator::statement_of(int form, Random& random, int depth) {
   const Template& step = target_.forms[form].step;
   Statement statement = plain_statement(target_, form);
   for (std::size_t i = 0; i < statement.choices.size(); ++i)
     statement.choices[i] = static_cast<int>(random.below(step.choice_sizes()[i]));
+  if (operands_.contains(form)) statement.operands = operands_.at(form).draw(random);
   statement.first = some_variable(random, 70);
   statement.second = some_variable(random, 25);
   // If a statement that binds an old name raises, the later ones still have a tensor to go on with.
@@ -98,7 +141,7 @@ Statement Generator::statement_of(int form, Random& random, int depth) const {
   return statement;
 }
 
-Statement Generator::any_statement(Random& random, int depth, const std::set<std::string>& at_hand) const {
+Statement Generator::any_statement(Random& random, int depth, const std::set<std::string>& at_hand) {
   const Filter fits = [&](const Form& form) { return depth < kMaxDepth || !nests(form); };
   std::optional<int> form;
   if (target_.extends && random.percent(kOwnPercent)) {
@@ -112,7 +155,7 @@ Statement Generator::any_statement(Random& random, int depth, const std::set<std
   return statement_of(*form, random, depth);
 }
 
-Block Generator::block(Random& random, int size, int depth) const {
+Block Generator::block(Random& random, int size, int depth) {
   Block statements;
   std::set<std::string> at_hand;
   while (std::ssize(statements) < size) {
@@ -123,15 +166,16 @@ Block Generator::block(Random& random, int size, int depth) const {
   return statements;
 }
 
-std::optional<Statement> Generator::region(Random& random) const {
-  const std::optional<int> form = draw(random, [](const Form& each) { return each.is_region; });
+std::optional<Statement> Generator::region(Random& random) {
+  const std::optional<int> form =
+      draw(random, [&](const Form& each) { return each.is_region && target_.has_regions; });
   if (!form) return std::nullopt;
   Statement statement = plain_statement(target_, *form);
   statement.choices = statement_of(*form, random, kMaxDepth).choices;
   return statement;
 }
 
-void Generator::complete(Step& step, Random& random) const {
+void Generator::complete(Step& step, Random& random) {
   const auto is_own = [&](int form) { return target_.forms[form].is_own; };
   if (target_.extends && std::ranges::none_of(forms_of(step), is_own)) {
     if (const std::optional<int> own = draw(random, [](const Form& form) { return form.is_own; }))
@@ -157,9 +201,9 @@ bool Generator::is_wanted(const Step& step, Random& random) const {
 
 Step Generator::generate(Random& random, int size) {
   Step step;
-  if (!unopened_.empty()) {
-    step.body = {plain_statement(target_, unopened_.back())};
-    unopened_.pop_back();
+  if (!opening_.empty()) {
+    step.body = std::move(opening_.front());
+    opening_.pop_front();
     complete(step, random);
     if (!step.body.empty()) return step;
   }
@@ -171,7 +215,7 @@ Step Generator::generate(Random& random, int size) {
   return step;
 }
 
-void Generator::change(Step& step, Random& random, const Step* donor) const {
+void Generator::change(Step& step, Random& random, const Step* donor) {
   const std::vector<Place> all = places(step);
   const auto append = [&] { step.body.push_back(any_statement(random, 0, made_by(target_, step.body))); };
   if (all.empty()) return append();
@@ -180,6 +224,10 @@ void Generator::change(Step& step, Random& random, const Step* donor) const {
   if (donor != nullptr && !donor->body.empty()) {
     const auto from = donor->body.begin() + static_cast<std::ptrdiff_t>(random.below(donor->body.size()));
     step.body.insert(step.body.end(), from, donor->body.end());
+  } else if (const std::vector<Place> varied = with_operands(step);
+             !varied.empty() && random.percent(kOperandPercent)) {
+    const Place& each = random.pick(varied);
+    each->operands = operands_.at(each->form).mutate(each->operands, random);
   } else if (choice < 45) {
     // A step joins the corpus for what its last statement did, so the likeliest next feature lies just
     // beyond.
@@ -216,6 +264,19 @@ void Generator::change(Step& step, Random& random, const Step* donor) const {
     }
     *place = std::move(around);
   }
+}
+
+std::vector<Step> Generator::solutions(Step parent, const Comparison& comparison) const {
+  std::vector<Step> steps;
+  for (const Place& place : with_operands(parent)) {
+    const Variations original = place->operands;
+    for (Variations& operands : operands_.at(place->form).solutions(original, comparison)) {
+      place->operands = std::move(operands);
+      repair(target_, steps.emplace_back(parent));
+    }
+    place->operands = original;
+  }
+  return steps;
 }
 
 Step Generator::mutate(const Step& parent, Random& random, const Step* donor) {

@@ -6,7 +6,6 @@
 
 #include "properties/corpus/entry.h"
 #include "properties/plumbing/hash.h"
-#include "steps/runner.h"
 
 namespace leakloop::steps {
 namespace {
@@ -29,6 +28,7 @@ std::string expand(const Form& form, const Statement& statement, std::string_vie
       case Out: text += fmt::format("t{}", statement.out); break;
       case Function: text += function; break;
       case Block: text += indented(block(piece->index), piece->text); break;
+      case Operand: text += form.operands[piece->index].print(statement.operands[piece->index]); break;
       case Choice: break;
     }
   }
@@ -49,14 +49,14 @@ class Printer {
     std::string call = "step()";
     if (cure != nullptr)
       call = surround(*cure, {.choices = std::vector<int>(cure->step.choice_sizes().size())}, call);
-    std::string loop =
-        fmt::format("for i in {}:\n{}", is_instrumented_ ? "_runs()" : "range(100)", indented(call, kIndent));
+    std::string loop = fmt::format("for i in {}:\n{}", is_instrumented_ ? "_runs(range(100))" : "range(100)",
+                                   indented(call, kIndent));
     if (step.region) loop = surround(target_.forms[step.region->form], *step.region, loop);
     return fmt::format("{}def step():\n{}\n\n{}\n", functions_, indented(body, kIndent), loop);
   }
 
   std::vector<int> setups() const { return with_needs(target_, setups_); }
-  std::vector<int> reporting_forms() && { return std::move(reporting_); }
+  std::vector<StatementResult> reporting_statements() && { return std::move(reporting_); }
 
  private:
   std::string surround(const Form& form, const Statement& statement, const std::string& inner) {
@@ -112,7 +112,7 @@ class Printer {
       for (const int choice : statement.choices) context = mix(context, choice);
       text = fmt::format("_context[0] = {}\n{}", form.is_own ? static_cast<std::uint32_t>(context) : 0, text);
     }
-    reporting_.push_back(statement.form);
+    reporting_.push_back({statement.form, statement.operands});
     return fmt::format("try:\n{0}\n    _marks[{1}] |= {3}\nexcept Exception:\n    _caught({1}){2}",
                        indented(text, kIndent), reporting_.size() - 1,
                        statement.is_caught ? "" : "\n    raise", StatementResult::kRan);
@@ -124,7 +124,7 @@ class Printer {
   std::string functions_;
   int function_count_ = 0;
   std::vector<int> setups_ = target_.common_setups;
-  std::vector<int> reporting_;
+  std::vector<StatementResult> reporting_;
   std::set<std::string> observed_;
 };
 
@@ -188,15 +188,17 @@ Instrumented instrument(const TargetFile& target, const Step& step, const Form* 
   Printer printer(target, true);
   std::string text = printer.print(step, cure);
   std::vector<int> setups = printer.setups();
-  return {std::move(text), std::move(setups), std::move(printer).reporting_forms()};
+  return {std::move(text), std::move(setups), std::move(printer).reporting_statements()};
 }
 
 std::vector<std::string> samples_of(const Form& form) {
   std::vector<std::vector<int>> all{std::vector<int>(form.step.choice_sizes().size())};
   add_alternatives(form.step.pieces(), all[0], all);
   std::vector<std::string> samples;
-  for (std::vector<int>& choices : all)
-    samples.push_back(expand(form, {.choices = std::move(choices)}, "fn1", [](int) { return "pass"; }));
+  for (std::vector<int>& choices : all) {
+    const Statement statement{.choices = std::move(choices), .operands = Variations(form.operands.size())};
+    samples.push_back(expand(form, statement, "fn1", [](int) { return "pass"; }));
+  }
   return samples;
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "steps/step.h"
+#include "steps/runner.h"
 
 namespace leakloop::steps {
 
@@ -17,8 +17,8 @@ std::string print_input(const TargetFile& target, const Step& step);
 /// A step as the worker runs it. Its statements say what became of them, and its loop is measured.
 struct Instrumented {
   std::string text;
-  std::vector<int> setups;  ///< in the order in which they must run
-  std::vector<int> forms;   ///< of the statements that report, by their numbers in the text
+  std::vector<int> setups;                  ///< in the order in which they must run
+  std::vector<StatementResult> statements;  ///< those that report, by their numbers in the text
 };
 Instrumented instrument(const TargetFile& target, const Step& step, const Form* cure = nullptr);
 

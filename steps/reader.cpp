@@ -161,6 +161,12 @@ class Reader {
         case Function:
           if (!read_function(take_numbered(text, "fn"), statement)) return;
           break;
+        case Operand: {
+          std::optional<Variation> variation = target_.forms[statement.form].operands[piece.index].read(text);
+          if (!variation) return;
+          statement.operands[piece.index] = std::move(*variation);
+          break;
+        }
         case Choice:
           for (int alternative = 0; alternative < std::ssize(piece.alternatives); ++alternative) {
             statement.choices[piece.index] = alternative;

@@ -8,6 +8,7 @@
 #include "properties/targets/target.h"
 #include "steps/evidence/graph.h"
 #include "steps/evidence/symbols.h"
+#include "steps/operands/search.h"
 #include "steps/step.h"
 
 namespace leakloop {
@@ -24,10 +25,13 @@ struct Remainder {
   std::int64_t peak_bytes = 0;   ///< the most that were alive at once
   std::int64_t allocations = 0;  ///< that the run made, whether it freed them or not
   std::int64_t descriptors = 0;
+  std::int64_t overruns = 0;  ///< blocks that were found written past their end
   std::int64_t tensor_bytes = 0;
   std::int64_t garbage_bytes = 0;    ///< of the tensors that the collection freed
   std::int64_t garbage_objects = 0;  ///< It is zero for a framework of which only tensors count.
   std::int64_t caught = 0;           ///< exceptions that the step has caught
+  /// The most runs in a row, up to this one, in which the reference count of one older object has risen.
+  std::int64_t rises_of_a_count = 0;
   int calls = 1;
 
   std::int64_t survivors = 0;  ///< its blocks that were still alive at the end of the loop
@@ -39,29 +43,38 @@ struct StatementResult {
   static constexpr int kRan = 1, kRaised = 2;
 
   int form = 0;
+  Variations operands;
   int flags = 0;  ///< It has neither flag if it was never reached, or lacked a variable.
   std::string error;
 };
 
 struct Outcome {
-  bool is_not_python = false;   ///< whether the error is one of syntax
-  bool has_loop = false;        ///< whether the loop was reached
-  bool is_fresh = false;        ///< whether it had a process of its own
-  bool is_conclusive = false;   ///< whether such a process has made all its runs
+  bool is_not_python = false;  ///< whether the error is one of syntax
+  bool has_loop = false;       ///< whether the loop was reached
+  bool is_fresh = false;       ///< whether it had a process of its own
+  bool is_conclusive = false;  ///< whether such a process has made all its runs
+  bool has_growing_operand =
+      false;                    ///< whether each call has larger tensors, so that rising bytes say nothing
   std::vector<Remainder> runs;  ///< but for those that were recorded
   double seconds_of_last_run = 0;
   Json scan;  ///< the graph of the recorded runs' survivors, if one was asked for
   std::vector<StatementResult> statements;
   std::vector<std::uint32_t> features;
+  std::vector<std::uint32_t> native_features;  ///< from SanitizerCoverage, as are the comparisons
+  std::vector<Comparison> comparisons;
+  std::string referenced;  ///< the object whose reference count has risen for longest
 
-  std::string crash;  ///< what ended the process
+  std::string crash;                                                ///< what ended the process
+  std::vector<std::pair<std::string, std::uint64_t>> crash_places;  ///< its native frames
   bool hung = false;
   bool was_cut_short = false;  ///< whether it has hung only in that the deadline has ended it
-  std::string assertion;       ///< the first internal assertion that failed, whether or not it was caught
-  std::string error;           ///< an exception that nothing caught
-  std::string last_caught;     ///< the last one that a script did catch
-  int line = 0;                ///< of the crash or the error
-  std::string unmeasured;      ///< why leakloop's own measuring failed
+  bool is_too_slow =
+      false;  ///< whether it was cut short because its operands take far longer than their examples
+  std::string assertion;    ///< the first internal assertion that failed, whether or not it was caught
+  std::string error;        ///< an exception that nothing caught
+  std::string last_caught;  ///< the last one that a script did catch
+  int line = 0;             ///< of the crash or the error
+  std::string unmeasured;   ///< why leakloop's own measuring failed
 
   /// The allocations of all its runs.
   std::int64_t work() const;
@@ -118,6 +131,7 @@ class Runner {
     Garbage,      ///< the graph of the last run's blocks, before a collection
     Survivors,    ///< the graph of the blocks that survive
     Holders,      ///< that, and the paths to them, which takes a search of the whole heap
+    Overruns,     ///< the blocks that were written past their end
     Buffer,       ///< that, and the largest block too
     Descriptors,  ///< the call that leaves one open
   };
@@ -133,6 +147,8 @@ class Runner {
     bool records_midway = false;  ///< rather than last, so that only what is kept for good is in the scan
     bool waits_for_threads = false;
     bool is_model_loop = false;  ///< In the loop language, moving a tensor to a device changes nothing.
+
+    bool has_growing_operand() const;
   };
   /// Runs a whole script in a fresh process. The body of its last `for` is the step.
   Outcome run(const Script& script);
@@ -143,6 +159,7 @@ class Runner {
  private:
   Json ask(const Json& request);
   void probe();
+  static void describe_operands(Form& form, const Json& descriptions);
 
   TargetFile target_;
   std::string device_;
@@ -151,6 +168,8 @@ class Runner {
   evidence::Rules rules_;
   evidence::Symbols symbols_;
   double deadline_ = 1e9;
+  double slowest_seconds_ = 0;           ///< of the last runs of steps whose operands were their examples
+  std::optional<double> first_seconds_;  ///< of the first step, which has paid for what a new process loads
   Stopwatch since_deadline_was_set_;
 };
 

@@ -41,8 +41,8 @@ void describe_leak(const Diagnosis& diagnosis, bool counts_tensor_bytes, Report&
   report.heap_bytes_per_iteration = mean(outcome, &Remainder::heap_bytes);
   report.heap_blocks_per_iteration = mean(outcome, &Remainder::blocks);
   report.trace.iterations.resize(outcome.calls());
-  constexpr std::array kLeft{"tensors", "tensors", "memory other than tensors", "open descriptors",
-                             "objects"};
+  constexpr std::array kLeft{"tensors",          "tensors",    "memory other than tensors",
+                             "open descriptors", "references", "objects"};
   constexpr std::array kFreedBy{"nothing frees", "only Python's collector frees",
                                 "only the end of the region around the loop frees"};
   report.message = fmt::format("{} calls of the step leave more and more {} behind, which {}{}{}",
@@ -115,7 +115,11 @@ Report check_script(Runner& runner, const std::string& text, const std::filesyst
   for (const Symptom& symptom : symptoms_of(outcome)) {
     const bool is_first = report.signature.empty();
     if (!symptom.is_leak()) {
-      add_causes({{"crash: " + (outcome.hung ? outcome.crash : symptom.text)}}, report);
+      const std::optional<Step> step = step_in(runner, text);
+      add_causes(outcome.hung ? std::vector<Sighting::Cause>{{"crash: " + outcome.crash}}
+                              : causes_of(target, describe_fault(runner, script, symptom, outcome),
+                                          step ? telling_forms(target, *step) : FormSet(), Naming::AsOwn),
+                 report);
       report.verdict = Verdict::Fault;
       report.message = trimmed(cause_of(report.signature));
       continue;

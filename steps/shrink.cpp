@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "properties/plumbing/text.h"
+#include "steps/operands/shrink.h"
 
 namespace leakloop::steps {
 namespace {
@@ -34,8 +35,9 @@ class Shrinker {
       candidate.region->choices[choice] = 0;
       improved |= attempt(std::move(candidate));
     }
-    return for_each_place(
-               [&](std::size_t index) { return use_basic_form(index) || simplify_statement(index); }) ||
+    return for_each_place([&](std::size_t index) {
+             return use_basic_form(index) || simplify_statement(index) || simplify_operands(index);
+           }) ||
            improved;
   }
 
@@ -115,6 +117,14 @@ class Shrinker {
     }
     return statement.function_raises &&
            attempt_at(index, [](const Place& place) { place->function_raises = false; });
+  }
+
+  bool simplify_operands(std::size_t index) {
+    const Variations before = at(index).operands;
+    return_to_example({target_.forms[at(index).form].operands, before}, [&](const Variations& candidate) {
+      return attempt_at(index, [&](const Place& place) { place->operands = candidate; });
+    });
+    return at(index).operands != before;
   }
 
   const TargetFile& target_;

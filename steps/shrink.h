@@ -9,8 +9,8 @@ using Test = std::function<bool(const Step&)>;
 
 /// Drops statements and the region until none can go.
 Step drop_statements(const TargetFile& target, Step step, const Test& holds);
-/// Drops statements, and prefers basic forms, first alternatives and first variables, until nothing helps.
-/// The result is still a closed step.
+/// Drops statements, and prefers basic forms, first alternatives, first variables and the examples of
+/// operands, until nothing helps. The result is still a closed step.
 Step shrink(const TargetFile& target, Step step, const Test& holds);
 /// Takes away each `try` that the finding does not need, for a repro.
 Step without_needless_guards(Step step, const Test& holds);

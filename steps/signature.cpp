@@ -11,6 +11,8 @@ namespace {
 
 constexpr std::string_view kBeforeForms = "in ", kBetweenForms = " + ", kBeforeCure = "cured by ";
 
+constexpr std::string_view kOverrun = "crash: a write past the end of a block";
+
 std::string leak_prefix(LeakKind kind, bool is_of_heap = false) {
   return fmt::format("{}: {} {}leak", name_of(Invariant::SteadyState), name_of(kind),
                      is_of_heap ? "heap " : "");
@@ -83,12 +85,23 @@ FormSet telling_forms(const TargetFile& target, const Step& step) {
 std::string signature_by_forms(const TargetFile& target, const Symptom& symptom, LeakKind kind,
                                const FormSet& forms) {
   if (!symptom.text.empty()) return "crash: " + symptom.text;
+  if (symptom.kind == Symptom::Kind::Overrun)
+    return fmt::format("{} {}{}", kOverrun, kBeforeForms, names_of(target, forms));
   return fmt::format("{}{}{}", symptom.is_leak() ? prefix_without_evidence(symptom, kind) : "crash: a hang ",
                      kBeforeForms, names_of(target, forms));
 }
 
 std::vector<Sighting::Cause> causes_of(const TargetFile& target, const Diagnosis& diagnosis,
                                        const FormSet& forms, Naming naming) {
+  if (!diagnosis.symptom.is_leak()) {
+    Sighting::Cause cause{signature_by_forms(target, diagnosis.symptom, diagnosis.kind, forms)};
+    for (const evidence::Leak& fault : diagnosis.leaks) {
+      cause.evidence = fault.evidence;
+      if (!fault.is_vague && !fault.site.innermost.empty())
+        cause.signature = fmt::format("{} from {}", kOverrun, fault.site.innermost);
+    }
+    return {cause};
+  }
   FormSet own = forms;
   std::erase_if(own, [&](int form) {
     return target.is_built_in || !target.forms[form].is_own || naming != Naming::AsOwn;

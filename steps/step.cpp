@@ -14,6 +14,16 @@ void add_places(Block& block, int depth, std::vector<Place>& places) {
   }
 }
 
+/// An operand may stand in an alternative that is not chosen.
+void forget_unused_operands(const Form& form, Statement& statement) {
+  if (form.operands.empty()) return;
+  Variations used(form.operands.size());
+  for (const Piece* piece : form.step.chosen(statement.choices)) {
+    if (piece->kind == Piece::Kind::Operand) used[piece->index] = statement.operands[piece->index];
+  }
+  statement.operands = std::move(used);
+}
+
 /// Repairs the body of one function.
 class Scope {
  public:
@@ -52,6 +62,7 @@ class Scope {
     statement.second = has(Second) ? resolve(statement.second) : Statement::kOpen;
     statement.first = has(First) ? latest_ = resolve(statement.first) : Statement::kOpen;
     if (!has(Function)) statement.function.clear();
+    forget_unused_operands(form, statement);
     statement.function_raises &= has(Function);
     Scope callee(target_, supplier_, true);
     callee.repair(statement.function, false);
@@ -101,6 +112,7 @@ void change_form(const TargetFile& target, Statement& statement, int form) {
   const Template& step = target.forms[form].step;
   statement.form = form;
   statement.choices.assign(step.choice_sizes().size(), 0);
+  statement.operands.assign(target.forms[form].operands.size(), {});
   statement.blocks.resize(step.blocks());
 }
 
@@ -129,6 +141,20 @@ FormSet forms_of(const Step& step) {
   for (const Place& place : places(const_cast<Step&>(step))) forms.insert(place->form);
   if (step.region) forms.insert(step.region->form);
   return forms;
+}
+
+Trigger trigger_of(const Step& step) {
+  Trigger trigger;
+  for (const Place& place : places(const_cast<Step&>(step))) {
+    if (!std::ranges::all_of(place->operands, &Variation::is_example))
+      trigger.emplace(place->form, place->operands);
+  }
+  return trigger;
+}
+
+bool has_growing_operand(const Step& step) {
+  return std::ranges::any_of(
+      trigger_of(step), [](const auto& each) { return std::ranges::any_of(each.second, &Variation::grows); });
 }
 
 void repair(const TargetFile& target, Step& step, const Supplier& supplier) {

@@ -21,6 +21,7 @@ struct Statement {
 
   int form = 0;
   std::vector<int> choices;
+  Variations operands;
   int first = kOpen, second = kOpen, out = kOpen;  ///< the numbers of the variables for `$a`, `$b` and `$out`
   std::vector<Block> blocks;
   /// The body of `$fn`, whose parameter is variable 1. It returns the tensor that it last used, or raises.
@@ -64,6 +65,12 @@ int count_statements(const Step& step);
 using FormSet = std::set<int>;
 /// The forms of those statements, and of the region.
 FormSet forms_of(const Step& step);
+
+/// The operands of those statements that differ from their examples, with their forms.
+using Trigger = std::multimap<int, Variations>;
+Trigger trigger_of(const Step& step);
+/// Whether it has a number that is new on each call.
+bool has_growing_operand(const Step& step);
 
 /// Gives a statement that binds the named variable; or, for an empty name, one that makes a tensor.
 using Supplier = std::function<Statement(const std::string& variable)>;

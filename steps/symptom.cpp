@@ -42,9 +42,16 @@ bool piles_up(const Outcome& outcome) {
                                      total(quarters(outcome, 2, 3), &Remainder::survivors) > 0));
 }
 
+bool has_rising_count(const Outcome& outcome) {
+  const std::int64_t runs = std::ssize(outcome.runs);
+  return runs > 1 &&
+         outcome.runs.back().rises_of_a_count >= (outcome.is_conclusive ? runs - runs / 4 : runs - 1);
+}
+
 }  // namespace
 
 bool has_growing_buffer(const Outcome& outcome) {
+  if (outcome.has_growing_operand) return false;
   if (!outcome.is_conclusive) return rises(outcome, &Remainder::heap_bytes);
   // Each stretch is as long as all that went before it, so that a buffer that doubles grows in each.
   const auto grows_in = [&](std::size_t first) {
@@ -74,6 +81,8 @@ std::vector<Symptom> symptoms_of(const Outcome& outcome) {
   if (outcome.was_cut_short) return {};
   if (outcome.hung) return {{Hang}};
   if (!outcome.crash.empty()) return {{Crash, outcome.crash}};
+  // The damaged blocks are kept, and would look like a leak.
+  if (total(outcome.runs, &Remainder::overruns) > 0) return {{Overrun}};
   std::vector<Symptom> symptoms;
   if (!outcome.assertion.empty()) symptoms.push_back({Assertion, outcome.assertion});
   if (outcome.runs.empty() || !outcome.error.empty() || (outcome.is_fresh && !outcome.is_conclusive))
@@ -81,12 +90,14 @@ std::vector<Symptom> symptoms_of(const Outcome& outcome) {
   const bool keeps_blocks = piles_up(outcome) || has_growing_buffer(outcome);
   // A framework may keep its tensors where the ledger does not see them.
   const bool keeps_tensors =
-      rises(outcome, &Remainder::tensor_bytes) && (keeps_blocks || !rises(outcome, &Remainder::blocks));
+      rises(outcome, &Remainder::tensor_bytes) &&
+      (keeps_blocks || (!rises(outcome, &Remainder::blocks) && !outcome.has_growing_operand));
   if (keeps_tensors) symptoms.push_back({Tensors});
   const bool drops_tensors = rises(outcome, &Remainder::garbage_bytes);
   if (drops_tensors) symptoms.push_back({Garbage});
   if (keeps_blocks && !keeps_tensors) symptoms.push_back({Heap});
   if (!keeps_blocks && rises(outcome, &Remainder::descriptors)) symptoms.push_back({Descriptors});
+  if (!keeps_blocks && !keeps_tensors && has_rising_count(outcome)) symptoms.push_back({References});
   if (!drops_tensors && rises(outcome, &Remainder::garbage_objects)) symptoms.push_back({OtherGarbage});
   return symptoms;
 }

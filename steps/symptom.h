@@ -14,10 +14,12 @@ struct Symptom {
     Garbage,  ///< Tensors are left that only a collection frees.
     Heap,     ///< Other blocks survive, or one grows. This is kept apart, or it would hide leaks of tensors.
     Descriptors,   ///< Descriptors stay open.
+    References,    ///< Nothing survives, but the reference count of an older object only rises.
     OtherGarbage,  ///< Objects other than tensors are left that only a collection frees.
     Crash,         ///< The process dies.
     Assertion,     ///< An internal assertion fails.
     Hang,
+    Overrun,  ///< Something writes past the end of a block.
   };
 
   Kind kind = Kind::Tensors;

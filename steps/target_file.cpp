@@ -20,11 +20,30 @@ constexpr int kMaxWeight = 10'000;
 
 using Keys = std::vector<std::string_view>;
 const Keys kPartKeys{"leakloop", "forms", "definitions", "cures", "axes"};
-const Keys kFileKeys{"leakloop",   "name",        "extends",   "setup",       "tensors",   "live_bytes",
-                     "forms",      "cures",       "include",   "definitions", "preload",   "version",
-                     "state",      "features",    "devices",   "title",       "assertion", "sweep",
-                     "more_forms", "model_loops", "ownership", "known",       "axes"};
-const Keys kFormKeys{"step", "setup", "weight", "makes", "uses", "basic", "region", "raises"};
+const Keys kFileKeys{
+    "leakloop",   "name",        "extends",    "setup",         "tensors",   "live_bytes",
+    "forms",      "cures",       "include",    "definitions",   "preload",   "version",
+    "state",      "features",    "devices",    "title",         "assertion", "sweep",
+    "more_forms", "model_loops", "ownership",  "known",         "axes",      "describe_operand",
+    "path",       "imports",     "base_forms", "small_garbage", "regions"};
+const Keys kFormKeys{"step",  "setup",  "weight", "makes",    "uses",
+                     "basic", "region", "raises", "operands", "vary"};
+
+/// The definition that makes a tensor operand of its example.
+constexpr std::string_view kOperandMaker = "varied";
+
+bool is_free_placeholder(const std::string& name) {
+  return std::ranges::all_of(name, is_identifier_character) &&
+         std::ranges::count(Keys{"", "a", "b", "out", "fn", "block"}, name) == 0;
+}
+
+void replace_placeholder(std::string& text, const std::string& name, const std::string& replacement) {
+  for (std::size_t at = 0; (at = text.find("$" + name, at)) != std::string::npos;) {
+    const bool is_whole = !is_identifier_character(text[at + 1 + name.size()]);
+    if (is_whole) text.replace(at, 1 + name.size(), replacement);
+    at += is_whole ? replacement.size() : 1;
+  }
+}
 
 fs::path built_in_folder() { return shared_data() / "targets"; }
 
@@ -93,6 +112,12 @@ class Source {
     return nodes;
   }
 
+  std::vector<std::string> texts(const toml::table& from, std::string_view key) const {
+    std::vector<std::string> texts;
+    for (const toml::node* each : strings(from, key)) texts.push_back(*each->value<std::string>());
+    return texts;
+  }
+
   const toml::table& section(std::string_view key) const {
     static const toml::table kEmpty;
     const toml::node* node = table.get(key);
@@ -100,14 +125,15 @@ class Source {
     return node != nullptr ? *node->as_table() : kEmpty;
   }
 
-  /// The keys of a section in the order of the text, which toml++ does not keep.
-  std::vector<std::string> keys_in_order(std::string_view key) const {
+  /// The keys of a table in the order of the text, which toml++ does not keep.
+  static std::vector<std::string> keys_in_order(const toml::table& from) {
     std::map<toml::source_position, std::string> by_place;
-    for (const auto& [name, value] : section(key)) by_place.emplace(name.source().begin, name.str());
+    for (const auto& [name, value] : from) by_place.emplace(name.source().begin, name.str());
     std::vector<std::string> keys;
     for (const auto& [where, name] : by_place) keys.push_back(name);
     return keys;
   }
+  std::vector<std::string> keys_in_order(std::string_view key) const { return keys_in_order(section(key)); }
 
   fs::path path;
   toml::table table;
@@ -130,8 +156,6 @@ class Loader {
 
   TargetFile load(const fs::path& path) && {
     add_file(path);
-    target_.is_built_in =
-        fs::canonical(path).string().starts_with(fs::weakly_canonical(built_in_folder()).string() + "/");
     if (device_ != "cpu" && !has_device_) {
       throw std::runtime_error(
           fmt::format("{}: the target has no entry for {} under [devices]", path.string(), device_));
@@ -155,6 +179,8 @@ class Loader {
     if (table.contains("extends")) add_base(source);
 
     target_.path = path;
+    target_.is_built_in =
+        fs::canonical(path).string().starts_with(fs::weakly_canonical(built_in_folder()).string() + "/");
     target_.name = source.text(table, "name", path.stem());
     if (!target_.extends) {
       target_.framework = target_.name;
@@ -164,7 +190,12 @@ class Loader {
     target_.title = source.text(table, "title", target_.extends ? target_.title : target_.name);
     target_.has_model_loops = source.get<bool>(table, "model_loops", "true or false");
     target_.assertion = source.text(table, "assertion", target_.assertion);
-    target_.folders.insert(target_.folders.begin(), fs::absolute(path).lexically_normal().parent_path());
+    const fs::path folder = fs::absolute(path).lexically_normal().parent_path();
+    std::vector<fs::path> folders{folder};
+    for (const std::string& each : source.texts(table, "path"))
+      folders.push_back(fs::weakly_canonical(folder / each));
+    target_.folders.insert(target_.folders.begin(), folders.begin(), folders.end());
+    std::ranges::copy(source.texts(table, "imports"), std::back_inserter(target_.imports));
     target_.sweep.reset();
     if (table.contains("sweep")) target_.sweep = path.parent_path() / source.text(table, "sweep");
     if (table.contains("preload")) target_.preloads.push_back(source.code(table, "preload"));
@@ -173,6 +204,10 @@ class Loader {
     target_.state = source.code(table, "state", target_.state);
     target_.features = source.code(table, "features", target_.features);
     target_.ownership = source.code(table, "ownership", target_.ownership);
+    target_.describe_operand = source.code(table, "describe_operand", target_.describe_operand);
+    target_.counts_small_garbage = source.get<bool>(table, "small_garbage", "true or false",
+                                                    !target_.is_built_in || target_.live_bytes.text.empty());
+    target_.has_regions = source.get<bool>(table, "regions", "true or false", target_.has_regions);
     known_ = table.contains("known") ? path.parent_path() / source.text(table, "known") : fs::path();
     target_.more_forms = source.code(table, "more_forms");
     if (table.contains("setup")) target_.common_setups.push_back(add_setup(source.code(table, "setup")));
@@ -196,6 +231,16 @@ class Loader {
     if (!known_.empty()) target_.known_of_base.add_file(known_);
     for (Form& form : target_.forms) form.is_own = false;
     for (Setup& setup : target_.setups) setup.is_own = false;
+    if (!source.table.contains("base_forms")) return;
+    for (const toml::node* name : source.strings(source.table, "base_forms")) {
+      if (!target_.find_form(*name->value<std::string>()))
+        source.fail(name->source(),
+                    fmt::format("the base target has no form '{}'", *name->value<std::string>()));
+    }
+    const std::vector<std::string> wanted = source.texts(source.table, "base_forms");
+    std::erase_if(target_.forms, [&](const Form& form) {
+      return !form.is_tensor && std::ranges::count(wanted, form.name) == 0;
+    });
   }
 
   /// Definitions come first, because a form may mention one from any of the included files.
@@ -226,11 +271,8 @@ class Loader {
 
   void add_axis(const Source& source, const std::string& name) {
     const toml::table& axes = source.section("axes");
-    std::vector<std::string> alternatives;
-    for (const toml::node* each : source.strings(axes, name))
-      alternatives.push_back(*each->value<std::string>());
-    if (alternatives.empty() || !std::ranges::all_of(name, is_identifier_character) ||
-        std::ranges::count(Keys{"", "a", "b", "out", "fn", "block"}, name) > 0)
+    const std::vector<std::string> alternatives = source.texts(axes, name);
+    if (alternatives.empty() || !is_free_placeholder(name))
       source.fail(axes.get(name)->source(),
                   "an axis needs a name that is no placeholder yet, and a list of alternatives");
     axes_[name] = with_axes(fmt::format("$({})", fmt::join(alternatives, "|")));
@@ -238,11 +280,7 @@ class Loader {
 
   /// The text with a choice in the place of each axis.
   std::string with_axes(std::string text) const {
-    for (const auto& [name, choice] : axes_) {
-      for (std::size_t at = 0; (at = text.find("$" + name, at)) != std::string::npos; ++at) {
-        if (!is_identifier_character(text[at + 1 + name.size()])) text.replace(at, 1 + name.size(), choice);
-      }
-    }
+    for (const auto& [name, choice] : axes_) replace_placeholder(text, name, choice);
     return text;
   }
 
@@ -279,12 +317,55 @@ class Loader {
               .is_basic = source.get<bool>(table, "basic", "true or false"),
               .is_region = source.get<bool>(table, "region", "true or false", true),
               .may_only_raise = source.get<bool>(table, "raises", "true or false")};
-    for (const toml::node* variable : source.strings(table, "uses"))
-      form.uses.push_back(*variable->value<std::string>());
+    form.uses = source.texts(table, "uses");
+    if (table.contains("vary")) form.varied_traits = traits_in(source, table);
+    std::string step = source.text(table, "step");
+    if (const toml::node* operands = table.get("operands")) add_operands(source, *operands, form, step);
     if (table.contains("setup")) form.setups.push_back(add_setup(source.code(table, "setup")));
-    const Form& added = add(source, *table.get("step"), source.text(table, "step"), std::move(form), list);
+    const Form& added = add(source, *table.get("step"), step, std::move(form), list);
     if (section == "cures" && !added.is_region)
       source.fail(node.source(), "a cure is a `with` around `$block`, and has no other placeholder");
+  }
+
+  /// The traits of tensors are the keyword arguments of the definition that makes them.
+  std::vector<std::string> traits_in(const Source& source, const toml::table& form) const {
+    const auto maker = std::ranges::find(target_.setups, kOperandMaker, &Setup::name);
+    const std::string code = maker != target_.setups.end() ? maker->code.text : "";
+    const std::vector<std::string> traits = source.texts(form, "vary");
+    for (const std::string& trait : traits) {
+      if (trait != kInteger && !mentions(code.substr(0, code.find('\n')), trait))
+        source.fail(form.get("vary")->source(),
+                    fmt::format("'{}' is no trait that this target can vary", trait));
+    }
+    return traits;
+  }
+
+  /// In the step, a tensor operand becomes a call that varies its example.
+  void add_operands(const Source& source, const toml::node& node, Form& form, std::string& step) const {
+    if (!node.is_table()) source.fail(node.source(), "`operands` must be a table");
+    for (const std::string& name : Source::keys_in_order(*node.as_table())) {
+      const toml::node& example = *node.as_table()->get(name);
+      if (!is_free_placeholder(name))
+        source.fail(
+            example.source(),
+            fmt::format("an operand cannot be named '{}'; choose a name that is no placeholder yet", name));
+      Operand operand{name, dedented(example.value<std::string>().value_or(""))};
+      std::string use = fmt::format("$@{}", form.operands.size());
+      if (example.is_integer()) {
+        operand.example = {{*example.value<std::int64_t>()}};
+      } else if (operand.expression.empty()) {
+        source.fail(example.source(),
+                    "an operand is an integer, or a string with an expression for a tensor");
+      } else if (target_.describe_operand.text.empty()) {
+        source.fail(example.source(), "only a target with `describe_operand` can vary a tensor");
+      } else {
+        use = fmt::format("{}({}{})", kOperandMaker, operand.expression, use);
+      }
+      const std::string before = step;
+      replace_placeholder(step, name, use);
+      if (step == before) source.fail(example.source(), fmt::format("the step does not use `${}`", name));
+      form.operands.push_back(std::move(operand));
+    }
   }
 
   const Form& add(const Source& source, const toml::node& node, const std::string& text, Form form,
@@ -338,10 +419,10 @@ std::vector<int> TargetFile::definitions_in(std::string_view text) const {
 
 const Form& TargetFile::add(Form form, std::string_view text, std::vector<Form>& list) {
   using enum Piece::Kind;
-  form.step = Template(text);
+  form.step = Template(text, static_cast<int>(form.operands.size()));
   form.is_own = true;
   form.is_region &= form.step.is_with() && form.uses.empty() &&
-                    std::ranges::none_of(std::array{First, Second, Out, Function},
+                    std::ranges::none_of(std::array{First, Second, Out, Function, Operand},
                                          [&](Piece::Kind kind) { return form.step.may_have(kind); });
   // A name that the file's own set-up may bind is not the base target's definition of that name.
   std::vector<int> definitions = definitions_in(text);
@@ -353,6 +434,11 @@ const Form& TargetFile::add(Form form, std::string_view text, std::vector<Form>&
   form.setups.insert(form.setups.begin(), definitions.begin(), definitions.end());
   const auto same = std::ranges::find(list, form.name, &Form::name);
   return (same != list.end() ? *same : list.emplace_back()) = std::move(form);
+}
+
+bool TargetFile::has_own_operands() const {
+  return !is_built_in &&
+         std::ranges::any_of(forms, [](const Form& form) { return form.is_own && !form.operands.empty(); });
 }
 
 std::optional<int> TargetFile::find_form(std::string_view form_name) const {

@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "properties/corpus/mutes.h"
+#include "steps/operands/operand.h"
 #include "steps/template.h"
 
 namespace leakloop::steps {
@@ -32,6 +33,9 @@ struct Form {
   std::string name;
   std::string place;
   Template step;
+  std::vector<Operand> operands;
+  std::optional<std::vector<std::string>>
+      varied_traits;        ///< set if not all that the framework offers are wanted
   std::vector<int> setups;  ///< its own, and the definitions that any of its alternatives mentions
   int weight = kDefaultWeight;
   /// Variables other than tensors, such as a module, that it binds for later statements, and that it reads.
@@ -55,13 +59,18 @@ struct TargetFile {
   bool extends = false;
   bool is_built_in = false;  ///< whether it comes with leakloop
   bool has_model_loops = false;
+  bool has_regions = true;
+  /// Whether its set-up turns out to load a library that is not the framework's, and one built with ASan.
+  bool has_native_code = false, is_sanitized = false;
   std::optional<std::filesystem::path> sweep;
 
   std::vector<std::filesystem::path> folders;  ///< for Python's import path
   std::vector<std::string> import_folders;     ///< those of them from which the set-up turns out to import
   std::vector<Code> preloads;
-  Code live_bytes, version, state, features, more_forms, ownership;
-  Mutes known_of_base;  ///< the known bugs of the targets that it extends
+  std::vector<std::string> imports;  ///< own modules that the worker imports once, before it forks
+  Code live_bytes, version, state, features, more_forms, ownership, describe_operand;
+  bool counts_small_garbage = true;  ///< whether garbage without tensors is a leak
+  Mutes known_of_base;               ///< the known bugs of the targets that it extends
   std::string assertion;
 
   std::vector<Setup> setups;
@@ -73,6 +82,8 @@ struct TargetFile {
   const Form& add(Form form, std::string_view text, std::vector<Form>& list);
   /// The numbers of the definitions that the text mentions.
   std::vector<int> definitions_in(std::string_view text) const;
+  /// Whether a form of the file itself has operands, as that of an example has.
+  bool has_own_operands() const;
   std::optional<int> find_form(std::string_view form_name) const;
 };
 

@@ -13,7 +13,8 @@ using Kind = Piece::Kind;
 
 class Template::Parser {
  public:
-  Parser(std::string_view source, Template& result) : text_(dedented(source)), result_(result) {
+  Parser(std::string_view source, int operands, Template& result)
+      : text_(dedented(source)), operands_(operands), result_(result) {
     const std::size_t first = std::min(source.find_first_not_of(" \t\r\n"), source.size());
     first_line_ = static_cast<int>(std::ranges::count(source.substr(0, first), '\n'));
     if (text_.empty()) fail("the step is empty");
@@ -58,15 +59,20 @@ class Template::Parser {
   Piece placeholder(std::vector<Piece>& before, bool in_choice) {
     if (text_[at_] == '(') return choice();
     const std::size_t start = at_;
+    at_ += text_[at_] == '@' ? 1 : 0;
     while (is_identifier_character(text_[at_])) ++at_;
     const std::string name = text_.substr(start, at_ - start);
+    for (int operand = 0; operand < operands_; ++operand) {
+      if (name == fmt::format("@{}", operand)) return {.kind = Kind::Operand, .index = operand};
+    }
     if (name == "block") return block(before, in_choice, start - 1);
     using Named = std::pair<std::string_view, Kind>;
     constexpr std::array kNames{Named{"a", Kind::First}, Named{"b", Kind::Second}, Named{"out", Kind::Out},
                                 Named{"fn", Kind::Function}};
     const auto* found = std::ranges::find(kNames, name, &Named::first);
     if (found == kNames.end())
-      fail(fmt::format("`${}` is no placeholder; there are $a, $b, $out, $fn, $block and $(x|y)", name));
+      fail(fmt::format(
+          "`${}` is no placeholder; there are $a, $b, $out, $fn, $block, $(x|y), axes and operands", name));
     return {found->second};
   }
 
@@ -89,12 +95,15 @@ class Template::Parser {
   }
 
   std::string text_;
+  int operands_;
   Template& result_;
   std::size_t at_ = 0;
   int first_line_ = 0;
 };
 
-Template::Template(std::string_view text) { pieces_ = Parser(text, *this).sequence(false); }
+Template::Template(std::string_view text, int operands) {
+  pieces_ = Parser(text, operands, *this).sequence(false);
+}
 
 namespace {
 

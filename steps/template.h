@@ -19,11 +19,12 @@ struct Piece {
     Function,  ///< `$fn`
     Choice,    ///< `$(x|y)`
     Block,     ///< `$block`, whose indentation is in `text`
+    Operand,   ///< how an operand differs from its example; the target file's reader writes it as `$@0`
   };
 
   Kind kind = Kind::Text;
   std::string text;
-  int index = 0;  ///< among the choices of its template, or among the blocks
+  int index = 0;  ///< among the choices of its template, the blocks, or the operands of its form
   std::vector<std::vector<Piece>> alternatives;
 };
 
@@ -36,7 +37,7 @@ class Template {
  public:
   Template() = default;
   /// Throws TemplateError.
-  explicit Template(std::string_view text);
+  explicit Template(std::string_view text, int operands = 0);
 
   const std::vector<Piece>& pieces() const { return pieces_; }
   /// How many alternatives each choice has. A choice comes before those that are nested in it.

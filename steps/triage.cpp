@@ -18,13 +18,50 @@ constexpr double kRelearningGrowth = 1.5;
 /// Screening passes a step as soon as one run adds nothing, which a leak on one call in ten, or a list that
 /// is enlarged now and then, soon does. But such a step leaves survivors, as one that fills a cache does too.
 /// A form whose steps keep doing so gets a longer look in a fresh process. Audits get one part in
-/// `kAuditShare` of a campaign's work, and a start that is enough for a small target.
+/// `kAuditShare` of a campaign's work, and a start that is enough for a small target. A campaign
+/// around examples may have only seconds, so it first tries the usual operands, and its start is one
+/// audit of each example.
 constexpr double kAuditGrowth = 2;
 constexpr std::int64_t kAuditShare = 10, kFirstAuditCredit = 3'000'000, kWorkOfAFork = 100'000;
 constexpr double kMaxAuditShrinkingSeconds = 20;
 
 /// This stays in a suspect's file only if the campaign ends before the suspect is judged.
 constexpr const char* kStopped = "leakloop was stopped before it could confirm this";
+
+/// Whether the operands have each of the trigger's traits, and other numbers than their examples' where it
+/// has.
+bool may_set_off(const Variations& operands, const Variations& trigger) {
+  return std::ranges::equal(operands, trigger, [](const Variation& own, const Variation& wanted) {
+    return std::ranges::includes(own.traits, wanted.traits) && (!wanted.numbers || own.numbers) &&
+           (!wanted.grows() || own.grows());
+  });
+}
+
+bool may_set_off(const Step& step, const Trigger& trigger) {
+  const Trigger own = trigger_of(step);
+  return std::ranges::all_of(trigger, [&](const auto& wanted) {
+    return std::ranges::any_of(own, [&](const auto& each) {
+      return each.first == wanted.first && may_set_off(each.second, wanted.second);
+    });
+  });
+}
+
+/// The step with its examples' traits and numbers wherever the trigger has others.
+Step without_trigger(Step step, const Trigger& trigger) {
+  for (const Place& place : places(step)) {
+    for (const auto& [form, wanted] : trigger) {
+      if (place->form != form || !may_set_off(place->operands, wanted)) continue;
+      const bool has_numbers =
+          std::ranges::any_of(wanted, [](const Variation& each) { return each.numbers.has_value(); });
+      for (std::size_t index = 0; index < wanted.size(); ++index) {
+        Variation& own = place->operands[index];
+        if (has_numbers) own.numbers.reset();
+        for (const auto& [trait, value] : wanted[index].traits) own.traits.erase(trait);
+      }
+    }
+  }
+  return step;
+}
 
 /// The step without the one of these forms that is least likely to be innocent.
 Step without_culprit(const TargetFile& target, Step step, const FormSet& forms) {
@@ -58,6 +95,13 @@ std::vector<int> outline_of(Step step) {
   for (const Place& place : places(step)) {
     outline.insert(outline.end(), {place->form, place->first == place->second, place->function_raises});
     std::ranges::copy(place->choices, std::back_inserter(outline));
+    for (const Variation& operand : place->operands) {
+      outline.push_back(operand.grows() ? -1 : static_cast<int>(operand.numbers.value_or(Numbers()).size()));
+      for (const Number number : operand.numbers.value_or(Numbers()))
+        outline.push_back(static_cast<int>(number.value));
+      for (const auto& [trait, value] : operand.traits)
+        outline.push_back(static_cast<int>(std::hash<std::string>()(trait + value)));
+    }
   }
   return outline;
 }
@@ -75,11 +119,21 @@ Triage::Triage(Runner& runner, const Mutes& mutes, Listener listener)
       target_(runner.target()),
       mutes_(mutes),
       listener_(std::move(listener)),
-      audits_(target_.forms.size()),
-      audit_credit_(kFirstAuditCredit) {}
+      audits_(target_.forms.size()) {}
+
+void Triage::allow_audits() {
+  if (std::exchange(may_audit_, true)) return;
+  for (const auto& [form, example] : std::exchange(examples_, {})) look_longer(example.first, example.second);
+  if (!target_.has_own_operands()) audit_credit_ += kFirstAuditCredit;
+}
 
 void Triage::examine(Step step, Outcome outcome) {
   audit_credit_ += outcome.work() / kAuditShare;
+  if (!may_audit_ && trigger_of(step).empty() && !outcome.runs.empty() && symptoms_of(outcome).empty()) {
+    for (const int form : forms_of(step)) {
+      if (target_.forms[form].is_own) examples_.insert_or_assign(form, std::pair(step, outcome));
+    }
+  }
   std::set<Symptom> passed_over;
   for (int causes = 0; causes < kMaxCausesInAStep && !step.body.empty(); ++causes) {
     std::vector<Symptom> symptoms = symptoms_of(outcome);
@@ -97,28 +151,31 @@ void Triage::examine(Step step, Outcome outcome) {
                                                  !known->relearning.is_due(kRelearningGrowth));
     // What a buffered file leaves for a while could hide a leak beside it from screening.
     if (is_trusted && known->is_harmless) audit(step, outcome);
-    const std::optional<FormSet> forms =
-        is_trusted ? known->forms : learn({step, symptom, pinned_to(runner_, symptom)});
-    if (!forms) {
+    const std::optional<Known> cause =
+        is_trusted ? *known : learn({step, symptom, pinned_to(runner_, symptom)});
+    if (!cause) {
       if (symptom.is_leak()) audit(step, outcome);
       passed_over.insert(symptom);
       continue;
     }
-    step = without_culprit(target_, std::move(step), *forms);
+    step = cause->trigger.empty() ? without_culprit(target_, std::move(step), cause->forms)
+                                  : without_trigger(std::move(step), cause->trigger);
     outcome = runner_.screen(step);
-    if (is_trusted && !known->is_harmless && !shows(outcome, symptom)) listener_.known(*forms);
+    if (is_trusted && !cause->is_harmless && cause->trigger.empty() && !shows(outcome, symptom))
+      listener_.known(cause->forms);
   }
 }
 
 Triage::Known* Triage::find_known(const Step& step, const Symptom& symptom) {
   const FormSet forms = forms_of(step);
   const auto found = std::ranges::find_if(known_, [&](const Known& each) {
-    return each.symptom == symptom && std::ranges::includes(forms, each.forms);
+    return each.symptom == symptom && std::ranges::includes(forms, each.forms) &&
+           may_set_off(step, each.trigger);
   });
   return found != known_.end() ? &*found : nullptr;
 }
 
-std::optional<FormSet> Triage::learn(Suspect suspect) {
+std::optional<Triage::Known> Triage::learn(Suspect suspect) {
   const Symptom& symptom = suspect.symptom;
   listener_.suspected(unconfirmed(runner_, suspect, kStopped));
   // The step may only have filled a cache, or met an earlier step's damage.
@@ -136,14 +193,17 @@ std::optional<FormSet> Triage::learn(Suspect suspect) {
   }
   suspect.holds = pinned_to(runner_, symptom);
   const bool is_real = conclude(suspect);
+  const Trigger trigger = trigger_of(suspect.step);
   for (const FormSet& each : {forms, telling_forms(target_, suspect.step)}) {
-    const auto is_same = [&](const Known& known) { return known.symptom == symptom && known.forms == each; };
+    const auto is_same = [&](const Known& known) {
+      return known.symptom == symptom && known.forms == each && known.trigger == trigger;
+    };
     if (symptom.text.empty() && std::ranges::none_of(known_, is_same))
-      known_.push_back({symptom, each, !is_real});
+      known_.push_back({symptom, each, trigger, !is_real});
   }
-  if (is_real) listener_.known(forms);
+  if (is_real && trigger.empty()) listener_.known(forms);
   if (is_real && !symptom.text.empty()) faults_.try_emplace(symptom);
-  return forms;
+  return Known{symptom, forms, trigger};
 }
 
 /// Returns whether the step has a bug.
@@ -176,9 +236,12 @@ bool Triage::conclude(const Suspect& suspect) {
 }
 
 void Triage::audit(const Step& step, const Outcome& screened) {
-  if (audit_credit_ <= 0 || runner_.seconds_left() <= 0) return;
+  if (!may_audit_ || audit_credit_ <= 0 || runner_.seconds_left() <= 0) return;
   const auto is_due = [&](int form) { return audits_[form].is_due(kAuditGrowth); };
-  if (std::ranges::count_if(telling_forms(target_, step), is_due) == 0) return;
+  if (std::ranges::count_if(telling_forms(target_, step), is_due) > 0) look_longer(step, screened);
+}
+
+void Triage::look_longer(const Step& step, const Outcome& screened) {
   const auto measure = [this, screened](const Step& candidate, Length length) {
     Outcome outcome = runner_.run(lengthened(target_, {print_repro(target_, candidate)}, length, screened));
     audit_credit_ -= kWorkOfAFork + outcome.work();
@@ -200,7 +263,8 @@ void Triage::audit(const Step& step, const Outcome& screened) {
   listener_.suspected(unconfirmed(runner_, suspect, kStopped));
   if (!shows(measure(step, Length::Long), *leak)) return listener_.concluded({});
   suspect.step = shrink(target_, step, suspect.holds);
-  if (conclude(suspect)) known_.push_back({*leak, telling_forms(target_, suspect.step)});
+  if (conclude(suspect))
+    known_.push_back({*leak, telling_forms(target_, suspect.step), trigger_of(suspect.step)});
 }
 
 }  // namespace leakloop::steps

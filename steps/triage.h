@@ -22,6 +22,8 @@ class Triage {
 
   /// Finds every cause of a step: once one is known, it is taken out, and the rest of the step is run again.
   void examine(Step step, Outcome outcome);
+  /// See Note [Audits].
+  void allow_audits();
 
  private:
   /// Counts meetings, and says at ever longer intervals that it is time for another look.
@@ -29,19 +31,21 @@ class Triage {
     int meetings = 0, next = 2;
     bool is_due(double growth);
   };
-  /// Forms that were all that was left of a step with this symptom. Only this campaign's own shrinking gives
-  /// one: a mute list says nothing of forms.
+  /// The forms and the variations of operands that were all that was left of a step with this symptom. Only
+  /// this campaign's own shrinking gives one: a mute list says nothing of forms.
   struct Known {
     Symptom symptom;
     FormSet forms;
+    Trigger trigger;
     bool is_harmless = false;  ///< whether a fresh process has acquitted that step
     Schedule relearning;
   };
 
   Known* find_known(const Step& step, const Symptom& symptom);
-  std::optional<FormSet> learn(Suspect suspect);
+  std::optional<Known> learn(Suspect suspect);
   bool conclude(const Suspect& suspect);
   void audit(const Step& step, const Outcome& screened);
+  void look_longer(const Step& step, const Outcome& screened);
 
   Runner& runner_;
   const TargetFile& target_;
@@ -54,8 +58,10 @@ class Triage {
   std::set<std::string> reported_;
   std::map<Symptom, Schedule> faults_;  ///< crashes and assertions, which their text identifies
   std::set<std::pair<Symptom, FormSet>> places_of_faults_;
-  std::vector<Schedule> audits_;  ///< by form
-  std::int64_t audit_credit_;
+  std::vector<Schedule> audits_;                      ///< by form
+  std::map<int, std::pair<Step, Outcome>> examples_;  ///< by form, the steps that wait for their audit
+  bool may_audit_ = false;
+  std::int64_t audit_credit_ = 0;
 };
 
 }  // namespace leakloop::steps

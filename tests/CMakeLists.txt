@@ -42,7 +42,8 @@ if(TARGET leakloop-fuzzer)
   list(APPEND command_line_suites commands_test.FuzzCommand commands_test.Manual corpus_test.Upkeep
     corpus_test.Mishaps campaign_test.Workers campaign_test.Output campaign_test.Sanitizers
     targets_test.Campaigns targets_test.Scripts targets_test.BrokenTargets
-    survivors_test.Oracle survivors_test.Evidence survivors_test.NothingIsDropped)
+    survivors_test.Oracle survivors_test.Evidence survivors_test.NothingIsDropped
+    native_test.Operands native_test.NativeCode)
   add_test(NAME sanitized.parser_fuzzer COMMAND leakloop-parser-fuzzer -seed=1 -runs=20000 -max_len=600
     ${CMAKE_CURRENT_BINARY_DIR}/parser_corpus ${PROJECT_SOURCE_DIR}/corpus/regressions)
   file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/parser_corpus)
@@ -51,5 +52,6 @@ endif()
 foreach(suite IN LISTS command_line_suites)
   add_test(NAME cli.${suite} COMMAND Python3::Interpreter -m unittest ${suite}
     WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
-  set_tests_properties(cli.${suite} PROPERTIES ENVIRONMENT LEAKLOOP=$<TARGET_FILE:leakloop>)
+  set_tests_properties(cli.${suite} PROPERTIES
+    ENVIRONMENT "LEAKLOOP=$<TARGET_FILE:leakloop>;LEAKLOOP_CLANG=${CMAKE_CXX_COMPILER}")
 endforeach()

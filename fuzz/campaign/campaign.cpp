@@ -162,6 +162,7 @@ class Campaign {
     for (const Worker& worker : workers_) result_.progress.add(worker.progress);
     if (recheck_) result_.sanitized = recheck_->loops_checked();
     if (uses_libfuzzer() && options_.sanitize == Sanitize::All) result_.sanitized = result_.progress.loops;
+    if (result_.progress.is_sanitized) result_.sanitized = result_.progress.steps;
     result_.seconds = stopwatch_.seconds();
   }
 

@@ -16,10 +16,10 @@ void from_json(const nlohmann::json& json, std::optional<T>& value) {
   value = json.is_null() ? std::nullopt : std::optional(json.get<T>());
 }
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Frame, function, file, line)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Frame, function, file, line, is_own)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LeakEvidence, ownership, chain, stack, holder, advice)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Finding, status, signature, further_signatures, verdict, kind, evidence,
-                                   reason, former_signature, statements, repro, found_after_seconds,
+                                   trigger, reason, former_signature, statements, repro, found_after_seconds,
                                    found_after_loops, shrink_seconds)
 
 namespace generate {
@@ -36,9 +36,10 @@ inline void from_json(const nlohmann::json& json, FormCounts& counts) {
 
 namespace fuzz {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StepForm, name, counts, error, is_own, is_tensor, is_skipped, must_run)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StepForm, name, counts, error, is_own, is_tensor, is_skipped, must_run,
+                                   variations)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Progress, loops, raised, replayed, forms, mutators, steps, unmeasured,
-                                   measuring_failure, step_forms)
+                                   measuring_failure, native_features, is_sanitized, step_forms)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(KeptLoop, loop, expected, is_stored, adds_edges)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Message, progress, found, suspect, kept, skipped, stored, is_last, release,
                                    error)
@@ -60,6 +61,8 @@ void Progress::add(const Progress& other) {
   add_counts(mutators, other.mutators);
   steps += other.steps;
   unmeasured += other.unmeasured;
+  native_features = std::max(native_features, other.native_features);
+  is_sanitized |= other.is_sanitized;
   if (measuring_failure.empty()) measuring_failure = other.measuring_failure;
   for (std::size_t i = 0; i < other.step_forms.size(); ++i) {
     const StepForm& form = other.step_forms[i];
@@ -68,6 +71,10 @@ void Progress::add(const Progress& other) {
       continue;
     }
     step_forms[i].counts += form.counts;
+    for (const auto& [way, counts] : form.variations) {
+      std::array<std::int64_t, 2>& sums = step_forms[i].variations[way];
+      sums = {sums[0] + counts[0], sums[1] + counts[1]};
+    }
     step_forms[i].must_run &= form.must_run;
     if (step_forms[i].error.empty()) step_forms[i].error = form.error;
   }

@@ -2,6 +2,8 @@
 
 // What a worker tells the driver. Each message is one line of JSON on the worker's socket.
 
+#include <map>
+
 #include "properties/corpus/finding.h"
 #include "properties/generate/forms.h"
 
@@ -16,6 +18,9 @@ struct StepForm {
   bool is_tensor = false;
   bool is_skipped = false;
   bool must_run = false;  ///< whether a campaign in which it never runs has not done its job
+  /// For each way in which its operands were varied, such as "dtype=torch.float16", how many of those calls
+  /// have returned and how many have raised.
+  std::map<std::string, std::array<std::int64_t, 2>> variations;
 
   bool has_run() const { return counts.emitted > counts.dropped + counts.raised; }
 };
@@ -28,9 +33,12 @@ struct Progress {
   std::vector<generate::FormCounts> forms;     ///< by their numbers
   std::vector<generate::FormCounts> mutators;  ///< by their numbers
 
-  std::int64_t steps = 0;            ///< of those loops, the closed steps
-  std::int64_t unmeasured = 0;       ///< of those loops, the ones that leakloop failed to measure
-  std::string measuring_failure;     ///< the first
+  std::int64_t steps = 0;         ///< of those loops, the closed steps
+  std::int64_t unmeasured = 0;    ///< of those loops, the ones that leakloop failed to measure
+  std::string measuring_failure;  ///< the first
+  std::int64_t native_features =
+      0;                      ///< the edges and outcomes of comparisons that SanitizerCoverage has shown
+  bool is_sanitized = false;  ///< whether the closed steps run code that was built with ASan
   std::vector<StepForm> step_forms;  ///< These are many, so most messages leave them out.
 
   void add(const Progress& other);

@@ -17,6 +17,29 @@ constexpr int kStepCrossoverShare = 8;
 /// A step that the deadline has ended after this long, or after half of the campaign, is taken to hang.
 constexpr double kSuspiciousSeconds = 10;
 
+/// A step that reaches new comparisons gets up to this many attempts at them at once. Later, this share of
+/// its mutants are attempts at any of its comparisons.
+constexpr std::size_t kMaxAttemptsToSolve = 40;
+constexpr int kSolvingPercent = 30;
+
+/// The ways in which a call differs from its example, in words that all calls share.
+std::set<std::string> ways_of(const steps::Form& form, const steps::Variations& variations) {
+  std::set<std::string> ways;
+  for (std::size_t index = 0; index < variations.size(); ++index) {
+    const steps::Operand& operand = form.operands[index];
+    const steps::Variation& variation = variations[index];
+    for (const auto& [trait, value] : variation.traits) ways.insert(fmt::format("{}={}", trait, value));
+    if (!variation.numbers) continue;
+    if (variation.numbers->size() != operand.example.size())
+      ways.insert(fmt::format("rank={}", variation.numbers->size()));
+    for (const steps::Number number : *variation.numbers) {
+      ways.insert(fmt::format("{}={}", operand.is_integer() ? operand.name : "size",
+                              number.grows ? "new on each call" : std::to_string(number.value)));
+    }
+  }
+  return ways.empty() ? std::set<std::string>{"example"} : ways;
+}
+
 /// Whether the error says that the installed release lacks a name, rather than that the form is broken.
 bool is_lacking(const steps::Form& form, const std::string& error) {
   static const std::regex kMissingFromModule(
@@ -56,6 +79,7 @@ StepLanguage::StepLanguage(Hunter& hunter)
                                                                  !form.may_only_raise &&
                                                                  !is_lacking(form, form.why_skipped)});
   }
+  hunter_.message().progress.is_sanitized = target_.is_sanitized;
   hunter_.message().release = hunter.runner().name();
 }
 
@@ -80,6 +104,16 @@ steps::Step StepLanguage::step_of(std::string_view input) const {
 
 std::string StepLanguage::mutate(std::string_view parent, std::size_t /*max_size*/, std::uint64_t seed) {
   generate::Random random(seed);
+  if (!solutions_.empty() && generator_.opening_steps() == 0) {
+    steps::Step step = std::move(solutions_.back());
+    solutions_.pop_back();
+    return hand_over(std::move(step));
+  }
+  if (const auto compared = comparisons_.find(std::string(parent));
+      compared != comparisons_.end() && random.percent(kSolvingPercent)) {
+    std::vector<steps::Step> solutions = generator_.solutions(step_of(parent), random.pick(compared->second));
+    if (!solutions.empty()) return hand_over(std::move(random.pick(solutions)));
+  }
   return hand_over(parent.empty() ? generator_.generate(random) : generator_.mutate(step_of(parent), random));
 }
 
@@ -113,15 +147,36 @@ Trial StepLanguage::check(std::string_view text) {
   // mutated.
   Trial trial{.stored = {steps::target_line(target_) + steps::print_script(target_, step)},
               .work = outcome.work(),
-              .may_be_kept = !outcome.runs.empty() && steps::symptoms_of(outcome).empty(),
+              .may_be_kept = !outcome.runs.empty() && steps::symptoms_of(outcome).empty() &&
+                             !steps::has_growing_operand(step),
               .is_worth_trimming = outcome.work() < 8 * steps::kUsualWork};
   for (const std::uint32_t feature : outcome.features) trial.features.push_back({mix(1, feature)});
+  for (const std::uint32_t feature : outcome.native_features) trial.features.push_back({mix(2, feature)});
+  native_features_.insert(outcome.native_features.begin(), outcome.native_features.end());
+  hunter_.message().progress.native_features = std::ssize(native_features_);
   return trial;
 }
 
 void StepLanguage::keep(const std::string& input, std::vector<int> /*sites*/) {
   for (const int form : steps::forms_of(corpus_.try_emplace(input, step_of(input)).first->second))
     ++hunter_.message().progress.step_forms[form].counts.kept;
+  if (native_features_.empty() || !hunter_.hunt().feedback) return;
+  // Few steps are kept, so it costs less to run those again than to remember what each step has compared.
+  steps::Outcome outcome = hunter_.runner().screen(corpus_.at(input), {.is_traced = true});
+  if (outcome.comparisons.empty()) return;
+  // Small numbers are compared all over a framework's headers, and are drawn in any case.
+  std::ranges::sort(outcome.comparisons, std::greater(), [](const steps::Comparison& each) {
+    return std::tuple(std::max(std::abs(each.left), std::abs(each.right)), each.feature, each.left);
+  });
+  std::vector<steps::Step> solutions;
+  for (const steps::Comparison& comparison : outcome.comparisons) {
+    if (solutions.size() >= kMaxAttemptsToSolve || !solved_.insert(comparison.feature).second) continue;
+    for (steps::Step& step : generator_.solutions(corpus_.at(input), comparison)) {
+      if (std::ranges::count(solutions, step) == 0) solutions.push_back(std::move(step));
+    }
+  }
+  solutions_.insert(solutions_.end(), solutions.rbegin(), solutions.rend());
+  comparisons_[input] = std::move(outcome.comparisons);
 }
 
 steps::Outcome StepLanguage::examine(const steps::Step& step, bool with_features) {
@@ -131,8 +186,13 @@ steps::Outcome StepLanguage::examine(const steps::Step& step, bool with_features
   if (!outcome.runs.empty()) generator_.note_work(step, outcome.work());
   const auto is_own = [&](int form) { return target_.forms[form].is_own; };
   if (target_.extends && std::ranges::none_of(steps::forms_of(step), is_own)) return outcome;
+  if (!target_.has_own_operands() || generator_.opening_steps() == 0 ||
+      hunter_.runner().seconds_left() < hunter_.hunt().seconds / 3)
+    triage_.allow_audits();
   if (!outcome.was_cut_short) {
     triage_.examine(step, outcome);
+  } else if (outcome.is_too_slow) {
+    hunter_.count_unmeasured("its operands took far longer than their examples");
   } else if (stopwatch.seconds() < std::min(kSuspiciousSeconds, hunter_.hunt().seconds / 2)) {
     hunter_.count_unmeasured("the time was up while it was running");
   } else {
@@ -155,6 +215,14 @@ void StepLanguage::count(const steps::Outcome& outcome) {
     ++form.counts.emitted;
     form.counts.dropped += statement.flags == 0 ? 1 : 0;
     form.counts.raised += statement.flags == Result::kRaised ? 1 : 0;
+    if (!statement.operands.empty() && (statement.flags != 0 || outcome.hung)) {
+      const bool has_returned = (statement.flags & Result::kRan) != 0;
+      generator_.note_call(statement.form, statement.operands, has_returned);
+      if (form.is_own) {
+        for (const std::string& way : ways_of(target_.forms[statement.form], statement.operands))
+          ++form.variations[way][has_returned ? 0 : 1];
+      }
+    }
     if (!form.error.empty() || statement.error.empty()) continue;
     form.error = statement.error;
     form.must_run = form.must_run && !is_lacking(target_.forms[statement.form], form.error);

@@ -44,6 +44,14 @@ class StepLanguage final : public Language {
   /// The input that libFuzzer is about to pass back, and those of the corpus, so that none is read again.
   std::pair<std::string, steps::Step> pending_;
   std::unordered_map<std::string, steps::Step> corpus_;
+  std::unordered_map<std::string, std::vector<steps::Comparison>>
+      comparisons_;  ///< that each of those has made
+  /// The features of native code that any step has reached, and those of the comparisons that have had
+  /// attempts.
+  std::set<std::uint32_t> native_features_, solved_;
+  /// Attempts at the comparisons that steps have just reached. The last comes first, so the search goes
+  /// deeper.
+  std::vector<steps::Step> solutions_;
 };
 
 }  // namespace leakloop::fuzz

@@ -8,6 +8,7 @@ void Finding::set_repro(Header header, const std::string& script) {
     header.notes.clear();
     for (const std::string& further : further_signatures) header.notes.emplace_back("and", further);
     if (status == Status::Unconfirmed) header.notes.emplace_back("unconfirmed", reason);
+    for (const std::string& difference : trigger) header.notes.emplace_back("trigger", difference);
     if (evidence) std::ranges::copy(rows_of(*evidence), std::back_inserter(header.notes));
   };
   write_notes();

@@ -24,8 +24,9 @@ struct Finding {
   Verdict verdict = Verdict::Leak;
   LeakKind kind = LeakKind::Unbounded;
   std::optional<LeakEvidence> evidence;
-  std::string reason;            ///< for any status but the first
-  std::string former_signature;  ///< the signature of an earlier release by which it is muted, if it is
+  std::vector<std::string> trigger;  ///< each way in which the repro's operands differ from their examples
+  std::string reason;                ///< for any status but the first
+  std::string former_signature;      ///< the signature of an earlier release by which it is muted, if it is
 
   int statements = 0;
   std::string repro;  ///< with its header

@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
+#include <sys/un.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -68,6 +69,13 @@ Process::Process(const Command& command) : log_(command.folder / "log") {
   events_ = ends[0];
   if (pid_ < 0) fail_to("start " + arguments[0]);
   setpgid(pid_, pid_);  // whichever of the two runs first
+}
+
+Process::Process(const Socket& server) : events_(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0)) {
+  sockaddr_un address{AF_UNIX, {}};
+  server.path.copy(address.sun_path, sizeof(address.sun_path) - 1);
+  if (connect(events_, reinterpret_cast<const sockaddr*>(&address), sizeof(address)) != 0)
+    fail_to("connect to " + server.path);
 }
 
 Process::~Process() {

@@ -23,7 +23,13 @@ class Process {
     std::filesystem::path folder;                    ///< it runs there, and its output goes to `log` there
   };
 
+  /// The path at which a server makes a process for each connection, and ends it with the connection.
+  struct Socket {
+    std::string path;
+  };
+
   explicit Process(const Command& command);
+  explicit Process(const Socket& server);
   Process(const Process&) = delete;
   Process& operator=(const Process&) = delete;
   ~Process();

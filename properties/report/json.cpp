@@ -39,7 +39,7 @@ Json source_json(const CheckedFile& file) {
 
 void add_evidence_fields(Json& json, const std::optional<LeakEvidence>& evidence, const std::string& script) {
   const LeakEvidence shown = evidence.value_or(LeakEvidence());
-  json["ownership"] = evidence ? Json(name_of(shown.ownership)) : Json();
+  json["ownership"] = text_or_null(std::string(evidence ? name_of(shown.ownership) : ""));
   json["stack"] = Json::array();
   for (const Frame& frame : shown.stack) {
     json["stack"].push_back({{"function", text_or_null(frame.function)},

@@ -150,8 +150,9 @@ class Writer {
   void bug() {
     headline(fmt::format("{} on {}: {}", name_of(report_.verdict), file_.device, report_.message));
     if (report_.line)
-      quote(*report_.line, (report_.evidence ? "leaks here" : "first seen here") +
-                               (report_.iteration ? ", " + when(*report_.iteration) : ""));
+      quote(*report_.line,
+            (report_.evidence && report_.verdict == Verdict::Leak ? "leaks here" : "first seen here") +
+                (report_.iteration ? ", " + when(*report_.iteration) : ""));
     if (const std::optional<LeakEvidence>& evidence = report_.evidence) {
       chain(std::string(chain_label(evidence->ownership)));
       const auto rows = rows_of(*evidence);

@@ -16,7 +16,7 @@ namespace {
 /// Every crash passes through these, so they tell nothing.
 bool is_runtime(std::string_view library) {
   return std::ranges::any_of(std::array{"libc.so", "libc-", "libpthread", "libstdc++", "libgcc", "preload.so",
-                                        "linux-vdso", "libpython", "python"},
+                                        "linux-vdso", "libpython", "python", "libasan", "libclang_rt"},
                              [&](std::string_view prefix) { return library.starts_with(prefix); });
 }
 

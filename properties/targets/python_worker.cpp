@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "properties/targets/native_frames.h"
+#include "properties/targets/preloads.h"
 #include "properties/targets/torch_target.h"
 
 namespace leakloop {
@@ -12,6 +13,32 @@ namespace {
 constexpr const char* kPreloadLink = "./preload.so";
 
 std::filesystem::path preload_library() { return shared_data() / "../../lib/leakloop/preload.so"; }
+
+/// The environment of a Python that starts in this folder.
+std::map<std::string, std::string> environment_in(const std::filesystem::path& folder, bool counts_heap) {
+  namespace fs = std::filesystem;
+  if (counts_heap && !fs::exists(preload_library()))
+    throw std::runtime_error(preload_library().lexically_normal().string() +
+                             " is missing; install leakloop again");
+  if (!fs::is_symlink(folder / kPreloadLink)) fs::create_symlink(preload_library(), folder / kPreloadLink);
+  std::map<std::string, std::string> environment{
+      {"OMP_NUM_THREADS", "1"},
+      {"TMPDIR", fs::absolute(folder)},
+      // The ledger finds the leaks, and the worker's own handlers write down a crash.
+      {"ASAN_OPTIONS",
+       environment_variable("ASAN_OPTIONS") +
+           ":detect_leaks=0:abort_on_error=1:handle_segv=0:symbolize=0:allocator_may_return_null=1:"
+           "check_malloc_usable_size=0:quarantine_size_mb=32:protect_shadow_gap=0"}};
+  if (const std::string preloads = preloads_with(counts_heap ? kPreloadLink : ""); !preloads.empty())
+    environment["LD_PRELOAD"] = preloads;
+  if (fs::exists(preload_library())) environment["LEAKLOOP_PRELOAD"] = preload_library();
+  // A heap in huge pages is forked in half the time.
+  environment["GLIBC_TUNABLES"] =
+      "glibc.malloc.hugetlb=1:glibc.malloc.top_pad=16777216:" + environment_variable("GLIBC_TUNABLES");
+  if (counts_heap)
+    environment.insert({{"PYTHONMALLOC", "malloc"}, {"PYTHONHASHSEED", "0"}, {"OPENBLAS_NUM_THREADS", "1"}});
+  return environment;
+}
 
 Json reply_from(const std::string& line) {
   Json reply = Json::parse(line);
@@ -28,27 +55,19 @@ Json reply_from(const std::string& line) {
 
 }  // namespace
 
-PythonWorker::PythonWorker(Options options) : options_(std::move(options)) {
-  if (options_.counts_heap && !std::filesystem::exists(preload_library()))
-    throw std::runtime_error(preload_library().lexically_normal().string() +
-                             " is missing; install leakloop again");
-  std::filesystem::create_symlink(preload_library(), folder_.path() / kPreloadLink);
-  start();
-}
+PythonWorker::PythonWorker(Options options) : options_(std::move(options)) { start(); }
 
 void PythonWorker::start() {
   replies_ = {};
   greeting_.reset();
-  std::map<std::string, std::string> environment{{"OMP_NUM_THREADS", "1"},
-                                                 {"TMPDIR", std::filesystem::absolute(folder_.path())}};
-  if (std::filesystem::exists(preload_library())) environment["LEAKLOOP_PRELOAD"] = preload_library();
-  if (options_.counts_heap)
-    environment.insert({{"LD_PRELOAD", kPreloadLink},
-                        {"PYTHONMALLOC", "malloc"},
-                        {"PYTHONHASHSEED", "0"},
-                        {"OPENBLAS_NUM_THREADS", "1"}});
-  process_.emplace(Process::Command{
-      {options_.python, python_entry(), "worker", options_.service}, environment, folder_.path()});
+  if (const std::string resident = environment_variable("LEAKLOOP_RESIDENT");
+      !resident.empty() && options_.counts_heap) {
+    process_.emplace(Process::Socket{resident});
+  } else {
+    process_.emplace(Process::Command{{options_.python, python_entry(), "worker", options_.service},
+                                      environment_in(folder_.path(), options_.counts_heap),
+                                      folder_.path()});
+  }
   if (options_.configuration) process_->send(dump(*options_.configuration) + "\n");
 }
 
@@ -74,6 +93,11 @@ Json PythonWorker::ask(const Json& request) {
 
 std::runtime_error PythonWorker::ended() const {
   return std::runtime_error("the Python worker has ended. Its output was:\n" + process_->log());
+}
+
+void become_resident_python(const std::string& python) {
+  for (const auto& [name, value] : environment_in(".", true)) setenv(name.c_str(), value.c_str(), 1);
+  become({python, python_entry(), "resident"});
 }
 
 }  // namespace leakloop

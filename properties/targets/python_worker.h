@@ -17,7 +17,8 @@ class PythonWorker {
     bool counts_heap = false;
   };
 
-  /// Starts the process, and does not wait for it.
+  /// Starts the process, and does not wait for it. If $LEAKLOOP_RESIDENT names the socket of a resident
+  /// Python, that one forks it instead.
   explicit PythonWorker(Options options);
 
   /// Waits until the framework is imported. Throws std::runtime_error if that fails.
@@ -35,5 +36,9 @@ class PythonWorker {
   LineReader replies_;
   std::optional<Json> greeting_;
 };
+
+/// Becomes a Python that imports PyTorch once, and forks the workers of many campaigns. It keeps its files in
+/// the current folder.
+[[noreturn]] void become_resident_python(const std::string& python);
 
 }  // namespace leakloop

@@ -21,7 +21,7 @@ std::string wording_of(const Frame& frame) {
 }  // namespace
 
 std::string_view chain_label(Ownership ownership) {
-  return std::array{"cycle", "held by", "lost"}[static_cast<std::size_t>(ownership)];
+  return std::array{"cycle", "held by", "lost", "overrun"}[static_cast<std::size_t>(ownership)];
 }
 
 std::string wording_of(const std::vector<Frame>& stack) {
@@ -29,8 +29,9 @@ std::string wording_of(const std::vector<Frame>& stack) {
   std::vector<std::string> shown;
   std::size_t with_lines = 0, without = 0;
   for (const Frame& frame : stack) {
-    const bool is_first_of_script = &frame == &*std::ranges::find(stack, kScriptFile, &Frame::file);
-    if ((frame.line > 0 ? with_lines : without)++ < kMaxFramesShown || is_first_of_script)
+    const bool is_first_of_script = frame.file == kScriptFile;
+    const bool is_first_of_own = frame.is_own && &frame == &*std::ranges::find_if(stack, &Frame::is_own);
+    if ((frame.line > 0 ? with_lines : without)++ < kMaxFramesShown || is_first_of_script || is_first_of_own)
       shown.push_back(wording_of(frame));
     if (is_first_of_script) break;
   }
@@ -40,8 +41,9 @@ std::string wording_of(const std::vector<Frame>& stack) {
 std::vector<std::pair<std::string, std::string>> rows_of(const LeakEvidence& evidence) {
   std::vector<std::pair<std::string, std::string>> rows{
       {std::string(chain_label(evidence.ownership)),
-       evidence.chain.empty() ? "the reference counts do not prove which links own"
-                              : fmt::format("{}", fmt::join(evidence.chain, " -> "))},
+       evidence.chain.empty() && evidence.ownership != Ownership::None
+           ? "the reference counts do not prove which links own"
+           : fmt::format("{}", fmt::join(evidence.chain, " -> "))},
       {"at", wording_of(evidence.stack)},
       {"fix", evidence.advice}};
   std::erase_if(rows, [](const auto& row) { return row.second.empty(); });

@@ -15,16 +15,19 @@ enum class Ownership : std::uint8_t {
   Cycle,  ///< The leaked objects own each other.
   Held,   ///< Something older owns them.
   Lost,   ///< Nothing points to them.
+  None,   ///< This is the evidence of a fault: where it has crashed, or which block it has overrun.
 };
 
 constexpr std::string_view name_of(Ownership ownership) {
-  return std::array{"cycle", "held", "lost"}[static_cast<std::size_t>(ownership)];
+  return std::array{"cycle", "held", "lost", ""}[static_cast<std::size_t>(ownership)];
 }
 
 struct Frame {
   std::string function;
   std::string file;  ///< the source file; or the library, where there is no debug information
   int line = 0;      ///< zero where there is no debug information
+  bool is_own =
+      false;  ///< whether it is Python code that is neither the framework's, Python's nor the script's
 
   friend bool operator==(const Frame&, const Frame&) = default;
 };

@@ -18,6 +18,10 @@ if __name__ == "__main__":
         from leakloop.worker.steps import Steps
 
         sys.exit(serve(Steps if sys.argv[2] == "steps" else lambda channel: Loops(sys.argv[2])))
+    if sys.argv[1] == "resident":
+        from leakloop.worker import resident
+
+        sys.exit(resident.main())
     if sys.argv[1] == "trial":
         from leakloop.watch.trials import run_trial
 

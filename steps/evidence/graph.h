@@ -14,7 +14,8 @@ struct Rules {
   /// What a pointer between two roles means, if its target is older than its source and if it is newer.
   struct Link {
     std::string from, to, field, to_older, to_newer;
-    std::string if_raised;  ///< what a pointer to a newer target means instead, in a step that raises
+    std::string if_raised;  ///< what a pointer to a newer target means instead, if the line that made the
+                            ///< target has raised
     bool is_weak = false;
     bool is_usual =
         false;  ///< whether other causes have it too, so that it names a cause only if nothing else does

@@ -34,11 +34,7 @@ std::string package_of(const Leak& leak, const Rules& rules) {
 class Describer {
  public:
   Describer(const Json& scan, const Rules& rules, Symbols& symbols)
-      : blocks_(scan["blocks"]),
-        has_raised_(scan["has_raised"]),
-        rules_(rules),
-        graph_(blocks_, rules),
-        stacks_(scan, rules, symbols) {}
+      : blocks_(scan["blocks"]), rules_(rules), graph_(blocks_, rules), stacks_(scan, rules, symbols) {}
 
   const Graph& graph() const { return graph_; }
 
@@ -67,13 +63,37 @@ class Describer {
         "an open descriptor"};
   }
 
+  /// The last such block is shown, because it has native frames.
+  std::vector<Leak> describe_overrun() {
+    const auto block = std::find_if(blocks_.rbegin(), blocks_.rend(),
+                                    [](const Json& each) { return each.contains("is_overrun"); });
+    if (block == blocks_.rend()) return {};
+    const int call = (*block)["call"];
+    Leak leak{{Ownership::None,
+               {fmt::format("a block of {} B", (*block)["size"].get<std::int64_t>())},
+               stacks_.native_frames(*block),
+               "",
+               advice_for("overrun")}};
+    // What the framework allocates for Python, such as an op's input, says nothing of who has overrun it.
+    leak.is_vague = !stacks_.has_own_frame(*block);
+    leak.site = {stacks_.native_site(leak.evidence.stack)};
+    std::ranges::copy(stacks_.python_frames(call), std::back_inserter(leak.evidence.stack));
+    return {leak};
+  }
+
   /// Unwinding is costly to name, so this is done only for the root that is shown.
   void add_native_frames(const Root& root, Leak& leak) {
     if (leak.evidence.ownership == Ownership::Lost ||
         (root.ownership == Ownership::Held && kept_by(root) != 0))
       return;
+    // The way into a linked container may lead to a block of the first recorded run, which has no frames.
+    const Json& block = block_of(root.cycle.empty() ? root.vertex : closer_of(root));
+    const auto twin = std::ranges::find_if(blocks_, [&](const Json& each) {
+      return each.contains("frames") && each["size"] == block["size"] &&
+             stacks_.python_frames(each["call"]) == stacks_.python_frames(block["call"]);
+    });
     const std::vector<Frame> frames =
-        stacks_.native_frames(block_of(root.cycle.empty() ? root.vertex : closer_of(root)));
+        stacks_.native_frames(block.contains("frames") || twin == blocks_.end() ? block : *twin);
     leak.evidence.stack.insert(leak.evidence.stack.begin(), frames.begin(), frames.end());
   }
 
@@ -124,8 +144,9 @@ class Describer {
       const Rules::Link* link = rules_.link(
           from.role, first.edge->is_from_python ? std::string(kAttributeRole) : graph_[first.edge->to].role);
       if (link != nullptr && !first.edge->is_from_python) {
-        const std::string& to_newer =
-            has_raised_ && !link->if_raised.empty() ? link->if_raised : link->to_newer;
+        const std::string& to_newer = stacks_.has_raised(call_of(first.edge->to)) && !link->if_raised.empty()
+                                          ? link->if_raised
+                                          : link->to_newer;
         (link->is_usual ? usual : unusual)
             .insert(is_newer(first.edge->to, first.from) ? to_newer : link->to_older);
         chain.push_back(name_of(first.from) + link->field);
@@ -220,6 +241,7 @@ class Describer {
     leak.evidence.holder = holder;
     leak.site = stacks_.site_of(keeper);
     leak.is_vague = holder.starts_with(kUnnamedStatic);
+    leak.is_in_own_code = stacks_.is_own(path[0]);
     // Several modules may import one list, and any of them may be found first.
     const bool is_global = holder == chain.front() && path[0].value("kind", "") == "module";
     // A field of a framework's class is a cause, whichever of its functions adds to it.
@@ -244,6 +266,8 @@ class Describer {
     std::ranges::copy(stacks_.python_frames(call_of(root.vertex)), std::back_inserter(leak.evidence.stack));
     // Where a counted object was made says nothing of who has failed to release it.
     leak.is_vague = vertex.is_counted;
+    leak.is_in_own_code =
+        block_of(root.vertex).contains("object") || stacks_.is_allocated_by_own_code(block_of(root.vertex));
     if (root.ownership == Ownership::Cycle) {
       leak.evidence.stack.erase(
           leak.evidence.stack.begin(),
@@ -262,7 +286,6 @@ class Describer {
   static constexpr int kMaxNativeHops = 3;
 
   const Json& blocks_;
-  bool has_raised_;
   const Rules& rules_;
   Graph graph_;
   Stacks stacks_;
@@ -289,9 +312,16 @@ void advise(Leak& leak, const Rules& rules) {
 
 }  // namespace
 
+Leak lost_reference_to(const std::string& object) {
+  return {.evidence = {Ownership::Lost, {"a reference to " + object}, {}, "", advice_for("lost_reference")},
+          .owner = fmt::format("{} to {}", kLostReference, object),
+          .is_vague = true};
+}
+
 std::vector<Leak> find_leaks(const Json& scan, Remains remains, const Rules& rules, Symbols& symbols) {
   Describer describer(scan, rules, symbols);
   if (remains == Remains::Descriptors) return {describer.describe_descriptor(scan["opened_by"])};
+  if (remains == Remains::Overruns) return describer.describe_overrun();
   const Json& blocks = scan["blocks"];
   std::vector<Root> roots = find_roots(describer.graph(), blocks);
   if (remains >= Remains::Garbage) {

@@ -16,11 +16,34 @@ std::string base_name(const std::string& file) { return std::filesystem::path(fi
 
 }  // namespace
 
+std::vector<Frame> named_frames(const std::vector<std::pair<std::string, std::uint64_t>>& places,
+                                const Rules& rules, Symbols& symbols) {
+  constexpr std::array kRuntime{"preload.so", "libc.so", "libc-",   "libstdc++",   "libc++", "libffi",
+                                "_ctypes",    "ld-",     "libasan", "libclang_rt", "libgcc"};
+  constexpr std::array kInterpreter{"python", "libpython"};
+  constexpr std::array kAllocators{"std::", "__gnu_cxx::", "operator new", "pybind11::"};
+  std::vector<Frame> frames;
+  for (const auto& [file, address] : places) {
+    if (starts_with_any(base_name(file), kInterpreter)) {
+      // The interpreter also allocates for an extension, whose frames then come before its loop's.
+      if (!frames.empty() || symbols.frames_at(file, address).back().function.starts_with("_PyEval")) break;
+    } else if (!starts_with_any(base_name(file), kRuntime)) {
+      for (Frame& frame : symbols.frames_at(file, address)) {
+        const bool allocates =
+            starts_with_any(frame.function, kAllocators) || starts_with_any(frame.function, rules.plumbing);
+        if (!allocates && frames.size() < kMaxNativeFrames) frames.push_back(std::move(frame));
+      }
+    }
+  }
+  return frames;
+}
+
 Stacks::Stacks(const Json& scan, const Rules& rules, Symbols& symbols)
-    : files_(scan["files"]), rules_(rules), symbols_(symbols) {
+    : files_(scan["files"]), are_files_own_(scan["are_files_own"]), rules_(rules), symbols_(symbols) {
   for (const Json& each : scan["calls"]) {
-    Call& call = calls_[each[0]] = {each[1], each[2], {each[3], each[4], each[5]}, each[6]};
+    Call& call = calls_[each[0]] = {each[1], each[2], {each[3], each[4], each[5]}, each[6] != 0, each[7]};
     if (starts_with_any(call.module + "." + call.frame.function, rules.plumbing)) call.origin = "python";
+    call.frame.is_own = call.origin == "own";
   }
 }
 
@@ -31,25 +54,29 @@ std::vector<Frame> Stacks::python_frames(int call) const {
 }
 
 std::vector<Frame> Stacks::native_frames(const Json& block) {
-  constexpr std::array kRuntime{"preload.so", "libc.so", "libc-",   "libstdc++",
-                                "libc++",     "libffi",  "_ctypes", "ld-"};
-  constexpr std::array kInterpreter{"python", "libpython"};
-  constexpr std::array kAllocators{"std::", "__gnu_cxx::", "operator new", "pybind11::"};
-  std::vector<Frame> frames;
+  std::vector<std::pair<std::string, std::uint64_t>> places;
+  for (const Json& place : block.value("frames", Json::array()))
+    places.emplace_back(files_[place[0].get<int>()], place[1]);
+  return named_frames(places, rules_, symbols_);
+}
+
+bool Stacks::is_own(const Json& step) const {
+  return step.contains("static") ? are_files_own_[step["static"][0][0].get<int>()].get<bool>()
+                                 : step.value("origin", "") == "own";
+}
+
+bool Stacks::has_own_frame(const Json& block) const {
+  return std::ranges::any_of(block.value("frames", Json::array()), [&](const Json& place) {
+    return are_files_own_[place[0].get<int>()].get<bool>();
+  });
+}
+
+bool Stacks::is_allocated_by_own_code(const Json& block) {
   for (const Json& place : block.value("frames", Json::array())) {
-    const std::string file = files_[place[0].get<int>()];
-    if (starts_with_any(base_name(file), kInterpreter)) {
-      // The interpreter also allocates for an extension, whose frames then come before its loop's.
-      if (!frames.empty() || symbols_.frames_at(file, place[1]).back().function.starts_with("_PyEval")) break;
-    } else if (!starts_with_any(base_name(file), kRuntime)) {
-      for (Frame& frame : symbols_.frames_at(file, place[1])) {
-        const bool allocates =
-            starts_with_any(frame.function, kAllocators) || starts_with_any(frame.function, rules_.plumbing);
-        if (!allocates && frames.size() < kMaxNativeFrames) frames.push_back(std::move(frame));
-      }
-    }
+    const int file = place[0];
+    if (!named_frames({{files_[file], place[1]}}, rules_, symbols_).empty()) return are_files_own_[file];
   }
-  return frames;
+  return false;
 }
 
 int Stacks::outside_python(int call) const {

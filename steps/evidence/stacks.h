@@ -15,15 +15,28 @@ struct Site {
 
 constexpr std::string_view kUnnamedStatic = "a static variable of ";
 
+/// Native frames, each a file and an address in it, from the first that is no allocator up to the
+/// interpreter.
+std::vector<Frame> named_frames(const std::vector<std::pair<std::string, std::uint64_t>>& places,
+                                const Rules& rules, Symbols& symbols);
+
 class Stacks {
  public:
   Stacks(const Json& scan, const Rules& rules, Symbols& symbols);
 
   /// The Python frames from this call outwards.
   std::vector<Frame> python_frames(int call) const;
-  /// The native frames of a block's allocation, from the first that is no allocator up to the interpreter.
+  /// The native frames of a block's allocation.
   std::vector<Frame> native_frames(const Json& block);
 
+  /// Whether the module or the static variable that begins a holder's path is the target's own.
+  bool is_own(const Json& step) const;
+  /// Whether any native frame of a block's allocation lies in a library of the target's own.
+  bool has_own_frame(const Json& block) const;
+  /// Whether the first that is no allocator does.
+  bool is_allocated_by_own_code(const Json& block);
+
+  bool has_raised(int call) const { return call != 0 && calls_.at(call).has_raised; }
   Site site_of(int call) const;
   /// The frame of this call's stack that runs the same function as the other call's site, or zero.
   int within_site_of(int call, int other) const;
@@ -38,12 +51,14 @@ class Stacks {
     int caller = 0;
     std::string module;
     Frame frame;
+    bool has_raised = false;
     std::string origin;  ///< "script", "python", "base" or "own"
   };
 
   int outside_python(int call) const;
 
   const Json& files_;
+  const Json& are_files_own_;
   const Rules& rules_;
   Symbols& symbols_;
   std::map<int, Call> calls_;

@@ -144,7 +144,7 @@ std::string without_arguments(std::string_view name) {
   }
   // A lambda is known by the function that it is in. It leaves an empty scope behind, as an anonymous
   // namespace does.
-  static const std::regex kLeftOut(R"( const\b|(::)+operator(?= const|::| *$)|::(?=::))");
+  static const std::regex kLeftOut(R"( const\b| &&?$|(::)+operator(?= const| &|::| *$)|::(?=::))");
   plain = std::regex_replace(plain, kLeftOut, "");
   plain.erase(plain.find_last_not_of(" :") + 1);
   if (!plain.starts_with("operator ")) plain.erase(0, plain.rfind(' ') + 1);

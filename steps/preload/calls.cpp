@@ -79,6 +79,7 @@ int follow(PyObject* /*unused*/, PyObject* frame, int event, PyObject* /*unused*
   // A frame that was entered before the following began is on no list.
   while (event != kCallEvent && !open.empty() && open.back().frame != frame) open.pop_back();
   if (event == kCallEvent || open.empty()) open.push_back({frame, function_of(frame), 0});
+  if (event == kExceptionEvent && open.back().call != 0) follower->calls[open.back().call].has_raised = true;
   if (event == kReturnEvent) {
     open.pop_back();
   } else {
@@ -144,13 +145,14 @@ std::uint32_t leakloop_last_addition(int number) {
   return additions.empty() ? 0 : additions.back();
 }
 
-/// Gives a call's module, function and file, and its line; and returns its caller.
-std::uint32_t leakloop_read_call(std::uint32_t number, const char** texts, int* line) {
+/// Gives a call's module, function and file, and its line and whether it has raised; and returns its caller.
+std::uint32_t leakloop_read_call(std::uint32_t number, const char** texts, int* numbers) {
   const PythonCall& call = python_call(number);
   std::ranges::copy(
       std::array{call.function->module.c_str(), call.function->name.c_str(), call.function->file.c_str()},
       texts);
-  *line = call.line;
+  numbers[0] = call.line;
+  numbers[1] = call.has_raised ? 1 : 0;
   return call.caller;
 }
 }

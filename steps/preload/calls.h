@@ -17,6 +17,7 @@ struct PythonCall {
   std::uint32_t caller = 0;
   const PythonFunction* function = nullptr;
   int line = 0;
+  bool has_raised = false;  ///< whether that line has ended in an exception
 };
 
 /// The number of this thread's innermost frame. The caller must be `Unseen`.

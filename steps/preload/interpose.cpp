@@ -14,6 +14,7 @@
 #include <cstring>
 #include <utility>
 
+#include "steps/preload/guard.h"
 #include "steps/preload/ledger.h"
 
 // NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming)
@@ -22,9 +23,9 @@ void* __libc_malloc(std::size_t);
 void* __libc_calloc(std::size_t, std::size_t);
 void* __libc_realloc(void*, std::size_t);
 void* __libc_memalign(std::size_t, std::size_t);
-void* __libc_valloc(std::size_t);
-void* __libc_pvalloc(std::size_t);
 void __libc_free(void*);
+[[gnu::weak]] int __sanitizer_install_malloc_and_free_hooks(void (*)(void*, std::size_t), void (*)(void*));
+[[gnu::weak]] std::size_t __sanitizer_get_allocated_size(const void*);
 }
 // NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming)
 
@@ -37,20 +38,54 @@ namespace {
 /// dangling pointer come to point to a survivor. Larger blocks than these hold data rather than objects.
 constexpr std::size_t kMaxZeroed = 1U << 20U, kMaxWithheld = 4096;
 
-/// The first `kept` bytes of the block are its contents already.
-void* entered(void* block, const void* caller, std::size_t kept = 0) {
-  if (block == nullptr) return nullptr;
+void give_tag(void* block, std::size_t size, const void* caller) {
   const auto address = std::bit_cast<Address>(block);
-  const std::size_t size = malloc_usable_size(block);
-  if (kept < size && size <= kMaxZeroed) std::memset(static_cast<char*>(block) + kept, 0, size - kept);
   const Tag tag = enter_block(address, size, caller, false);
   if (tag != kNoBlock) make_tag(address) = tag | (address % kGranule != 0 ? kUpperHalf : 0);
-  return block;
 }
 
 Tag take_tag(void* block) {
   Tag* tag = find_tag(std::bit_cast<Address>(block));
   return tag == nullptr || *tag == kNoBlock ? kNoBlock : std::exchange(*tag, kNoBlock);
+}
+
+/// A size that overflows stays one that glibc refuses.
+std::size_t with_guard(std::size_t size) {
+  const std::size_t room =
+      !is_in_run() ? guard::kLeastRoom : (is_recording() ? guard::kAmpleRoom : guard::kUsualRoom);
+  return std::max(size, size + room);
+}
+
+/// The first `kept` bytes of the block are its contents already.
+void* entered(void* block, std::size_t size, const void* caller, std::size_t kept = 0) {
+  if (block == nullptr) return nullptr;
+  if (kept < size && size <= kMaxZeroed) std::memset(static_cast<char*>(block) + kept, 0, size - kept);
+  guard::write(block, size);
+  give_tag(block, size, caller);
+  return block;
+}
+
+/// A damaged block is never freed, so it survives for the scan to describe, and glibc does not stumble on it.
+bool is_kept_as_damaged(void* block, std::size_t size, Tag tag) {
+  if (tag == kNoBlock || guard::is_intact(block, size)) return false;
+  note_overrun(tag);
+  return true;
+}
+
+/// ASan's allocator stands in front of this one, and has guards of its own. It tells the ledger through
+/// hooks.
+[[gnu::constructor]] void listen_to_sanitizer() {
+  if (__sanitizer_install_malloc_and_free_hooks == nullptr) return;
+  __sanitizer_install_malloc_and_free_hooks(
+      [](void* block, std::size_t size) { give_tag(block, size, nullptr); },
+      [](void* block) {
+        if (const Tag tag = take_tag(block); tag != kNoBlock) remove_block(tag, malloc_usable_size(block));
+      });
+}
+
+std::size_t whole_pages(std::size_t size) {
+  const auto page = static_cast<std::size_t>(getpagesize());
+  return (size + page - 1) / page * page;
 }
 
 /// The mappings that runs have made. They are few, so a list will do.
@@ -93,10 +128,6 @@ class Mappings {
     Tag tag;
   };
 
-  static std::size_t whole_pages(std::size_t size) {
-    const auto page = static_cast<std::size_t>(getpagesize());
-    return (size + page - 1) / page * page;
-  }
   void lock() {
     while (busy_.test_and_set()) {
     }
@@ -112,18 +143,27 @@ Mappings mappings;
 
 extern "C" {
 
-void* malloc(std::size_t size) noexcept { return entered(__libc_malloc(size), __builtin_return_address(0)); }
-void* valloc(std::size_t size) noexcept { return entered(__libc_valloc(size), __builtin_return_address(0)); }
-void* pvalloc(std::size_t size) noexcept {
-  return entered(__libc_pvalloc(size), __builtin_return_address(0));
+void* malloc(std::size_t size) noexcept {
+  return entered(__libc_malloc(with_guard(size)), size, __builtin_return_address(0));
 }
 
 void* calloc(std::size_t count, std::size_t size) noexcept {
-  return entered(__libc_calloc(count, size), __builtin_return_address(0), count * size);
+  if (__builtin_mul_overflow(count, size, &size)) size = SIZE_MAX;
+  return entered(__libc_calloc(1, with_guard(size)), size, __builtin_return_address(0), size);
 }
 
 void* memalign(std::size_t alignment, std::size_t size) noexcept {
-  return entered(__libc_memalign(alignment, size), __builtin_return_address(0));
+  return entered(__libc_memalign(alignment, with_guard(size)), size, __builtin_return_address(0));
+}
+
+void* valloc(std::size_t size) noexcept { return memalign(getpagesize(), size); }
+void* pvalloc(std::size_t size) noexcept { return valloc(whole_pages(size)); }
+
+/// A caller may use all that this gives, so it must not include the guard.
+std::size_t malloc_usable_size(void* block) noexcept {
+  if (block == nullptr) return 0;
+  return __sanitizer_get_allocated_size != nullptr ? __sanitizer_get_allocated_size(block)
+                                                   : guard::size_of(block);
 }
 
 void* aligned_alloc(std::size_t alignment, std::size_t size) noexcept { return memalign(alignment, size); }
@@ -136,24 +176,32 @@ int posix_memalign(void** result, std::size_t alignment, std::size_t size) noexc
   return 0;
 }
 
+void free(void* block) noexcept {
+  if (block == nullptr) return;
+  const std::size_t size = guard::size_of(block);
+  const Tag tag = take_tag(block);
+  if (is_kept_as_damaged(block, size, tag)) return;
+  remove_block(tag, size);
+  if (size > kMaxWithheld || !is_recording()) __libc_free(block);
+}
+
 void* realloc(void* block, std::size_t size) noexcept {
-  const std::size_t old_size = malloc_usable_size(block);
+  if (block == nullptr) return entered(__libc_malloc(with_guard(size)), size, __builtin_return_address(0));
+  if (size == 0) return free(block), nullptr;
+  const std::size_t old_size = guard::size_of(block);
   // Another thread may get the old address as soon as it is free, so the tag must be gone by then.
   const Tag tag = take_tag(block);
-  void* moved = __libc_realloc(block, size);
-  if (moved == nullptr && size != 0) {
+  if (is_kept_as_damaged(block, old_size, tag)) {
+    void* copy = malloc(size);
+    return copy != nullptr ? std::memcpy(copy, block, std::min(size, old_size)) : nullptr;
+  }
+  void* moved = __libc_realloc(block, with_guard(size));
+  if (moved == nullptr) {
     if (tag != kNoBlock) make_tag(std::bit_cast<Address>(block)) = tag;
     return nullptr;
   }
   remove_block(tag, old_size);
-  return entered(moved, __builtin_return_address(0), old_size);
-}
-
-void free(void* block) noexcept {
-  if (block == nullptr) return;
-  const std::size_t size = malloc_usable_size(block);
-  remove_block(take_tag(block), size);
-  if (size > kMaxWithheld || !is_recording()) __libc_free(block);
+  return entered(moved, size, __builtin_return_address(0), old_size);
 }
 
 void* mmap(void* start, std::size_t size, int protection, int flags, int descriptor, off_t offset) noexcept {

@@ -55,6 +55,7 @@ Tally of_request;
 int latest_run = 0;
 // Threads may lose an update of these two, which only estimate.
 std::atomic<std::int64_t> peak_bytes, allocations;
+std::atomic<std::int64_t> overruns;
 
 [[gnu::tls_model("initial-exec")]] thread_local bool is_unseen = false;
 
@@ -153,21 +154,34 @@ void remove_block(Tag tag, std::size_t size, bool is_whole) {
     tally->add(is_whole ? -1 : 0, -static_cast<std::int64_t>(size));
 }
 
-Address largest_block() {
-  std::pair<std::size_t, Address> largest;
+void note_overrun(Tag tag) {
+  ++overruns;
+  if ((tag & kRecorded) != 0) record_of(tag).is_overrun = true;
+}
+
+void for_each_block(const std::function<void(Address, Tag)>& visit) {
   for (const Address leaf :
        std::span(leaves_in_use).first(std::min(leaf_count.load(), leaves_in_use.size()))) {
+    const Tag* tags = leaves[leaf];
     for (std::size_t index = 0; index < kTagsInLeaf; ++index) {
-      const Tag tag = leaves[leaf].load()[index];
-      if (run_of(tag) < latest_run / 4) continue;
-      const Address address = start_in_granule(leaf << kLeafBits | index << kGranuleBits, tag);
-      largest = std::max(largest, {malloc_usable_size(std::bit_cast<void*>(address)), address});
+      if (const Tag tag = tags[index]; tag != kNoBlock)
+        visit(start_in_granule(leaf << kLeafBits | index << kGranuleBits, tag), tag);
     }
   }
+}
+
+Address largest_block() {
+  std::pair<std::size_t, Address> largest;
+  for_each_block([&](Address address, Tag tag) {
+    if (run_of(tag) >= latest_run / 4)
+      largest = std::max(largest, {malloc_usable_size(std::bit_cast<void*>(address)), address});
+  });
   return largest.second;
 }
 
-bool is_recording() { return is_run_recorded && leakloop_tag != kOutsideRuns && !is_unseen; }
+bool is_in_run() { return leakloop_tag != kOutsideRuns && !is_unseen; }
+
+bool is_recording() { return is_run_recorded && is_in_run(); }
 
 std::span<Record> records() { return {all_records, record_count.load()}; }
 
@@ -202,10 +216,10 @@ void leakloop_begin_run(int run, int is_recorded) {
 }
 
 /// Gives the live blocks that the request's runs have made, and their bytes; the peak of those bytes and the
-/// allocations in the last run; and the process's open descriptors.
+/// allocations in the last run; and the process's open descriptors, and its overruns so far.
 void leakloop_read_ledger(std::int64_t* figures) {
   std::ranges::copy(std::array{of_request.blocks(), of_request.bytes(), peak_bytes.load(), allocations.load(),
-                               count_descriptors()},
+                               count_descriptors(), overruns.load()},
                     figures);
 }
 

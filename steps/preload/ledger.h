@@ -6,6 +6,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <span>
 
 namespace leakloop::preload {
@@ -41,6 +42,7 @@ struct Record {
   std::uint8_t run;
   bool is_mapping;
   bool is_alive;
+  bool is_overrun = false;  ///< see Note [Guards]
 };
 
 /// While one exists, the blocks that this thread allocates stay out of the ledger.
@@ -63,15 +65,20 @@ Tag enter_block(Address address, std::size_t size, const void* caller, bool is_m
 /// Takes bytes off the count of the run that has this tag, and with `is_whole` the block as well.
 void remove_block(Tag tag, std::size_t size, bool is_whole = true);
 
+/// Takes note that something has written past the end of the block with this tag.
+void note_overrun(Tag tag);
+
 /// Where the tag of a heap block at this address stands. It is null if no block has ever been near.
 Tag* find_tag(Address address);
 Tag& make_tag(Address address);
 /// The run of the current request that has made a block with this tag, or -1.
 int run_of(Tag tag);
+void for_each_block(const std::function<void(Address, Tag)>& visit);
 /// The largest live heap block that the current request has made, or zero. Its first quarter does not count,
 /// because a table that is enlarged only once is enlarged there.
 Address largest_block();
 
+bool is_in_run();
 /// Whether the blocks of this moment get records.
 bool is_recording();
 std::span<Record> records();

@@ -12,7 +12,6 @@ namespace {
 
 /// Before a Python object stand the collector's two links, and before those two managed fields.
 constexpr Address kLinksSize = 16, kManagedFieldsSize = 16;
-constexpr std::size_t kMaxScanned = 16U << 20U;
 
 int add_segments(dl_phdr_info* library, std::size_t /*size*/, void* all) {
   const std::string file = *library->dlpi_name != 0
@@ -153,8 +152,7 @@ void Objects::find_pointers(const Object& object, std::vector<Pointer>& pointers
     size = std::min(size, python - object.start + object.python->ob_type->tp_basicsize);
   for (Address at = object.start; at + sizeof(Address) <= object.start + size; at += sizeof(Address)) {
     const bool is_link = (flags & kHasGc) != 0 && at < python && at + kLinksSize >= python;
-    // Some libraries keep flags in the highest byte of a pointer.
-    const Address value = word_at(at) << 8U >> 8U;
+    const Address value = without_flags(word_at(at));
     if (!is_link && value > UINT16_MAX) pointers.push_back({value, is_traversed});
   }
 }

@@ -16,6 +16,11 @@ namespace leakloop::preload {
 
 inline Address word_at(Address address) { return *std::bit_cast<const Address*>(address); }
 
+/// Some libraries keep flags in the highest byte of a pointer.
+constexpr Address without_flags(Address word) { return word << 8U >> 8U; }
+/// Pointers are looked for in this much of a block.
+constexpr std::size_t kMaxScanned = 16U << 20U;
+
 /// A loaded part of a program or a shared library.
 struct Segment {
   Address start = 0, end = 0;

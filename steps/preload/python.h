@@ -53,7 +53,7 @@ struct PyTypeObject {
 namespace leakloop::preload {
 
 /// The events of a trace function.
-constexpr int kCallEvent = 0, kLineEvent = 2, kReturnEvent = 3;
+constexpr int kCallEvent = 0, kExceptionEvent = 1, kLineEvent = 2, kReturnEvent = 3;
 
 /// Bits of `tp_flags`.
 constexpr unsigned long kHasManagedFields = 3U << 3U, kHasGc = 1U << 14U,

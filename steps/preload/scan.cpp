@@ -4,6 +4,7 @@
 #include <malloc.h>
 
 #include <deque>
+#include <filesystem>
 #include <map>
 #include <set>
 
@@ -17,7 +18,7 @@ namespace {
 constexpr std::ptrdiff_t kMaxSurvivors = 60'000;
 /// A pointer into an older block is followed if the block begins at most this much earlier.
 constexpr Address kMaxInteriorOffset = 128;
-constexpr Address kPage = 512;
+constexpr Address kPage = 512, kPages = 1U << 20U;
 
 class Scan {
  public:
@@ -33,10 +34,10 @@ class Scan {
     for (const Record& record : survivors_) {
       by_address_[record.address] = read_.size();
       read_.push_back(record.is_mapping ? Object{record.address} : objects.read(record.address, record.size));
-      pages_[record.address / kPage % pages_.size()] = true;
+      pages_[record.address / kPage % kPages] = true;
       for (Address at = record.address + record.size; at > record.address;
            at -= std::min(kPage, at - record.address))
-        pages_[at / kPage % pages_.size()] = true;
+        pages_[at / kPage % kPages] = true;
     }
     holders_.assign(survivors_.size(), kNone);
     is_explained_.resize(survivors_.size());
@@ -44,11 +45,11 @@ class Scan {
 
   /// Searches breadth first, so each survivor gets its shortest path. Python's references are exact, so all
   /// paths through those are tried before any that depends on a word that merely looks like a pointer.
-  void find_holders(std::span<const Address> roots) {
+  void find_holders(std::span<const Address> roots, std::string_view own_libraries) {
     // Following calls leaves blocks in the first recorded run, which are no reason to go on searching.
     const int first_run = records().empty() ? -1 : records()[0].run;
     const auto is_wanted = [&](const Record& record) { return record.run != first_run; };
-    unexplained_ = std::ranges::count_if(survivors_, is_wanted);
+    is_pointed_to_.resize(survivors_.size());
     for (std::size_t index = 0; index < survivors_.size(); ++index) {
       is_explained_[index] = !is_wanted(survivors_[index]);
       if (read_[index].python != nullptr || !objects_.classes_of(read_[index]).empty()) continue;
@@ -56,8 +57,12 @@ class Scan {
       for (const Pointer& pointer : pointers_) notes_of_.emplace(survivor_at(pointer.value), index);
     }
 
+    reach_from_own_statics(own_libraries);
+    if (std::ranges::count(is_explained_, false) > 0) find_pointed_to();
+    const std::size_t first_root = visited_.size();
     for (const Address root : roots) reach({root, false}, kNone);
-    for (std::size_t next = 0; next < visited_.size() && unexplained_ > 0; ++next) expand(next, true);
+    for (std::size_t next = first_root; next < visited_.size() && unexplained_ > 0; ++next)
+      expand(next, true);
     const std::size_t exactly_reached = visited_.size();
     std::size_t next = exactly_reached;
     const auto expand_new = [&] {
@@ -69,7 +74,9 @@ class Scan {
     }
     expand_new();
     for (std::size_t each = 0; each < exactly_reached && unexplained_ > 0; ++each) expand(each, false);
-    if (unexplained_ > 0) reach_from_statics();
+    for (const Segment& segment : objects_.segments()) {
+      if (unexplained_ > 0 && may_hold(segment)) reach_from(segment, Wanted::Any);
+    }
     expand_new();
   }
 
@@ -79,6 +86,7 @@ class Scan {
       const Record& record = survivors_[index];
       Json& block = blocks.emplace_back(describe(read_[index]));
       block.update({{"size", record.size}, {"run", record.run}, {"call", record.call}});
+      if (record.is_overrun) block["is_overrun"] = true;
       if (record.is_mapping) block["is_mapping"] = true;
       if (record.frames != 0) {
         for (void* frame : native_stack(record.frames))
@@ -105,7 +113,50 @@ class Scan {
     bool is_buffer = false;  ///< whether it is storage of an object whose references are known exactly
     bool is_survivor = false;
   };
-  enum class Wanted : std::uint8_t { Any, Python, Newer };
+  enum class Wanted : std::uint8_t { Any, Python, OfRuns, Newer };
+
+  /// One pass over all memory is many times faster than a search through it. Only a survivor to which some
+  /// other word points can have a holder, so for lost blocks there is then nothing to search for.
+  void find_pointed_to() {
+    const Address lowest = by_address_.begin()->first;
+    const Address extent =
+        by_address_.rbegin()->first + survivors_[by_address_.rbegin()->second].size - lowest;
+    const auto read = [&](Address start, Address end) {
+      for (Address at = start; at + sizeof(Address) <= end; at += sizeof(Address)) {
+        const Address value = without_flags(word_at(at));
+        if (value - lowest > extent || !pages_[value / kPage % kPages]) continue;
+        if (const std::size_t survivor = survivor_at(value); survivor != kNone)
+          is_pointed_to_[survivor] = true;
+      }
+    };
+    for_each_block([&](Address start, Tag tag) {
+      if ((tag & kRecorded) == 0)
+        read(start, start + std::min(malloc_usable_size(std::bit_cast<void*>(start)), kMaxScanned));
+    });
+    for (const Segment& segment : objects_.segments()) {
+      if (may_hold(segment)) read((segment.start + 7) / 8 * 8, segment.end);
+    }
+    for (std::size_t index = 0; index < survivors_.size(); ++index)
+      unexplained_ += is_pointed_to_[index] && !is_explained_[index] ? 1 : 0;
+  }
+
+  /// A static variable of the target's own that leads to a survivor through nothing but the runs' blocks is
+  /// its holder beyond doubt. That is the usual leak of an extension, and takes no search through the whole
+  /// heap.
+  void reach_from_own_statics(std::string_view libraries) {
+    for (const Segment& segment : objects_.segments()) {
+      std::error_code ignored;
+      const std::string line = "\n" + std::filesystem::canonical(segment.file, ignored).string() + "\n";
+      if (!ignored && segment.is_writable && libraries.find(line) != std::string_view::npos)
+        reach_from(segment, Wanted::OfRuns);
+    }
+    std::vector<Pointer> pointers;
+    for (std::size_t next = 0; next < visited_.size(); ++next) {
+      if (visited_[next].is_survivor) continue;
+      objects_.find_pointers(visited_[next].object, pointers);
+      for (const Pointer& pointer : pointers) reach(pointer, next, Wanted::OfRuns);
+    }
+  }
 
   void expand(std::size_t from, bool only_exactly) {
     const Object object = visited_[from].object;
@@ -126,7 +177,7 @@ class Scan {
       waiting.pop_back();
       if (survivor == kNone || is_explained_[survivor]) continue;
       is_explained_[survivor] = true;
-      --unexplained_;
+      unexplained_ -= is_pointed_to_[survivor] ? 1 : 0;
       objects_.find_pointers(read_[survivor], pointers);
       for (const Pointer& pointer : pointers) {
         waiting.push_back(survivor_at(pointer.value));
@@ -138,7 +189,7 @@ class Scan {
   }
 
   std::size_t survivor_at(Address pointer) const {
-    if (!pages_[pointer / kPage % pages_.size()]) return kNone;
+    if (!pages_[pointer / kPage % kPages]) return kNone;
     auto after = by_address_.upper_bound(pointer);
     if (after == by_address_.begin()) return kNone;
     const std::size_t index = (--after)->second;
@@ -167,7 +218,9 @@ class Scan {
       if (tag == nullptr) return;
       const Address start = start_in_granule(at, *tag);
       if (*tag == kNoBlock || start > pointer.value) continue;
-      if ((*tag & (kVisited | kRecorded)) != 0 || (wanted == Wanted::Newer && run_of(*tag) <= 0)) return;
+      if ((*tag & (kVisited | kRecorded)) != 0 ||
+          (wanted >= Wanted::OfRuns && run_of(*tag) < (wanted == Wanted::Newer ? 1 : 0)))
+        return;
       const Object object = objects_.read(start, malloc_usable_size(std::bit_cast<void*>(start)));
       const bool points_to_it = object.python != nullptr
                                     ? (pointer.value & ~Address{1}) == std::bit_cast<Address>(object.python)
@@ -185,18 +238,18 @@ class Scan {
   }
 
   /// The interpreter, the C library and this one point to freed blocks and to objects that they do not own.
-  void reach_from_statics() {
-    const Segment* ours = objects_.segment_of(std::bit_cast<Address>(&records));
-    for (const Segment& segment : objects_.segments()) {
-      if (!segment.is_writable || segment.file == ours->file || objects_.is_in_interpreter(segment.start) ||
-          segment.file.find("/libc.so") != std::string::npos ||
-          segment.file.find("/ld-") != std::string::npos)
-        continue;
-      for (Address at = (segment.start + 7) / 8 * 8; at + 8 <= segment.end; at += 8) {
-        if (word_at(at) <= UINT16_MAX || find_tag(word_at(at)) == nullptr) continue;
-        visited_.push_back({{at}});
-        reach({word_at(at), false}, visited_.size() - 1);
-      }
+  bool may_hold(const Segment& segment) const {
+    return segment.is_writable &&
+           segment.file != objects_.segment_of(std::bit_cast<Address>(&records))->file &&
+           !objects_.is_in_interpreter(segment.start) && segment.file.find("/libc.so") == std::string::npos &&
+           segment.file.find("/ld-") == std::string::npos;
+  }
+
+  void reach_from(const Segment& segment, Wanted wanted) {
+    for (Address at = (segment.start + 7) / 8 * 8; at + 8 <= segment.end; at += 8) {
+      if (word_at(at) <= UINT16_MAX || find_tag(word_at(at)) == nullptr) continue;
+      visited_.push_back({{at}});
+      reach({word_at(at), false}, visited_.size() - 1, wanted);
     }
   }
 
@@ -242,10 +295,11 @@ class Scan {
   std::map<Address, std::size_t> by_address_;
   std::vector<std::size_t> holders_;  ///< for each survivor, the visit that has reached it first
   std::deque<Visit> visited_;
+  std::vector<bool> is_pointed_to_;                   ///< from anywhere but another survivor
   std::vector<bool> is_explained_;                    ///< whether a holder reaches it, directly or not
   std::multimap<std::size_t, std::size_t> notes_of_;  ///< for a survivor, the bare blocks that point to it
   std::ptrdiff_t unexplained_ = 0;
-  std::vector<bool> pages_ = std::vector<bool>(1U << 20U);  ///< hashed, those on which a survivor may lie
+  std::vector<bool> pages_ = std::vector<bool>(kPages);  ///< hashed, those on which a survivor may lie
   std::vector<Pointer> pointers_;
   std::vector<std::string> files_;
 };
@@ -254,15 +308,15 @@ class Scan {
 
 /// Gives the graph as JSON, which lasts until the next call. Holders are looked for from the `roots`, if
 /// there are any; that spoils the ledger for a second search. `with_largest` adds the request's largest
-/// block.
+/// block. Each of the `own_libraries` stands between two line breaks.
 extern "C" const char* leakloop_scan(const Address* types, std::size_t type_count,
                                      const PyTypeObject* plain_class, const Address* roots,
-                                     std::size_t root_count, int with_largest) {
+                                     std::size_t root_count, const char* own_libraries, int with_largest) {
   const Unseen unseen;
   static std::string text;
   const Objects objects({types, type_count}, plain_class);
   Scan scan(objects, with_largest != 0);
-  if (root_count > 0) scan.find_holders({roots, root_count});
+  if (root_count > 0) scan.find_holders({roots, root_count}, own_libraries);
   text = dump(scan.to_json());
   return text.c_str();
 }

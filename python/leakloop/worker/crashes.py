@@ -53,6 +53,8 @@ class CrashLog:
             what = "a hang" if hung else signal.Signals(os.WTERMSIG(status)).name
         else:
             what = f"an exit with code {os.WEXITSTATUS(status)}"
+        if found := re.search(r"SUMMARY: (AddressSanitizer: [\w-]+)", log):
+            what = found[1]
         if any(name in MEASURING_FUNCTIONS and "leakloop" in file for file, _, name in frames):
             return {"figures": [], "unmeasured": what}
         lines = [int(line) for file, line, _ in frames if file == FILE_NAME]
@@ -64,7 +66,15 @@ class CrashLog:
             "hung": hung,
             "line": lines[0] if lines else 0,
             "frames": re.findall(r"^(.*)\(([^()+]*)\+(\w+)\) ?\[0x\w+\]$", log, re.MULTILINE),
+            "places": places_in(log),
         }
+
+
+def places_in(log: str) -> list[tuple[str, int]]:
+    """Each native frame as a file and an address in it. The first two are the handler's, and the third is where the
+    signal has struck. Any later one is a return address, which lies just behind its call."""
+    places = re.findall(r"(?m)^place (\d+) (.*)$", log)
+    return [(file, int(address) - (depth > 2)) for depth, (address, file) in enumerate(places)]
 
 
 def assertion_in(message: str, pattern: str) -> str | None:

@@ -13,12 +13,14 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from leakloop.worker.crashes import Unmeasured
+from leakloop.worker.references import References
 from leakloop.worker.survivors import Survivors
 
-# The ledger fills in the first five figures of a reading. `Remainder` in steps/runner.h has the same order.
-BLOCKS, BYTES, PEAK, ALLOCATIONS, DESCRIPTORS, TENSORS, GARBAGE_BYTES, GARBAGE_OBJECTS, CAUGHT = range(9)
-CUMULATIVE = (BLOCKS, BYTES, DESCRIPTORS, TENSORS, CAUGHT)
-Reading = ctypes.c_int64 * 9
+# The ledger fills in the first six figures of a reading. `Remainder` in steps/runner.h has the same order.
+BLOCKS, BYTES, PEAK, ALLOCATIONS, DESCRIPTORS, OVERRUNS = range(6)
+TENSORS, GARBAGE_BYTES, GARBAGE_OBJECTS, CAUGHT, RISES = range(6, 11)
+CUMULATIVE = (BLOCKS, BYTES, DESCRIPTORS, OVERRUNS, TENSORS, CAUGHT)
+Reading = ctypes.c_int64 * 11
 
 OUTSIDE_RUNS = 1
 """The tag of blocks that no run has made."""
@@ -30,6 +32,7 @@ WATCHED_RUNS = 8
 clear_caches: Callable[[], None] = getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache
 
 
+@functools.cache
 def preloaded_library() -> ctypes.PyDLL:
     return ctypes.PyDLL(os.environ["LEAKLOOP_PRELOAD"])
 
@@ -52,27 +55,37 @@ def has_other_threads() -> bool:
 
 
 class Tracer:
-    """Collects the lines that are reached. steps/preload/lines.cpp explains the rules and the context."""
+    """Collects the lines and the native edges that are reached. steps/preload/lines.cpp explains the rules."""
 
     def __init__(self, library: ctypes.PyDLL, rules: list[str]) -> None:
         self._library = library
         self._rules = (ctypes.c_char_p * (len(rules) + 1))(*map(os.fsencode, rules))
         self._reached = ctypes.POINTER(ctypes.c_uint32)()
-        self._size = 0
+        self._edges = ctypes.POINTER(ctypes.c_uint32)()
+        self._size = self._edge_count = 0
         self.is_on = False
         self.context = (ctypes.c_uint32 * 1).in_dll(library, "leakloop_context")
 
     def start(self) -> None:
         self.is_on = True
         self._library.leakloop_start_tracing(self._rules)
+        self._library.leakloop_start_edges()
 
     def stop(self) -> None:
         if self.is_on:
             self._size = self._library.leakloop_stop_tracing(ctypes.byref(self._reached))
+            self._edge_count = self._library.leakloop_stop_edges(ctypes.byref(self._edges))
             self.is_on = False
 
     def features(self) -> list[int]:
         return list(self._reached[: self._size])
+
+    def native_coverage(self) -> dict[str, Any]:
+        if not self._edge_count:
+            return {}
+        compared = ctypes.POINTER(ctypes.c_int64)()
+        numbers = compared[: self._library.leakloop_read_comparisons(ctypes.byref(compared))]
+        return {"native_features": self._edges[: self._edge_count], "comparisons": numbers}
 
 
 class Meter:
@@ -88,6 +101,9 @@ class Meter:
         self._counts_any_garbage = counts_any_garbage
         self.tag = tag_in(library)
         self.caught = 0
+        self.references: Callable[[], References | None] = lambda: None
+        """This is asked when the loop begins, by which time a script has loaded its libraries."""
+        self._references: References | None = None
         self.reply: dict[str, Any] = {}
 
     @property
@@ -106,11 +122,15 @@ class Meter:
         reading[GARBAGE_BYTES] -= reading[TENSORS]
         reading[CAUGHT] = self.caught
         self._library.leakloop_read_ledger(reading)
+        if self._references is not None and self._readings:
+            # Reading all counts costs as much as a small step, so screening does it only once.
+            reading[RISES] = self._references.read(self._request["fresh"] or len(self._readings) == 1)
         return reading
 
     def runs(self, tracer: Tracer | None, survivors: Survivors | None) -> Iterator[None]:
         """Yields once for each call of the step. The first run is traced, if there is a tracer."""
         recorded = range(*self._request.get("recorded", [0]))
+        self._references = self.references()
         gc.collect()
         gc.freeze()  # Each collection then looks only at what the step has made.
         self._library.leakloop_begin_request()
@@ -135,9 +155,11 @@ class Meter:
             self._readings.append(after := self._measure())
             if run not in recorded:
                 self.reply["seconds"] = seconds
-            if not self._request["fresh"] and is_clean(before, after):
+            if not self._request["fresh"] and (is_clean(before, after) or after[OVERRUNS]):
                 return
             before = after
+        if self._references is not None and before[RISES]:
+            self.reply["referenced"] = self._references.name_of_rising()
         if self._request["fresh"]:
             yield from self._conclude(survivors)
 
@@ -161,7 +183,7 @@ class Meter:
                 if survivors.has_seen_additions():
                     break
             self._library.leakloop_follow_calls(False)
-        self.reply["graph"] = {**survivors.graph(), "has_raised": self.caught > 0}
+        self.reply["graph"] = survivors.graph()
 
     def _explain(self, survivors: Survivors) -> None:
         self._library.leakloop_follow_calls(False)
@@ -182,6 +204,7 @@ class Meter:
             [now - before[figure] if figure in CUMULATIVE else now for figure, now in enumerate(after[:])]
             for before, after in zip(self._readings, self._readings[1:])
         ]
+        self.reply["is_damaged"] = self.has_begun and self._readings[-1][OVERRUNS] > 0
         if self.has_begun and self._readings[-1][BLOCKS] > 0:
             gc.collect()
             self.reply["left"] = self._count_survivors()
@@ -196,4 +219,5 @@ def is_clean(before: Any, after: Any) -> bool:
         and after[DESCRIPTORS] <= before[DESCRIPTORS]
         and not after[GARBAGE_BYTES]
         and not after[GARBAGE_OBJECTS]
+        and not after[RISES]
     )

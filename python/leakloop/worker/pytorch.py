@@ -14,14 +14,13 @@ import torch
 from leakloop.memory.counters import counter
 
 # Each child would otherwise import these anew, which takes seconds.
-LAZY_MODULES = [
+LAZY_MODULES = ["torch._decomp.decompositions_for_jvp", "torch._dynamo", "torch.utils.checkpoint"]
+LAZY_MODULES_OF_COMPILERS = [
     "functorch.compile",
-    "torch._dynamo",
     "torch._dynamo.backends.debugging",
     "torch._functorch.aot_autograd",
     "torch._inductor.compile_fx",
     "torch.export._trace",
-    "torch.utils.checkpoint",
     "torch.utils.flop_counter",
 ]
 
@@ -103,10 +102,18 @@ OWNERSHIP = {
 """What the analysis of survivors needs to know of PyTorch's C++ classes. docs/evidence.md has the format."""
 
 
-def prepare() -> None:
+_is_prepared = False
+
+
+def prepare(for_compilers: bool = True) -> None:
+    """Only the first call counts, because a resident Python has made one before its workers do."""
+    global _is_prepared
+    if _is_prepared:
+        return
+    _is_prepared = True
     os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"  # otherwise asking starts CUDA, which no child could use
     torch.set_num_threads(1)
-    for name in LAZY_MODULES:
+    for name in LAZY_MODULES + LAZY_MODULES_OF_COMPILERS * for_compilers:
         with contextlib.suppress(ImportError):
             importlib.import_module(name)
     counter().start()
@@ -130,6 +137,25 @@ def node_pairs(tensor: torch.Tensor) -> Iterator[str]:
     node = tensor.grad_fn
     for following, _ in node.next_functions:
         yield f"{type(node).__name__} {type(following).__name__}"
+
+
+def describe_operand(example: torch.Tensor) -> dict[str, list[Any]]:
+    """Its shape, and the values that each argument of `varied` can take. That is in targets/torch/operands.toml."""
+    traits: dict[str, list[Any]] = {}
+    is_inexact = example.is_floating_point() or example.is_complex()
+    if is_inexact:
+        traits["requires_grad"] = [str(not example.requires_grad)]
+    if example.layout != torch.strided or example.is_nested or example.is_quantized:
+        return traits
+    floats = [torch.float32, torch.float64, torch.float16, torch.bfloat16, torch.complex64]
+    dtypes = [*floats, torch.int64] if is_inexact else [torch.int64, torch.int32, torch.uint8]
+    traits["dtype"] = [str(each) for each in dtypes if each != example.dtype]
+    traits["layout"] = ["'strided'", "'transposed'", "'offset'", "'expanded'", "'channels_last'"][
+        : 4 + (example.dim() == 4)
+    ]
+    if is_inexact:
+        traits["holding"] = ["torch.nan", "torch.inf", "0.0", "-1e4"]
+    return {**traits, "shape": list(example.shape)}
 
 
 def database_forms() -> list[dict[str, Any]]:

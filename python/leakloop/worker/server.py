@@ -56,6 +56,15 @@ def end_with_parent(how: signal.Signals) -> None:
     ctypes.CDLL(None).prctl(SET_PARENT_DEATH_SIGNAL, ctypes.c_ulong(how))
 
 
+def limit_memory() -> None:
+    """A step that allocates without end then fails, rather than the machine. It may take half of the memory."""
+    with open("/proc/self/statm") as figures:
+        pages = int(figures.read().split()[5]) + os.sysconf("SC_PHYS_PAGES") // 2
+    soft, hard = resource.getrlimit(resource.RLIMIT_DATA)
+    if soft == resource.RLIM_INFINITY:
+        resource.setrlimit(resource.RLIMIT_DATA, (pages * resource.getpagesize(), hard))
+
+
 class Child:
     """Each of its replies begins with "+" if it goes on, and with "-" if it is about to exit."""
 
@@ -73,12 +82,13 @@ class Child:
         try:
             signal.signal(signal.SIGTERM, signal.SIG_DFL)
             end_with_parent(signal.SIGKILL)
+            limit_memory()
             self._crashes.arm()
             service.enter_child(self._crashes)
             limit = None
             for line in self._stream:
                 request = json.loads(line)
-                signal.alarm(request["seconds"])
+                signal.alarm(request["seconds"] + (0 if limit else request.get("seconds_to_start", 0)))
                 reply = self._answer(service, request)
                 # What this request has leaked is hidden from the next, and collections stay short.
                 gc.collect()
@@ -87,7 +97,7 @@ class Child:
                 # The first request may start CUDA, which is no reason to replace the child.
                 resident = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
                 limit = limit or resident + MAX_GROWTH_KIB
-                is_spent = resident > limit or "unmeasured" in reply or service.is_spoilt()
+                is_spent = resident > limit or "unmeasured" in reply or reply.get("is_damaged") or service.is_spoilt()
                 send(self._stream, (b"-" if is_spent else b"+") + encode(reply))
         except Exception:
             send(self._stream, b"-" + encode({"failure": traceback.format_exc()}))
@@ -122,9 +132,10 @@ class Child:
 
 
 def serve(start: Callable[[io.BufferedIOBase], Service]) -> int:
-    """A request with `fresh` gets a child of its own, and one with `renew` only ends the shared child."""
+    """A request with `fresh` or `alone` gets a child of its own, and one with `renew` only ends the shared child."""
     channel = socket.socket(fileno=CHANNEL).makefile("rwb")
     warnings.simplefilter("ignore")
+    gc.disable()
     try:
         service = start(channel)
     except Refusal as refusal:
@@ -138,13 +149,12 @@ def serve(start: Callable[[io.BufferedIOBase], Service]) -> int:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     crashes = CrashLog()
     sys.stdout.flush()
-    gc.disable()
     gc.collect()
     gc.freeze()
     shared = None
     for line in channel:
         request = json.loads(line)
-        if request.get("fresh"):
+        if request.get("fresh") or request.get("alone"):
             child = Child(service, crashes)
             reply = child.ask(line)
             child.end()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import builtins
 import contextlib
+import importlib
 import io
 import itertools
 import json
@@ -19,9 +20,11 @@ import zlib
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from leakloop.worker import libraries
 from leakloop.worker.crashes import FILE_NAME, CrashLog, assertion_in, report_caught_errors
 from leakloop.worker.meter import OUTSIDE_RUNS, Meter, Tracer, counts_the_heap, preloaded_library
 from leakloop.worker.probe import borrowed_setups, describe, missing_name_in, syntax_error_in
+from leakloop.worker.references import References, references_in
 from leakloop.worker.server import Message, Refusal
 from leakloop.worker.survivors import Survivors
 
@@ -36,6 +39,13 @@ def new_main_module() -> dict[str, Any]:
     """Code runs in a real `__main__`, as in a script, because `pickle` looks its classes up there."""
     sys.modules["__main__"] = types.ModuleType("__main__")
     return vars(sys.modules["__main__"])
+
+
+def restore_preloads() -> None:
+    """The programs that a step starts get only the user's own libraries."""
+    os.environ.pop("LD_PRELOAD", None)
+    if preloads := os.environ.get("LEAKLOOP_USERS_PRELOAD"):
+        os.environ["LD_PRELOAD"] = preloads
 
 
 def last_loop(statements: list[ast.stmt]) -> ast.For | None:
@@ -64,7 +74,7 @@ class Run:
         self.survivors: Survivors | None = None
 
     def execute(self, code: str | ast.Module | types.CodeType, names: dict[str, Any]) -> Message:
-        names.update(_runs=self._runs, _numbered_runs=self._numbered_runs, _marks=self._marks, _caught=self._caught)
+        names.update(_runs=self._runs, _marks=self._marks, _caught=self._caught)
         names.update(_context=self._tracer.context, _observe=self._observe)
         try:
             exec(
@@ -84,14 +94,13 @@ class Run:
                 names.pop(name, None)
         if self._request["traced"] and self._meter.has_begun:
             self._reply["features"] = self._tracer.features() + self._graph_features
+            self._reply.update(self._tracer.native_coverage())
         self._reply.update(self._meter.finish())
         return {**self._reply, "marks": list(self._marks), "errors": list(self._errors.items())}
 
-    def _runs(self) -> Iterator[None]:
-        return self._meter.runs(self._tracer if self._request["traced"] else None, self.survivors)
-
-    def _numbered_runs(self, asked: range) -> Iterator[int]:
-        return (number for _, number in zip(self._runs(), itertools.count(asked.start, asked.step)))
+    def _runs(self, asked: range) -> Iterator[int]:
+        runs = self._meter.runs(self._tracer if self._request["traced"] else None, self.survivors)
+        return (number for _, number in zip(runs, itertools.count(asked.start, asked.step)))
 
     def _caught(self, statement: int | None = None) -> None:
         error = sys.exc_info()[1]
@@ -129,17 +138,28 @@ class Steps:
 
     def __init__(self, channel: io.BufferedIOBase) -> None:
         self._target = json.loads(channel.readline())
-        os.environ.pop("LD_PRELOAD", None)
+        restore_preloads()
         self._library = preloaded_library()
         if not counts_the_heap(self._library):
             raise Refusal(f"{sys.executable} does not allocate through glibc's malloc, so its heap cannot be counted")
         sys.path[:0] = self._target["folders"]
         self._tools: dict[str, Any] = {}
+        if not self._target["extends"] and not self._target["is_built_in"]:
+            libraries.note_base()
         for code in self._target["preloads"]:
             try:
                 exec(code["text"], self._tools)
             except Exception as error:
                 raise Refusal(self._complaint(code, error)) from error
+            libraries.note_base()
+        libraries.note_base()
+        for name in self._target["imports"]:
+            try:
+                importlib.import_module(name)
+            except Exception as error:
+                raise Refusal(f"{self._target['path']}: cannot import {name}: {describe(error)}") from error
+        if not self._target["is_built_in"]:
+            references_in(self._library).watch_modules()
         self.greeting: Message = {"python": platform.python_version(), "system": platform.platform()}
         modules = [each for each in self._tools.values() if isinstance(each, types.ModuleType)]
         self._framework = tuple(path + os.sep for each in modules for path in getattr(each, "__path__", []))
@@ -148,6 +168,8 @@ class Steps:
 
     def _complaint(self, code: Message, error: BaseException) -> str:
         complaint = f"{code['place']}: {describe(error)}"
+        if "__asan_" in complaint:
+            return f"{complaint}; a library that was built with ASan needs --sanitize"
         if isinstance(error, ImportError):
             name = self._target["title"]
             return f"{complaint}; {sys.executable} cannot import {name} or what it needs: install it, or give --python"
@@ -174,6 +196,8 @@ class Steps:
         self._names = new_main_module()
         self._executed: dict[int, str | None] = {}
         self._bound: dict[int, set[str]] = {}
+        self._is_watched = False
+        self._references: References | None = None
         # Buffered output would look like a leak, and nobody reads it.
         builtins.print = lambda *values, **options: None
         for descriptor in (1, 2):
@@ -193,6 +217,7 @@ class Steps:
                 if number in self._target["common"]:
                     raise Refusal(self._complaint(code, error)) from error
             self._bound[number] = set(self._names) - before
+            self._is_watched &= not code["is_own"]
             self._crashes.arm()
         return self._executed[number]
 
@@ -222,6 +247,15 @@ class Steps:
         self._clean_state = self._state()
         self._is_set_up = True
 
+    def _watch_references(self) -> References | None:
+        """Only native code can take a reference and keep nothing, so the counts matter only if there is some."""
+        if not self._is_watched and libraries.own():
+            self._references = references_in(self._library)
+            self._references.watch_modules()
+            self._references.watch_script(vars(sys.modules["__main__"]))
+        self._is_watched = True
+        return self._references
+
     def answer(self, request: Message) -> Message:
         try:
             if not self._is_set_up:
@@ -231,6 +265,7 @@ class Steps:
         except Refusal as refusal:
             return {"refusal": str(refusal)}
         meter = Meter(self._library, self._live_tensors, self._target["counts_any_garbage"], request)
+        meter.references = self._watch_references
         run = Run(request, meter, self._tracer, self._target)
         if "script" in request:
             return self._run_script(run, request)
@@ -247,7 +282,7 @@ class Steps:
             return {"figures": [], "is_not_python": True, "error": [line, f"syntax error: {cause}"]}
         report_caught_errors(tree)
         if loop := last_loop(tree.body):
-            call = ast.Call(ast.Name("_numbered_runs", ast.Load()), [loop.iter], [])
+            call = ast.Call(ast.Name("_runs", ast.Load()), [loop.iter], [])
             loop.iter = ast.fix_missing_locations(ast.copy_location(call, loop.iter))
         if path := request["path"]:
             sys.path.insert(0, os.path.dirname(path))
@@ -265,8 +300,9 @@ class Steps:
 
     def _probe(self, forms: list[Message]) -> Message:
         """Says why each form cannot run, if it cannot. A syntax error is a mistake in the target file."""
-        for code in self._target["setups"]:
-            if problem := syntax_error_in(code["text"]):
+        needed = {*self._target["common"], *(number for form in forms for number in form["setups"])}
+        for number, code in enumerate(self._target["setups"]):
+            if (code["is_own"] or number in needed) and (problem := syntax_error_in(code["text"])):
                 raise Refusal(f"{code['place']}: syntax error in line {problem[0]} of this code: {problem[1]}")
         for form in forms:
             for sample in form["samples"]:
@@ -279,17 +315,30 @@ class Steps:
             borrowed = borrowed_setups(form, self._target, self._bound)
             failures = filter(None, map(self._execute, [*borrowed, *form["setups"]]))
             error = next(failures, None) or missing_name_in(form["samples"][0], self._names) or ""
-            probed.append({"error": error, "borrows": borrowed})
+            probed.append({"error": error, "borrows": borrowed, "operands": []})
+            try:
+                probed[-1]["operands"] = [] if error else list(map(self._describe_operand, form["examples"]))
+            except Exception as failure:
+                probed[-1]["error"] = describe(failure)
         files = [str(getattr(module, "__dict__", {}).get("__file__")) for module in list(sys.modules.values())]
         imported = {os.path.dirname(file.removesuffix("/__init__.py")) for file in files}
         version = re.sub(r"\s+", " ", str(self._function(self._target["version"])() or ""))
         return {
             "forms": probed,
+            "has_native_code": bool(libraries.own()),
+            "is_sanitized": any(map(libraries.is_built_with_asan, libraries.own())),
             "import_folders": list(dict.fromkeys(folder for folder in self._target["folders"] if folder in imported)),
             "ownership": self._ownership,
             "version": version,
             "more_forms": self._function(self._target["more_forms"])(),
         }
+
+    def _describe_operand(self, expression: str) -> Any:
+        """An integer has no expression. In one, `t0` stands for any tensor that the step has."""
+        if not expression:
+            return {}
+        example = eval(expression, {**self._names, "t0": self._function(self._target["tensor"])()})
+        return self._function(self._target["describe_operand"])()(example)
 
     def is_spoilt(self) -> bool:
         """A step that raises can leave a mode or a transform open."""

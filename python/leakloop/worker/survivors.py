@@ -14,6 +14,8 @@ import types
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+from leakloop.worker import libraries
+
 Block = dict[str, Any]
 
 SIZED = (list, dict, set, collections.deque, collections.OrderedDict, collections.defaultdict)
@@ -101,7 +103,8 @@ class Survivors:
     def _read_graph(self, roots: list[int], with_largest: bool) -> Block:
         self._library.leakloop_scan.restype = ctypes.c_char_p
         plain_class = ctypes.py_object(Survivors)
-        text = self._library.leakloop_scan(*addresses(all_types()), plain_class, *addresses(roots), with_largest)
+        own = os.fsencode("".join(f"\n{each}\n" for each in libraries.own()))
+        text = self._library.leakloop_scan(*addresses(all_types()), plain_class, *addresses(roots), own, with_largest)
         return dict(json.loads(text))
 
     def scan(self, purpose: str) -> None:
@@ -132,6 +135,9 @@ class Survivors:
                     for edge in middle.get("edges", []):
                         edge[3] = edge[3] or label(owner, blocks[edge[0]])
         for path in paths:
+            if path[0].get("kind") == "module":
+                file = object.__getattribute__(object_at(path[0]["object"]), "__dict__").get("__file__")
+                path[0]["origin"] = self._origin_of(str(file or "<built in>"))
             for owner, owned in zip(path, path[1:]):
                 owner["label"] = label(owner, owned)
             for owner, middle, owned in zip(path, path[1:], path[2:]):
@@ -170,11 +176,12 @@ class Survivors:
             block["kept_by"] = additions.get(block.get("container", -1), 0)
             waiting.append(block["call"])
         calls: dict[int, list[Any]] = {}
-        texts, line = (ctypes.c_char_p * 3)(), ctypes.c_int()
+        texts, numbers = (ctypes.c_char_p * 3)(), (ctypes.c_int * 2)()
         while waiting:
             if (number := waiting.pop()) and number not in calls:
-                waiting.append(self._library.leakloop_read_call(number, texts, ctypes.byref(line)))
+                waiting.append(self._library.leakloop_read_call(number, texts, numbers))
                 module, function, file = map(os.fsdecode, texts)
                 function = function.replace("<locals>.", "")
-                calls[number] = [number, waiting[-1], module, function, file, line.value, self._origin_of(file)]
-        return {**self._graph, "calls": list(calls.values())}
+                calls[number] = [number, waiting[-1], module, function, file, *numbers, self._origin_of(file)]
+        are_files_own = list(map(libraries.is_own, self._graph["files"]))
+        return {**self._graph, "calls": list(calls.values()), "are_files_own": are_files_own}
