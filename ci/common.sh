@@ -16,8 +16,11 @@ as_root() {
   fi
 }
 
+# The Python package sets this when it builds the program. What is missing is then only named.
+installs_nothing() { [[ -n ${LEAKLOOP_INSTALLS_NOTHING:-} ]]; }
+
 refresh_package_lists() {
-  [[ -n ${lists_are_fresh:-} ]] && return
+  if [[ -n ${lists_are_fresh:-} ]] || installs_nothing; then return; fi
   lists_are_fresh=1
   say "updating the package lists with apt-get"
   as_root apt-get update -qq
@@ -28,6 +31,7 @@ is_available() { [[ $(LC_ALL=C apt-cache policy "$1" 2>/dev/null) == *"Candidate
 
 # Installs those of the given Debian packages that are missing.
 install_packages() {
+  if installs_nothing; then return; fi
   if ! command -v apt-get >/dev/null; then
     say "there is no apt-get here; if the build fails, install your system's equivalents of: $*"
     return
@@ -57,20 +61,39 @@ clang_version() {
   echo 19
 }
 
-# Installs that Clang. Before 16, some distributions ship the sanitizers' libraries with the compiler.
-install_clang() {
+# The packages of that Clang. Before 16, some distributions ship the sanitizers' libraries with the compiler.
+clang_packages() {
   local runtime=libclang-rt-$1-dev
   if (($1 < 16)) && ! is_available "$runtime"; then runtime=libclang-common-$1-dev; fi
-  install_packages "clang-$1" "$runtime" "llvm-$1"
+  printf '%s\n' "clang-$1" "$runtime" "llvm-$1"
+}
+
+install_clang() {
+  local packages
+  mapfile -t packages < <(clang_packages "$1")
+  install_packages "${packages[@]}"
+}
+
+build_packages=(cmake ninja-build g++ libopenblas-dev libfmt-dev nlohmann-json3-dev libcli11-dev librapidcheck-dev
+  libmimalloc-dev libtomlplusplus-dev libdw-dev)
+
+name_missing_packages() {
+  local package missing=()
+  for package in $(clang_packages "$(clang_version)") "${build_packages[@]}"; do
+    is_installed "$package" || missing+=("$package")
+  done
+  ((${#missing[@]} == 0)) ||
+    say "the C++ program could not be built. It needs these packages of Debian or Ubuntu, or your system's equivalents." \
+      "As root, run: apt-get install ${missing[*]}"
 }
 
 configure() {
   local version compiler
   version=$(clang_version)
   install_clang "$version" || return
-  install_packages cmake ninja-build g++ libopenblas-dev libfmt-dev \
-    nlohmann-json3-dev libcli11-dev librapidcheck-dev libmimalloc-dev libtomlplusplus-dev libdw-dev libgtest-dev python3 || return
-  compiler=$(command -v "clang++-$version" || command -v clang++ || command -v c++)
+  install_packages "${build_packages[@]}" libgtest-dev python3 || return
+  compiler=$(command -v "clang++-$version" || command -v clang++ || installs_nothing || command -v c++)
+  [[ -n $compiler ]] || { say "there is no Clang, which the fuzzer needs" && return 1; }
   rm -rf "$root/build/CMakeCache.txt" "$root/build/CMakeFiles"
   CXX=$compiler cmake -S "$root" --preset default | sed -n 's/^-- leakloop/leakloop/p'
   [[ -f $root/build/build.ninja ]]
@@ -93,7 +116,9 @@ build() {
     fi
     ninja -C "$root/build" "$@" | sed -u -E '/^ninja: (Entering|no work)|Re-checking globbed/d'
     exit "${PIPESTATUS[0]}"
-  ) 9>"$root/build/.lock"
+  ) 9>"$root/build/.lock" && return
+  if installs_nothing; then name_missing_packages; fi
+  return 1
 }
 
 # Installs Python packages into a virtual environment under build/, and puts it first on the path.
@@ -112,6 +137,6 @@ use_pytorch() {
   if [[ -n ${LEAKLOOP_PYTHON:-} ]]; then
     PATH=$(dirname "$LEAKLOOP_PYTHON"):$PATH
   else
-    use_python_tools torch==2.14.1 numpy expecttest psutil pytest ipykernel nbclient
+    use_python_tools torch==2.14.1 numpy expecttest psutil cloudpickle pytest pytest-xdist ipykernel nbclient
   fi
 }

@@ -18,12 +18,11 @@ scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 cd "$scratch"
 
-# The programs go into the wheel that `pip install` of a checkout makes, in the layout that they find their data in.
-mkdir source
-cp -r "$root"/{pyproject.toml,python,docs} source
-pip wheel --quiet --no-deps --wheel-dir pure ./source
+# The programs take the place of their source in the wheel that `pip install` of a checkout makes.
+pip wheel --quiet --no-deps --wheel-dir pure "$root"
 wheel unpack --dest . pure/*.whl >/dev/null
 tree=$(echo "$scratch"/leakloop-*)
+rm -r "$tree/leakloop/source"
 native=$tree/leakloop/native
 cmake --install "$root/build" --prefix "$native" >/dev/null
 rm -r "$native"/{include,lib/cmake,lib/*.a,share/doc}
