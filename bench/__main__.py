@@ -2,7 +2,7 @@
 
 import argparse
 
-from bench import against_pytorch, closed_steps, guidance, power, scaling
+from bench import against_pytorch, closed_steps, guidance, native_coverage, power, scaling
 
 PARTS = {
     "defects": power.first_findings,
@@ -17,6 +17,7 @@ PARTS = {
     "check": scaling.check_cost,
     "worker": against_pytorch.worker,
     "steps": closed_steps.steps,
+    "coverage": native_coverage.coverage,
     "watch": against_pytorch.watch_overhead,
     "replay": scaling.replay,
 }

@@ -46,6 +46,8 @@ stage_pytorch() {
   python tests/watch_differential.py 5000 >/dev/null
 }
 
+stage_ops() { LEAKLOOP_FULL_SIZE=1 ci/pytorch.sh ops_test; }
+
 stage_libraries() {
   use_pytorch
   python -m pip install -q accelerate lightning matplotlib transformers
@@ -119,7 +121,7 @@ stage_action() {
 build all
 stages=("$@")
 ((${#stages[@]} > 0)) ||
-  stages=(full_size fuzz prop coverage campaign clusterfuzzlite packaging action browser pytorch sweep paddle mlx
+  stages=(full_size fuzz prop coverage campaign clusterfuzzlite packaging action browser pytorch ops sweep paddle mlx
     libraries releases oldest_compilers)
 for stage in "${stages[@]}"; do
   [[ $stage == gcc ]] && stage=oldest_compilers # its earlier name

@@ -14,5 +14,5 @@ cores=$(nproc) # It is asked first, because nproc obeys OMP_NUM_THREADS.
 export LEAKLOOP=$root/build/bin/leakloop LEAKLOOP_PYTHON OMP_NUM_THREADS=1
 cd "$root/tests"
 (($# > 0)) ||
-  set -- pytorch_test watch_test watch_causes_test torch_evidence_test jobs_test torch_steps_test inside_test accelerators_test
+  set -- ops_test pytorch_test watch_test watch_causes_test torch_evidence_test jobs_test torch_steps_test inside_test accelerators_test
 printf '%s\n' "$@" | xargs -P "$cores" -n 1 python -m unittest

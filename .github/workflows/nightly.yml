@@ -16,7 +16,7 @@ jobs:
         stages:
           - full_size fuzz prop coverage campaign clusterfuzzlite oldest_compilers
           - packaging action browser libraries releases
-          - pytorch
+          - pytorch ops
           - sweep paddle mlx
     steps:
       - uses: actions/checkout@v4

@@ -1,10 +1,11 @@
-"""The marker `no_leaks`. pytest finds this module through the package's entry point."""
+"""The marker `no_leaks` and the option `--leakloop-ops`. pytest finds this module through the package's entry point."""
 
 from __future__ import annotations
 
 import functools
 import inspect
 from collections.abc import Callable, Generator, Iterable
+from pathlib import Path
 from typing import Any
 
 import pytest
@@ -14,7 +15,22 @@ from leakloop.testing import assert_steady
 from leakloop.watch.series import MIN_SAMPLES
 
 
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("leakloop")
+    group.addoption(
+        "--leakloop-ops",
+        action="store_true",
+        help="fuzz the op of each gradcheck, gradgradcheck and opcheck call, and fail its test on a leak or a fault",
+    )
+    group.addoption("--leakloop-seconds", type=float, metavar="SECONDS", help="fuzz each example for this long")
+    group.addoption("--leakloop-export", type=Path, metavar="DIR", help="also write each example as a target file")
+
+
 def pytest_configure(config: pytest.Config) -> None:
+    if config.getoption("leakloop_ops") or config.getoption("leakloop_export"):
+        from leakloop.ops.harvest import Harvest
+
+        config.pluginmanager.register(Harvest(config))
     config.addinivalue_line(
         "markers",
         "no_leaks(allow=(), host=False, iterations=30): fail unless the memory of the test's loop is steady; "

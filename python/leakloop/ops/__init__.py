@@ -1,0 +1,76 @@
+"""Fuzzes a PyTorch op around an example. This side describes the example, and the C++ program does the rest.
+
+PyTorch is imported only once one of these functions needs it."""
+
+from __future__ import annotations
+
+import os
+import sys
+import types
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from leakloop.ops.check import Coverage
+
+    AnyPath = str | os.PathLike[str]
+
+
+class OpNotChecked(RuntimeError):
+    """The op has never run, or the campaign could not do its job. This says nothing about leaks."""
+
+
+def _calling_module() -> types.ModuleType | None:
+    return sys.modules.get(sys._getframe(2).f_globals.get("__name__", ""))
+
+
+def check_op(
+    fn: Any,
+    args: Any = (),
+    kwargs: Mapping[str, Any] | None = None,
+    *,
+    seconds: float | None = None,
+    runs: int | None = None,
+    seed: int | None = None,
+    vary: Iterable[str] | None = None,
+    mute: AnyPath | Iterable[AnyPath] | Mapping[str, str] | None = None,
+    fail_on: str | Iterable[str] | None = None,
+    name: str | None = None,
+    out: AnyPath | None = None,
+) -> Coverage:
+    """Fuzzes `fn(*args, **kwargs)` in another process, with other operands and in many life cycles of a graph.
+
+    `fn` is a function, an `autograd.Function`, a module or a registered op. A leak or a fault raises AssertionError,
+    with its evidence and the smallest repro. If the example never runs, that raises `OpNotChecked`. Otherwise this
+    returns what was covered. docs/your-op.md describes the options."""
+    from leakloop.ops.check import check
+    from leakloop.ops.example import Example
+    from leakloop.ops.settings import Settings
+
+    __tracebackhide__ = True
+    here = Path.cwd()
+    settings = Settings.of_project(here).changed(here, mute, fail_on, seconds=seconds, runs=runs, seed=seed)
+    return check(Example(fn, args, kwargs, _calling_module(), vary, name), settings, None if out is None else Path(out))
+
+
+def write_target(
+    file: AnyPath,
+    fn: Any,
+    args: Any = (),
+    kwargs: Mapping[str, Any] | None = None,
+    *,
+    vary: Iterable[str] | None = None,
+    name: str | None = None,
+) -> None:
+    """Writes the example of `check_op` as a target file for `leakloop fuzz`. What cannot be imported by its name
+    goes into a module beside that file."""
+    from leakloop.ops.example import Example
+
+    Path(file).parent.mkdir(parents=True, exist_ok=True)
+    Example(fn, args, kwargs, _calling_module(), vary, name).write(Path(file), is_portable=True)
+
+
+def coverage_flags() -> list[str]:
+    """The flags for GCC or Clang with which an extension's edges and comparisons guide the fuzzer."""
+    return ["-g1", "-fsanitize-coverage=trace-pc,trace-cmp", f"-include{Path(__file__).with_name('coverage_stubs.h')}"]
