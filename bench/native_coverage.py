@@ -13,10 +13,9 @@ SECONDS = 30
 
 def coverage(_: Namespace) -> None:
     """One C++ op, built with coverage and without it, each fuzzed for the same time."""
+    import leakloop
     import torch
     from torch.utils import cpp_extension
-
-    import leakloop
 
     example = (torch.rand(2, 4, requires_grad=True), 3)
     leakloop.check_op(torch.sum, example[:1], runs=1)  # No time below then includes the start of PyTorch.

@@ -140,11 +140,14 @@ void Runner::probe() {
   }
   const Json reply = worker_->ask({{"fresh", true}, {"seconds", kProbeSeconds}, {"forms", std::move(forms)}});
   if (reply.contains("crash")) {
-    const std::string crash = reply["crash"];
+    // ASan's runtime aborts when a library brings it into a process that has already started.
+    const bool is_in_asan = std::ranges::any_of(reply.value("frames", Json::array()), [](const Json& frame) {
+      return std::filesystem::path(frame[0].get<std::string>()).filename().string().find("asan") !=
+             std::string::npos;
+    });
     throw std::runtime_error(fmt::format(
-        "{}: its set-up does not finish: {}{}", target_.path.string(), crash,
-        crash.starts_with("an exit") ? "; if it loads a library that was built with ASan, give --sanitize"
-                                     : ""));
+        "{}: its set-up does not finish: {}{}", target_.path.string(), reply["crash"].get<std::string>(),
+        is_in_asan ? "; a library that was built with ASan needs --sanitize" : ""));
   }
   auto probed = reply["forms"].begin();
   for (std::vector<Form>* list : {&target_.forms, &target_.cures}) {

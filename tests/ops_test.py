@@ -17,9 +17,8 @@ from command import ROOT, Command
 from inside_test import ENVIRONMENT
 
 sys.path[:0] = [str(ROOT / "python"), str(ROOT / "tests/data/ops")]
-import samples  # noqa: E402
-
 import leakloop  # noqa: E402
+import samples  # noqa: E402
 
 Pair = collections.namedtuple("Pair", "first second")
 

@@ -37,11 +37,11 @@ bool is_affordable(const Arguments& arguments) {
 }
 
 /// What a number may have to be, if a comparison has seen `seen` where it wants `wanted`. What it has seen
-/// may be the number itself, a product with it, or a sum or a remainder.
+/// may be the number itself, a product with it, or a sum or a remainder. The comparison may be strict.
 std::vector<std::int64_t> solutions_for(std::int64_t number, std::int64_t seen, std::int64_t wanted) {
-  if (number == seen) return {wanted, wanted + 1, wanted - 1};
-  if (number <= 0 || seen <= number || seen % number != 0) return {number + wanted - seen};
-  return {wanted / (seen / number), wanted / (seen / number) + 1, number + wanted - seen};
+  const std::int64_t shifted = number + wanted - seen;
+  if (number <= 0 || seen <= number || seen % number != 0) return {shifted, shifted + 1, shifted - 1};
+  return {wanted / (seen / number), wanted / (seen / number) + 1, shifted};
 }
 
 }  // namespace
@@ -265,7 +265,6 @@ std::vector<Variations> OperandSearch::solutions(const Variations& parent,
     const std::int64_t own = before.at(slot)->value;
     for (const auto& [seen, wanted] :
          {std::pair(comparison.left, comparison.right), {comparison.right, comparison.left}}) {
-      if (own == wanted) continue;
       for (const std::int64_t number : solutions_for(own, seen, wanted)) add(slot, number);
     }
   }

@@ -12,7 +12,7 @@ import re
 import types
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import torch
 
@@ -81,7 +81,7 @@ class Example:
         name: str | None = None,
     ) -> None:
         if isinstance(op, type) and issubclass(op, torch.autograd.Function):
-            op = op.apply
+            op = cast(Any, op).apply
         if isinstance(op, str):
             op = torch._library.utils.lookup_op(op)
         if not callable(op):

@@ -65,7 +65,7 @@ class Harvest:
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, None, None]:
-        """This comes after collection, so the suite has imported PyTorch in its own way. xdist's controller has no items."""
+        """By now the suite has imported PyTorch in its own way. The controller of xdist has no items."""
         with contextlib.ExitStack() as undoing:
             if getattr(session, "items", None) and not self._config.option.collectonly:
                 import torch

@@ -53,7 +53,7 @@ class References:
 
     def watch_script(self, names: dict[str, Any]) -> None:
         found = [value for name, value in names.items() if not name.startswith("_")]
-        new = []
+        new: list[object] = []
         for each in found:
             is_shared = isinstance(each, types.ModuleType) or (type(each) is dict and "__spec__" in each)
             if not is_shared and id(each) not in self._from_scripts and len(new) < MAX_FROM_A_SCRIPT:
