@@ -110,6 +110,15 @@ class NativeCode(WithKernels):
         calls = ["overruns($size, 1)", "fills_all_that_it_may($size)", "keeps_module(1)"]
         self.search(self.kernels(*calls, size=4), code=0)
 
+    def test_a_library_whose_file_has_been_deleted_is_still_checked(self):
+        self.compile()
+        setup = (
+            f"import ctypes, os, shutil; copy = shutil.copy('{self.folder}/kernels.so', f'copy{{os.getpid()}}.so');"
+            "kernels = ctypes.PyDLL('./' + copy); os.remove(copy)"
+        )
+        target = self.target(more=f'[forms.op]\nsetup = "{setup}"\nstep = "kernels.loses(21)"\n')
+        self.assertEqual(self.first_finding(target)["ownership"], "lost")
+
     def test_a_crash_has_its_line(self):
         finding = self.first_finding(self.kernels("crashes($size)", size=4))
         self.assertEqual(self.native_line(finding), "if (size == 0) *(volatile int*)last = 1;")

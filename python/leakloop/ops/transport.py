@@ -202,7 +202,7 @@ class Transport:
 
     def libraries(self) -> list[str]:
         """Those with operators that lie outside any package, which would load its own."""
-        files = sorted(torch.ops.loaded_libraries)
+        files = sorted(filter(os.path.exists, torch.ops.loaded_libraries))
         return [
             file for file in files if not any((each / "__init__.py").exists() for each in list(Path(file).parents)[:2])
         ]

@@ -41,5 +41,8 @@ def own() -> list[str]:
 
 
 def is_built_with_asan(library: str) -> bool:
+    """A library's file may have been deleted since it was loaded, as after a build in a temporary folder."""
+    if not os.path.exists(library):
+        return False
     with open(library, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as contents:
         return contents.find(b"__asan_init\0") >= 0
