@@ -129,8 +129,13 @@ class Scan {
           is_pointed_to_[survivor] = true;
       }
     };
+    // A recorded block that is not searched for may be the only way to one that is, as a list's buffer is.
+    const auto is_searched_for = [&](Address start) {
+      const auto survivor = by_address_.find(start);
+      return survivor != by_address_.end() && !is_explained_[survivor->second];
+    };
     for_each_block([&](Address start, Tag tag) {
-      if ((tag & kRecorded) == 0)
+      if ((tag & kRecorded) == 0 || !is_searched_for(start))
         read(start, start + std::min(malloc_usable_size(std::bit_cast<void*>(start)), kMaxScanned));
     });
     for (const Segment& segment : objects_.segments()) {
@@ -295,7 +300,7 @@ class Scan {
   std::map<Address, std::size_t> by_address_;
   std::vector<std::size_t> holders_;  ///< for each survivor, the visit that has reached it first
   std::deque<Visit> visited_;
-  std::vector<bool> is_pointed_to_;                   ///< from anywhere but another survivor
+  std::vector<bool> is_pointed_to_;                   ///< from anywhere but an unexplained survivor
   std::vector<bool> is_explained_;                    ///< whether a holder reaches it, directly or not
   std::multimap<std::size_t, std::size_t> notes_of_;  ///< for a survivor, the bare blocks that point to it
   std::ptrdiff_t unexplained_ = 0;
