@@ -8,6 +8,7 @@
 #include <array>
 #include <bit>
 #include <span>
+#include <string_view>
 #include <type_traits>
 #include <vector>
 
