@@ -184,6 +184,8 @@ class Host(Reporting):
             ([MIB * i for i in range(40)], MIB),
             ([MIB * i + 90 * MIB * (i > 15) for i in range(40)], MIB),
             ([MIB * min(i, 18) for i in range(40)], 0),
+            ([10 * MIB * min(i, 22) for i in range(40)], 0),
+            ([10 * MIB * min(i, 20) + MIB * i for i in range(40)], MIB),
             ([400 * MIB - 400 * MIB // (i + 1) ** 2 for i in range(40)], 0),
             ([32 * i for i in range(40)], 0),
             ([8 * MIB * (i % 7) for i in range(40)], 0),

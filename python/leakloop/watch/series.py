@@ -107,7 +107,9 @@ def judge_resident(iterations: Sequence[int], values: Sequence[int]) -> float:
     floors = [min(values[end - quarter : end]) for end in ends]
     first, second, last = (after - before for before, after in zip(floors, floors[1:]))
     # One step on top of steady growth must not make what follows look like a rise that is dying away.
-    is_dying_away = 3 * last < (min(first, second) if first >= MIN_RESIDENT_RISE else second)
+    has_slowed = 3 * last < (min(first, second) if first >= MIN_RESIDENT_RISE else second)
+    # A cache that fills up slows the rise too, but what goes on rising within the last quarter is still growth.
+    is_dying_away = has_slowed and 2 * (min(values[-(quarter // 2) :]) - floors[-1]) < MIN_RESIDENT_RISE
     rate = 2 * min(second, last) / (iterations[-quarter] - iterations[-3 * quarter])
     return rate if min(second, last) >= MIN_RESIDENT_RISE and rate >= MIN_RESIDENT_RATE and not is_dying_away else 0
 
