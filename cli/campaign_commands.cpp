@@ -16,6 +16,7 @@ namespace {
 
 using fuzz::CampaignOptions;
 using fuzz::CampaignResult;
+using Goal = fuzz::Hunt::Goal;
 using Generator = CampaignOptions::Generator;
 
 constexpr std::int64_t kDefaultPropertyRuns = 20'000;
@@ -52,7 +53,12 @@ CampaignOptions campaign_for(const Options& options, Generator generator) {
   // A Python target is sanitized in its own process, if at all.
   const bool can_sanitize = options.profile().has_engine_devices;
   const bool hunts_growth = options.hunt == "growth";
-  const bool has_loops = options.has_model_loops() && options.only != "steps";
+  const bool hunts_waste = options.hunts_waste();
+  if (hunts_waste && options.target_file && options.only == "loops")
+    throw std::invalid_argument(
+        "on a Python target, --hunt waste looks at closed steps, so not --only loops");
+  const bool has_loops =
+      options.has_model_loops() && options.only != "steps" && !(hunts_waste && options.target_file);
   const bool has_steps = options.target_file && options.only != "loops" && !hunts_growth;
   if (!has_loops && !has_steps) {
     throw std::invalid_argument(
@@ -63,7 +69,7 @@ CampaignOptions campaign_for(const Options& options, Generator generator) {
   return {.generator = generator,
           .sanitize = can_sanitize ? (options.sanitize ? All : NewCoverage) : None,
           .hunt = {.target = options.under_test("cpu"),
-                   .growth = hunts_growth,
+                   .goal = hunts_waste ? Goal::Waste : (hunts_growth ? Goal::Growth : Goal::Leaks),
                    .seed = options.seed.value_or(std::random_device()()),
                    .runs = options.runs,
                    .seconds = options.seconds,
@@ -134,6 +140,7 @@ int run_properties(const Options& options) {
 int run_fuzzer(const Options& options) { return run(options, campaign_for(options, Generator::LibFuzzer)); }
 
 int run_sweep(const Options& options) {
+  if (options.hunt == "growth") throw std::invalid_argument("a sweep hunts leaks or waste, and not growth");
   Options steps_only = options;
   steps_only.only = "steps";
   steps_only.seed = 0;

@@ -119,6 +119,7 @@ std::string summary(const fuzz::CampaignResult& result) {
     text += fmt::format(" ({} unconfirmed)", unconfirmed);
   if (!result.muted.empty()) text += fmt::format(", {} muted", result.muted.size());
   if (result.progress.unmeasured > 0) text += fmt::format(", {} not measured", result.progress.unmeasured);
+  if (!result.unproved.empty()) text += fmt::format(", {} not proved", result.unproved.size());
   if (result.killed_workers > 0) text += fmt::format(", {} killed", counted(result.killed_workers, "worker"));
   if (!result.errors.empty()) text += ", " + counted(std::ssize(result.errors), "error");
   return text;
@@ -137,6 +138,13 @@ std::string to_text(const fuzz::CampaignOptions& campaign, const fuzz::CampaignR
     text += stats ? printable(fmt::format("of the base target: {}\n", signature)) : "";
   if (!stats && !result.of_base.empty()) text += base_summary(result) + "\n";
   for (const std::string& cache : result.filling) text += printable(cache) + "\n";
+  for (const std::string& remark : result.remarks) text += printable("no failure: " + remark) + "\n";
+  for (const std::string& doubt : result.unproved) text += printable(doubt) + "\n";
+  if (campaign.hunt.steps && campaign.hunt.steps->hunts_waste) {
+    text +=
+        fmt::format("{} were seen, of which {} could not be judged\n",
+                    counted(result.progress.saved_tensors, "saved tensor"), result.progress.unjudged_tensors);
+  }
   if (!result.progress.step_forms.empty()) text += steps_summary(result) + "\n";
   if (is_guided(campaign)) text += corpus_summary(campaign, result) + "\n";
   return text + printable(text_on_fake_gpu()) + summary(result) + "\n";
@@ -150,7 +158,7 @@ std::string to_json(const fuzz::CampaignOptions& campaign, const fuzz::CampaignR
         Json{{"signature", finding.signature},
              {"further_signatures", finding.further_signatures},
              {"verdict", name_of(finding.verdict)},
-             {"kind", finding.verdict == Verdict::Fault ? Json() : Json(name_of(finding.kind))},
+             {"kind", has_leak_kind(finding.verdict) ? Json(name_of(finding.kind)) : Json()},
              {"unconfirmed", is_confirmed ? Json() : Json(finding.reason)},
              {"file", finding.file},
              {"trigger", finding.trigger},
@@ -159,6 +167,7 @@ std::string to_json(const fuzz::CampaignOptions& campaign, const fuzz::CampaignR
              {"found_after_loops", finding.found_after_loops},
              {"shrink_seconds", finding.shrink_seconds}});
     add_evidence_fields(json, finding.evidence, finding.file);
+    if (finding.waste) json["waste"] = leakloop::to_json(finding.waste);
   }
   Json muted = Json::array();
   for (const auto& [signature, reason] : result.muted)
@@ -181,8 +190,13 @@ std::string to_json(const fuzz::CampaignOptions& campaign, const fuzz::CampaignR
             {"steps", progress.steps},
             {"unmeasured", progress.unmeasured},
             {"of_base", result.of_base},
-            {"filling", result.filling}};
+            {"filling", result.filling},
+            {"remarks", result.remarks},
+            {"unproved", result.unproved}};
   if (campaign.hunt.steps) {
+    json["passes"] = progress.passes;
+    json["saved_tensors"] = progress.saved_tensors;
+    json["unjudged_tensors"] = progress.unjudged_tensors;
     json["release"] = result.release;
     json["native_features"] = progress.native_features;
     json["step_forms"] = step_forms_json(progress.step_forms);
@@ -209,6 +223,8 @@ TestRun as_test_run(const fuzz::CampaignOptions& campaign, const fuzz::CampaignR
                          fmt::format("{}, saved as {}", headline_of(finding), finding.file), finding.repro});
   }
   for (const std::string& cache : result.filling) run.cases.push_back({"a cache", Skipped, cache});
+  for (const std::string& remark : result.remarks) run.cases.push_back({"a remark", Skipped, remark});
+  for (const std::string& doubt : result.unproved) run.cases.push_back({"a suspect", Skipped, doubt});
   for (const auto& [signature, reason] : result.muted)
     run.cases.push_back({signature, Skipped, "muted: " + reason});
   if (!result.of_base.empty()) run.cases.push_back({"the base target", Skipped, base_summary(result)});

@@ -42,6 +42,7 @@ struct Options {
 
   std::shared_ptr<const steps::TargetFile> target_file;  ///< null for the engine
 
+  bool hunts_waste() const { return hunt == kWasteCheck; }
   bool has_model_loops() const { return !target_file || target_file->has_model_loops; }
   std::string framework() const { return target_file ? target_file->framework : ""; }
   const TargetProfile& profile() const {
@@ -62,7 +63,7 @@ struct Options {
     if (!target_file) return std::nullopt;
     const TargetOptions chosen = under_test("");
     return steps::RunnerOptions{std::filesystem::absolute(target_file->path), *chosen.python,
-                                chosen.engine.device};
+                                chosen.engine.device, false, hunts_waste()};
   }
 };
 

@@ -9,6 +9,7 @@
 #include "properties/plumbing/process.h"
 #include "properties/report/escape.h"
 #include "properties/report/report.h"
+#include "steps/waste.h"
 
 namespace leakloop::cli {
 namespace {
@@ -53,6 +54,8 @@ int replay_files(const Options& options) {
 
   Targets targets(options, "meta");
   const auto check_script = [&](const std::string& text, const std::filesystem::path& path) {
+    if (options.hunts_waste() || records_waste(text))
+      return steps::check_waste(targets.for_steps(), text, path);
     return steps::check_script(targets.for_steps(), text, path, mutes);
   };
   const auto add_evidence = [&](const std::string& text, Report& report) {
@@ -62,6 +65,7 @@ int replay_files(const Options& options) {
                           ? Replayer(targets.options(), {options.framework(), options.has_model_loops(),
                                                          check_script, add_evidence})
                           : Replayer(targets.options());
+  if (options.hunts_waste()) replayer.hunt_waste();
   TestRun run{"leakloop replay"};
   Json failures = Json::array();
   Json muted = Json::array();
@@ -91,9 +95,10 @@ int replay_files(const Options& options) {
           }
           failure["signature"] = findings.back().signature;
           add_evidence_fields(failure, evidence_of(*bug), file.string());
-          if (bug->evidence) {
+          if (bug->waste) failure["waste"] = to_json(bug->waste);
+          if (bug->evidence || bug->waste) {
             details = fmt::format("  {:<9} {}\n", "signature", findings.back().signature);
-            for (const auto& [label, text] : rows_of(*bug->evidence))
+            for (const auto& [label, text] : bug->waste ? rows_of(*bug->waste) : rows_of(*bug->evidence))
               details += fmt::format("  {:<9} {}\n", label, text);
           }
         }

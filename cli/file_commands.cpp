@@ -13,6 +13,7 @@
 #include "properties/plumbing/process.h"
 #include "properties/report/escape.h"
 #include "properties/report/wording.h"
+#include "steps/waste.h"
 
 namespace leakloop::cli {
 namespace {
@@ -20,13 +21,20 @@ namespace {
 /// The minimiser starts a process for every step, which is too slow for more operations than this.
 constexpr std::int64_t kMaxOperationsToMinimise = 5000;
 
+/// A saved finding of waste is checked for that, as if it were hunted.
+Options hunting_for(Options options, const std::string& text) {
+  if (records_waste(text)) options.hunt = kWasteCheck;
+  return options;
+}
+
 CheckOptions checking_for(const Options& options) {
+  if (options.hunts_waste()) return {.invariants = Invariants::only(Invariant::Waste)};
   return {.invariants = options.thorough ? Invariants::all() : Invariants::standard()};
 }
 
 CheckedFile check_file(const std::string& path, Targets& targets, const Options& options) {
   CheckedFile file{.name = path, .source = read_source(path)};
-  CheckOptions checking = checking_for(options);
+  CheckOptions checking = checking_for(hunting_for(options, file.source));
   if (!options.target_file && options.rules != "engine") checking.rules = Rules::PyTorch;
   forget_notes_on_fake_gpu();
   Targets::Judged judged = targets.check(file.source, path, checking);
@@ -105,10 +113,12 @@ Finding shrink_script(const std::string& text, const Report& report, Targets& ta
                       const Options& options) {
   const std::string& path = options.paths.at(0);
   steps::Runner& runner = targets.for_steps();
-  Finding finding = steps::shrink_script(runner, text, path, report);
+  Finding finding = (report.waste ? steps::shrink_waste : steps::shrink_script)(runner, text, path, report);
   if (options.issue)
-    finding.repro = fuzz::issue_text(finding.repro, steps::check_script(runner, finding.repro, path), runner,
-                                     *targets.options().python);
+    finding.repro = fuzz::issue_text(finding.repro,
+                                     report.waste ? steps::check_waste(runner, finding.repro, path)
+                                                  : steps::check_script(runner, finding.repro, path),
+                                     runner, *targets.options().python);
   return finding;
 }
 
@@ -168,7 +178,7 @@ int shrink_file(const Options& options) {
   try {
     const std::string text = read_source(path);
     Targets targets(options, options.thorough ? "cpu" : "meta");
-    const auto [report, program] = targets.check(text, path, checking_for(options));
+    const auto [report, program] = targets.check(text, path, checking_for(hunting_for(options, text)));
     if (options.issue && (!options.profile().has_bug_tracker || !is_bug(report.verdict)))
       throw std::runtime_error(
           fmt::format("--issue needs --target torch or another Python target, and a leak or a fault there; "
@@ -190,6 +200,7 @@ int shrink_file(const Options& options) {
                 {"file", options.out.empty() ? Json() : Json(options.out)},
                 {"loop", finding.repro}};
       add_evidence_fields(json, finding.evidence, options.out.empty() ? "-" : options.out);
+      if (finding.waste) json["waste"] = to_json(finding.waste);
       if (is_gpu_fake()) json["fake_gpu"] = notes_on_fake_gpu();
       print_to(stdout, "{}\n", dump(json));
     } else if (options.out.empty()) {
@@ -206,7 +217,8 @@ int shrink_file(const Options& options) {
 
 int list_defects() {
   for (const engine::DefectInfo& info : engine::defect_catalogue())
-    print_to(stdout, "{:<25}{}{}\n", info.name, info.description, info.is_deep() ? " (deep)" : "");
+    print_to(stdout, "{:<25}{}{}\n", info.name, info.description,
+             info.is_deep() ? " (deep)" : (info.is_waste() ? " (waste)" : ""));
   return 0;
 }
 

@@ -21,7 +21,7 @@ std::string to_whole_bytes(std::string& size) {
   return "";
 }
 
-const std::vector<std::string> kKindsOfFinding{"unbounded", "regional", "collectable", "fault"};
+const std::vector<std::string> kKindsOfFinding{"unbounded", "regional", "collectable", "fault", "waste"};
 
 /// The arguments in the reversed order that CLI11 takes. The kinds after `--fail-on` become one argument, so
 /// that the option takes no file that follows them.
@@ -79,6 +79,8 @@ class CommandLine {
     }
     require_writable_reports(options_);
     const std::optional<FakeGpu> fake = open_fake_gpu();
+    if (options_.hunts_waste() && fake)
+      throw std::invalid_argument("--hunt waste compares gradients, which a fake GPU does not compute");
     return command_(options_);
   }
 
@@ -130,6 +132,10 @@ class CommandLine {
 
   /// For the commands that take any script.
   void add_script_options(CLI::App& app) {
+    app.add_option("--hunt", options_.hunt,
+                   "With waste, look for memory that backward does not need (default: leaks, or what a "
+                   "file's signature says)")
+        ->check(CLI::IsMember({"leaks", "waste"}));
     app.add_flag("--sanitize", options_.sanitize, "On a Python target, run code that was built with ASan");
     app.footer("On a Python target, this runs the scripts that it is given, as pytest does.\n" +
                app.get_footer());
@@ -234,8 +240,9 @@ class CommandLine {
         "");
     CLI::App* app = add_command(name, summary, example, command);
     app->add_option("--hunt", options_.hunt,
-                    "Bugs of the target, or loops that grow by their own fault (default: leaks)")
-        ->check(CLI::IsMember({"leaks", "growth"}));
+                    "Leaks and faults of the target, memory that its backward does not need, or loops that "
+                    "grow by their own fault (default: leaks)")
+        ->check(CLI::IsMember({"leaks", "waste", "growth"}));
     app->add_option("--only", options_.only,
                     "With --target torch: only the loops that the model judges, or only closed steps")
         ->check(CLI::IsMember({"loops", "steps"}));
@@ -273,8 +280,7 @@ class CommandLine {
     CLI::App* app =
         add_campaign("sweep", "Take each entry of a framework's own op databases through each life cycle",
                      "--target torch --jobs 4", run_sweep);
-    for (const char* name : {"--hunt", "--only", "--seed", "--defect"})
-      app->remove_option(app->get_option(name));
+    for (const char* name : {"--only", "--seed", "--defect"}) app->remove_option(app->get_option(name));
   }
 
   /// The hidden commands with which `prop` and `sweep` start their workers, and `check_op` its Python.

@@ -1,6 +1,7 @@
 #include "cli/targets.h"
 
 #include "properties/check/pytorch_rules.h"
+#include "steps/waste.h"
 
 namespace leakloop::cli {
 
@@ -27,13 +28,16 @@ Targets::Judged Targets::check(const std::string& text, const std::string& path,
   if (!framework.empty() && framework != options_.framework())
     throw loop::Refusal({1, 1},
                         fmt::format("this is a closed step for {}, so it needs that --target", framework));
+  if (options_.target_file && checking.invariants.has(Invariant::Waste))
+    return {steps::check_waste(for_steps(), text, path)};
   if (framework.empty() && options_.has_model_loops()) {
     try {
       loop::Program program = loop::compile_text(text);
       CheckOptions own = checking;
-      own.rules = Rules::Engine;
-      Report report = checking.rules == Rules::PyTorch ? check_for_pytorch(program, for_loops(), own)
-                                                       : leakloop::check(program, for_loops(), own);
+      // Waste does not show in the figures by which the two sets of rules are compared.
+      if (!checking.invariants.has(Invariant::Waste)) own.rules = Rules::Engine;
+      Report report = checking.rules != own.rules ? check_for_pytorch(program, for_loops(), own)
+                                                  : leakloop::check(program, for_loops(), own);
       if (options_.target_file && report.verdict == Verdict::Leak)
         steps::add_evidence(for_steps(), text, report);
       return {std::move(report), std::move(program)};

@@ -16,7 +16,15 @@ constexpr double kMaxShrinkingSeconds = 15;
 constexpr int kBriefHangSeconds = 2;
 constexpr int kMaxSecondsForBase = 10;
 
-/// How the operands of a step differ from their examples.
+Finding finding_for(const TargetFile& target, const Symptom& symptom, LeakKind kind, const Step& step) {
+  return {.verdict = symptom.is_leak() ? Verdict::Leak : Verdict::Fault,
+          .kind = kind,
+          .trigger = differences_in(target, step),
+          .statements = count_statements(step)};
+}
+
+}  // namespace
+
 std::vector<std::string> differences_in(const TargetFile& target, const Step& step) {
   std::vector<std::string> words;
   for (const auto& [form, variations] : trigger_of(step)) {
@@ -26,15 +34,6 @@ std::vector<std::string> differences_in(const TargetFile& target, const Step& st
   }
   return words;
 }
-
-Finding finding_for(const TargetFile& target, const Symptom& symptom, LeakKind kind, const Step& step) {
-  return {.verdict = symptom.is_leak() ? Verdict::Leak : Verdict::Fault,
-          .kind = kind,
-          .trigger = differences_in(target, step),
-          .statements = count_statements(step)};
-}
-
-}  // namespace
 
 Test pinned_to(Runner& runner, const Symptom& symptom) {
   Runner::Screening screening;

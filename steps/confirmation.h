@@ -18,6 +18,9 @@ struct Suspect {
 /// up.
 Test pinned_to(Runner& runner, const Symptom& symptom);
 
+/// How the operands of a step differ from their examples.
+std::vector<std::string> differences_in(const TargetFile& target, const Step& step);
+
 /// The header of a repro, but for its signature and its evidence.
 Header header_for(Runner& runner);
 

@@ -46,17 +46,17 @@ void insert(Block& block, std::size_t index, Statement statement) {
 
 }  // namespace
 
-Generator::Generator(const TargetFile& target)
+Generator::Generator(const TargetFile& target, bool hunts_waste)
     : target_(target), records_(target.forms.size()), weights_(target.forms.size()) {
   for (int form = 0; form < std::ssize(weights_); ++form) {
     reweigh(form);
     if (!target.forms[form].operands.empty()) operands_.try_emplace(form, target.forms[form].operands);
   }
-  if (!target.is_built_in) plan_opening();
+  if (!target.is_built_in) plan_opening(hunts_waste);
 }
 
 /// Each change is tried with the base's commonest last statement, such as a backward pass, and then without.
-void Generator::plan_opening() {
+void Generator::plan_opening(bool hunts_waste) {
   Block ending;
   int ending_weight = 0;
   std::multimap<int, Statement> tours;  // by their places, so that the forms take turns
@@ -65,10 +65,12 @@ void Generator::plan_opening() {
     if (weights_[number] == 0) continue;
     const Statement plain = plain_statement(target_, number);
     if (form.is_own) opening_.push_back({plain});
+    if (form.is_own && hunts_waste && !operands_.contains(number)) tours.emplace(0, plain);
     if (form.is_own && operands_.contains(number)) {
       int place = 0;
       tours.emplace(place, plain);
-      for (Variations& operands : operands_.at(number).tour())
+      OperandSearch& search = operands_.at(number);
+      for (Variations& operands : hunts_waste ? search.subsets(std::string(kRequiresGrad)) : search.tour())
         tours.emplace(++place, plain)->second.operands = std::move(operands);
     }
     const bool is_ending =
@@ -80,7 +82,7 @@ void Generator::plan_opening() {
   }
   for (const auto& [place, statement] : tours) {
     insert(opening_.emplace_back(ending), 0, statement);
-    if (!ending.empty()) opening_.back().push_back(statement);
+    if (!ending.empty() && !hunts_waste) opening_.back().push_back(statement);
   }
 }
 

@@ -19,7 +19,8 @@ class Generator {
  public:
   static constexpr int kFullSize = 7;
 
-  explicit Generator(const TargetFile& target);
+  /// With `hunts_waste`, the opening has every choice of the operands that require grad.
+  explicit Generator(const TargetFile& target, bool hunts_waste = false);
 
   /// A step with up to `size` statements at its top level, besides those that make what they need.
   Step generate(Random& random, int size = kFullSize);
@@ -53,7 +54,7 @@ class Generator {
   };
   using Filter = std::function<bool(const Form&)>;
 
-  void plan_opening();
+  void plan_opening(bool hunts_waste);
   void reweigh(int form);
   std::optional<int> draw(Random& random, const Filter& filter) const;
   Statement statement_of(int form, Random& random, int depth);

@@ -8,6 +8,7 @@
 #include "properties/targets/python_worker.h"
 #include "properties/targets/torch_target.h"
 #include "steps/printer.h"
+#include "steps/waste_json.h"
 
 namespace leakloop::steps {
 namespace {
@@ -45,6 +46,7 @@ Json configuration_of(const TargetFile& target, const std::string& device) {
             {"describe_operand", code_json(target.describe_operand)},
             {"state", code_json(target.state)},
             {"keep_to_thread", code_json(target.keep_to_thread)},
+            {"waste_audit", code_json(target.waste_audit)},
             {"features", code_json(target.features)},
             {"more_forms", code_json(target.more_forms)},
             {"preloads", Json::array()},
@@ -53,6 +55,13 @@ Json configuration_of(const TargetFile& target, const std::string& device) {
   for (const Setup& setup : target.setups)
     json["setups"].emplace_back(code_json(setup.code))["is_own"] = setup.is_own;
   return json;
+}
+
+void require_waste_audit(const TargetFile& target) {
+  if (target.waste_audit.text.empty())
+    throw std::runtime_error(
+        fmt::format("{}: this target has no `waste_audit`, so waste cannot be hunted on it; torch has one",
+                    target.path.string()));
 }
 
 Outcome outcome_of(const Json& reply, std::vector<StatementResult> statements) {
@@ -70,7 +79,12 @@ Outcome outcome_of(const Json& reply, std::vector<StatementResult> statements) {
                   .assertion = reply.value("assertion", ""),
                   .last_caught = reply.value("last_caught", ""),
                   .line = reply.value("line", 0),
-                  .unmeasured = reply.value("unmeasured", "")};
+                  .unmeasured = reply.value("unmeasured", ""),
+                  .passes = reply.value("passes", 0),
+                  .saved_tensors = reply.value("saved_tensors", 0),
+                  .unjudged_tensors = reply.value("unjudged_tensors", 0)};
+  for (const Json& waste : reply.value("waste", Json::array()))
+    outcome.waste.push_back(nlohmann::json(waste).get<Waste>());
   for (const Json& run : reply["figures"]) {
     const auto count_in = [&](const char* key) {
       return reply.contains(key) ? reply[key][outcome.runs.size()].get<std::int64_t>() : 0;
@@ -114,13 +128,18 @@ bool Outcome::has_survivors() const {
 
 TargetFile read_target_file(const RunnerOptions& options) {
   TargetFile target = read_target_file(options.target, options.device);
+  if (options.hunts_waste) require_waste_audit(target);
   if (!options.sweeps) return target;
-  if (!target.sweep) throw std::runtime_error(target.path.string() + ": this target has no `sweep`");
-  return read_target_file(*target.sweep, options.device);
+  const std::optional<std::filesystem::path>& sweep = options.hunts_waste ? target.waste_sweep : target.sweep;
+  if (!sweep)
+    throw std::runtime_error(fmt::format("{}: this target has no `{}sweep`", target.path.string(),
+                                         options.hunts_waste ? "waste_" : ""));
+  return read_target_file(*sweep, options.device);
 }
 
 Runner::Runner(const RunnerOptions& options)
-    : target_(read_target_file(options)),
+    : hunts_waste(options.hunts_waste),
+      target_(read_target_file(options)),
       device_(options.device),
       worker_(std::make_unique<PythonWorker>(PythonWorker::Options{
           find_python(options.python), "steps", configuration_of(target_, device_), true})) {}
@@ -232,8 +251,8 @@ Outcome Runner::screen(const Step& step, const Screening& screening) {
       is_varied ? 1 + static_cast<int>(kPatienceWithOperands * slowest_seconds_) : kHangSeconds;
   const int seconds =
       std::min({screening.seconds, patience, std::max(static_cast<int>(seconds_left()) + 1, kLeastSeconds)});
-  std::vector<int> calls(kScreeningRuns, 1);
-  if (has_growing_operand(step)) calls[0] = kCallsToFillACache;
+  std::vector<int> calls(hunts_waste ? 1 : kScreeningRuns, 1);
+  if (has_growing_operand(step) && !hunts_waste) calls[0] = kCallsToFillACache;
   const Stopwatch stopwatch;
   Outcome outcome = outcome_of(
       ask({{"fresh", false},
@@ -242,6 +261,7 @@ Outcome Runner::screen(const Step& step, const Screening& screening) {
            {"text", std::move(code.text)},
            {"setups", code.setups},
            {"statements", code.statements.size()},
+           {"waste", hunts_waste},
            {"calls", calls},
            {"seconds_to_start", is_varied ? static_cast<int>(2 * first_seconds_.value_or(0)) + 1 : 0},
            {"traced", screening.is_traced},
@@ -286,6 +306,21 @@ Outcome Runner::run(const Script& script) {
              runs.begin() + std::min<std::ptrdiff_t>(first_recorded + recorded, std::ssize(runs)));
   for (Remainder& run : runs) run.calls = script.calls;
   return outcome;
+}
+
+Outcome Runner::prove_waste(const Script& script) {
+  require_waste_audit(target());
+  if (is_gpu_fake())
+    throw std::runtime_error("waste is proved by comparing gradients, which a fake GPU does not compute");
+  return outcome_of(ask({{"fresh", true},
+                         {"waste", true},
+                         {"script", script.text},
+                         {"path", script.path},
+                         {"device", ""},
+                         {"scan", ""},
+                         {"traced", false},
+                         {"seconds", script.seconds}}),
+                    {});
 }
 
 void Runner::renew() { worker_->ask({{"renew", true}}); }

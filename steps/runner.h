@@ -6,6 +6,7 @@
 
 #include "properties/plumbing/stopwatch.h"
 #include "properties/targets/target.h"
+#include "properties/trace/waste.h"
 #include "steps/evidence/graph.h"
 #include "steps/evidence/symbols.h"
 #include "steps/operands/search.h"
@@ -76,6 +77,11 @@ struct Outcome {
   int line = 0;             ///< of the crash or the error
   std::string unmeasured;   ///< why leakloop's own measuring failed
 
+  /// Screening only suspects these, and `Runner::prove_waste` gives those that it has proved. The largest is
+  /// first.
+  std::vector<Waste> waste;
+  std::int64_t passes = 0, saved_tensors = 0, unjudged_tensors = 0;  ///< that the audit for waste has seen
+
   /// The allocations of all its runs.
   std::int64_t work() const;
   std::int64_t calls() const;
@@ -87,7 +93,8 @@ struct RunnerOptions {
   std::string target;  ///< a built-in target's name, or the absolute path of a file
   std::string python;
   std::string device = "cpu";
-  bool sweeps = false;  ///< whether the forms are those of the target's sweep
+  bool sweeps = false;       ///< whether the forms are those of the target's sweep
+  bool hunts_waste = false;  ///< whether screening looks for that, rather than for what a step leaves
 };
 
 TargetFile read_target_file(const RunnerOptions& options);
@@ -153,6 +160,11 @@ class Runner {
   };
   /// Runs a whole script in a fresh process. The body of its last `for` is the step.
   Outcome run(const Script& script);
+
+  /// Audits the script's step for waste in a fresh process, and runs it again without each tensor.
+  Outcome prove_waste(const Script& script);
+  /// Whether `screen` looks for waste.
+  bool hunts_waste = false;
 
   /// Replaces the shared process, which a step may have damaged.
   void renew();

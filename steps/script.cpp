@@ -10,19 +10,6 @@
 namespace leakloop::steps {
 namespace {
 
-Runner::Script script_of(const std::string& text, const std::filesystem::path& path) {
-  return {.text = text.starts_with("\xef\xbb\xbf") ? text.substr(3) : text,
-          .path = path.empty() ? "" : std::filesystem::absolute(path).string()};
-}
-
-std::optional<Step> step_in(Runner& runner, const std::string& text) {
-  try {
-    return read_step(runner.target(), text);
-  } catch (const loop::Refusal&) {
-    return std::nullopt;
-  }
-}
-
 /// What a call leaves on average, once the first quarter of the runs has filled caches.
 double mean(const Outcome& outcome, std::int64_t Remainder::* figure) {
   double sum = 0, calls = 0;
@@ -80,6 +67,28 @@ Outcome measure(Runner& runner, Runner::Script& script) {
   return outcome;
 }
 
+}  // namespace
+
+Runner::Script script_of(const std::string& text, const std::filesystem::path& path) {
+  return {.text = text.starts_with("\xef\xbb\xbf") ? text.substr(3) : text,
+          .path = path.empty() ? "" : std::filesystem::absolute(path).string()};
+}
+
+std::optional<Step> step_in(Runner& runner, const std::string& text) {
+  try {
+    return read_step(runner.target(), text);
+  } catch (const loop::Refusal&) {
+    return std::nullopt;
+  }
+}
+
+int count_simple_lines(const std::string& script) {
+  const auto is_simple = [](std::string_view line) {
+    return !line.ends_with(':') && !mentions(line, "import") && !trimmed(line).starts_with('@');
+  };
+  return static_cast<int>(std::ranges::count_if(lines_of(script), is_simple));
+}
+
 void describe_run_without_bug(const Outcome& outcome, Report& report) {
   if (!outcome.error.empty()) {
     const std::string_view type = check_of(outcome.error);
@@ -99,8 +108,6 @@ void describe_run_without_bug(const Outcome& outcome, Report& report) {
     report.verdict = Verdict::Steady;
   }
 }
-
-}  // namespace
 
 Report check_script(Runner& runner, const std::string& text, const std::filesystem::path& path,
                     const Mutes& mutes) {
@@ -186,9 +193,6 @@ Finding shrink_script(Runner& runner, const std::string& text, const std::filesy
     const Outcome outcome = runner.run({.text = candidate, .path = script.path, .calls = script.calls});
     return shows(outcome, symptom) && (!symptom.is_leak() || kind_of(symptom, outcome) == report.leak_kind());
   });
-  const auto is_simple = [](std::string_view line) {
-    return !line.ends_with(':') && !mentions(line, "import") && !trimmed(line).starts_with('@');
-  };
   const Report again = check_script(runner, smallest, path);
   const Report& shown = again.signature.empty() ? report : again;
   Finding finding{.signature = shown.signature,
@@ -196,7 +200,7 @@ Finding shrink_script(Runner& runner, const std::string& text, const std::filesy
                   .verdict = shown.verdict,
                   .kind = shown.leak_kind(),
                   .evidence = again.evidence,
-                  .statements = static_cast<int>(std::ranges::count_if(lines_of(smallest), is_simple))};
+                  .statements = count_simple_lines(smallest)};
   finding.set_repro(header_for(runner), smallest);
   return finding;
 }

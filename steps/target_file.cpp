@@ -23,11 +23,12 @@ constexpr int kMaxWeight = 10'000;
 using Keys = std::vector<std::string_view>;
 const Keys kPartKeys{"leakloop", "forms", "definitions", "cures", "axes", "device"};
 const Keys kFileKeys{
-    "leakloop",   "name",        "extends",    "setup",         "tensors",   "live_bytes",
-    "forms",      "cures",       "include",    "definitions",   "preload",   "version",
-    "state",      "features",    "devices",    "title",         "assertion", "sweep",
-    "more_forms", "model_loops", "ownership",  "known",         "axes",      "describe_operand",
-    "path",       "imports",     "base_forms", "small_garbage", "regions",   "keep_to_thread"};
+    "leakloop",    "name",        "extends",    "setup",         "tensors",   "live_bytes",
+    "forms",       "cures",       "include",    "definitions",   "preload",   "version",
+    "state",       "features",    "devices",    "title",         "assertion", "sweep",
+    "more_forms",  "model_loops", "ownership",  "known",         "axes",      "describe_operand",
+    "path",        "imports",     "base_forms", "small_garbage", "regions",   "keep_to_thread",
+    "waste_audit", "waste_sweep"};
 const Keys kFormKeys{"step",  "setup",  "weight", "makes",    "uses",
                      "basic", "region", "raises", "operands", "vary"};
 
@@ -200,6 +201,9 @@ class Loader {
     std::ranges::copy(source.texts(table, "imports"), std::back_inserter(target_.imports));
     target_.sweep.reset();
     if (table.contains("sweep")) target_.sweep = path.parent_path() / source.text(table, "sweep");
+    target_.waste_sweep.reset();
+    if (table.contains("waste_sweep"))
+      target_.waste_sweep = path.parent_path() / source.text(table, "waste_sweep");
     if (table.contains("preload")) {
       Code& preload = target_.preloads.emplace_back(source.code(table, "preload"));
       preload.text = with_device(preload.text);
@@ -209,6 +213,7 @@ class Loader {
     target_.state = source.code(table, "state", target_.state);
     target_.features = source.code(table, "features", target_.features);
     target_.keep_to_thread = source.code(table, "keep_to_thread", target_.keep_to_thread);
+    target_.waste_audit = source.code(table, "waste_audit", target_.waste_audit);
     target_.ownership = source.code(table, "ownership", target_.ownership);
     target_.describe_operand = source.code(table, "describe_operand", target_.describe_operand);
     target_.counts_small_garbage = source.get<bool>(table, "small_garbage", "true or false",

@@ -62,13 +62,14 @@ struct TargetFile {
   bool has_regions = true;
   /// Whether its set-up turns out to load a library that is not the framework's, and one built with ASan.
   bool has_native_code = false, is_sanitized = false;
-  std::optional<std::filesystem::path> sweep;
+  std::optional<std::filesystem::path> sweep, waste_sweep;
 
   std::vector<std::filesystem::path> folders;  ///< for Python's import path
   std::vector<std::string> import_folders;     ///< those of them from which the set-up turns out to import
   std::vector<Code> preloads;
   std::vector<std::string> imports;  ///< own modules that the worker imports once, before it forks
   Code live_bytes, version, state, features, more_forms, ownership, describe_operand, keep_to_thread;
+  Code waste_audit;
   bool counts_small_garbage = true;  ///< whether garbage without tensors is a leak
   Mutes known_of_base;               ///< the known bugs of the targets that it extends
   std::string assertion;

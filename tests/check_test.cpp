@@ -122,10 +122,22 @@ TEST(Check, HoldsWhatPyTorchDoesInOddCorners) {
   expect_cases({
       {"", "t = w.sum()\nt.register_hook(lambda g: g)\nu = t + t\nt += 1\nt.register_hook(lambda g, u=u: g)",
        "steady"},
-      {"xs = []", "with torch.no_grad(): v = w[0]\nxs.append(v.exp().sum())", "grows", 12},
       {"", twice + "g.sum().backward()", "error"},
       {"", "with torch.autograd.graph.saved_tensors_hooks(lambda t: t, w): pass", "error"},
   });
+}
+
+TEST(Check, OnlyByPyTorchsRulesIsKeptWhatNoGradientReads) {
+  const auto bytes = [](const std::string& body, Rules rules) {
+    return check_text(loop_with("xs = []", body), {}, {.rules = rules}).bytes_per_iteration;
+  };
+  for (const auto& [body, ours, theirs] : std::vector<std::tuple<std::string, int, int>>{
+           {"with torch.no_grad(): v = w[0]\nxs.append(v.exp().sum())", 4, 12},
+           {"xs.append(torch.nn.functional.mse_loss(w, w).detach())", 4, 16},
+           {"xs.append(torch.nn.functional.avg_pool2d((w + 1)[None], 2))", 4, 20}}) {
+    EXPECT_EQ(bytes(body, Rules::Engine), ours) << body;
+    EXPECT_EQ(bytes(body, Rules::PyTorch), theirs) << body;
+  }
 }
 
 TEST(Check, ByPyTorchsRulesANodeOwnsMore) {

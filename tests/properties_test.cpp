@@ -67,14 +67,15 @@ INSTANTIATE_TEST_SUITE_P(Each, InvariantProperty,
                                          Subject{Invariant::Backward, 500, "backward-keeps-saved"},
                                          Subject{Invariant::Allocator, 500, "no-coalesce"},
                                          Subject{Invariant::AllocationFailure, 25, "oom-unwind"},
-                                         Subject{Invariant::Gradients, 500, ""}),
+                                         Subject{Invariant::Gradients, 500, ""},
+                                         Subject{Invariant::Waste, 1000, "mul-saves-both"}),
                          [](const auto& subject) { return identifier(name_of(subject.param.invariant)); });
 
 class PlantedDefect : public testing::TestWithParam<engine::DefectInfo> {};
 
 TEST_P(PlantedDefect, IsFoundAndShrunkToWhatTheHealthyEnginePasses) {
-  const Invariants invariants =
-      GetParam().defect == engine::Defect::OomUnwind ? Invariants::all() : Invariants::standard();
+  Invariants invariants = GetParam().is_waste() ? Invariants::only(Invariant::Waste) : Invariants::standard();
+  if (GetParam().defect == engine::Defect::OomUnwind) invariants = Invariants::all();
   const auto found =
       find_bug(*engine_target({.defects = {std::string(GetParam().name)}}), invariants, 1, 20'000);
   ASSERT_TRUE(found);
@@ -86,6 +87,24 @@ TEST_P(PlantedDefect, IsFoundAndShrunkToWhatTheHealthyEnginePasses) {
   EXPECT_TRUE(healthy == Verdict::Steady || healthy == Verdict::Grows ||
               (may_raise && healthy == Verdict::Error))
       << text;
+}
+
+/// By these rules the engine and the model agree on all that is saved, so no other invariant could show this.
+TEST(Waste, IsFoundInPyTorchsTableOfWhatOpsSave) {
+  const CheckOptions options{.invariants = Invariants::standard().with(Invariant::Waste),
+                             .rules = Rules::PyTorch};
+  for (const auto& [call, signature, bytes] : std::vector<std::tuple<std::string, std::string, int>>{
+           {"avg_pool2d((w + 1)[None], 2)", "waste: AvgPool saves input 0 for nothing", 16},
+           {"conv2d((w + 1)[None, None], torch.rand(1, 1, 1, 1))", "waste: Conv saves input 0 for nothing",
+            16},
+           {"mse_loss(w, torch.rand(8, 2, 2))", "waste: the result of MseLoss keeps a much larger storage",
+            124}}) {
+    const std::string text = loop_with("", "torch.nn.functional." + call + ".sum().backward()");
+    const Report report = check_text(text, {}, options);
+    EXPECT_EQ(report.signature, signature);
+    EXPECT_EQ(report.waste.value_or(Waste()).bytes, bytes) << call;
+    EXPECT_EQ(check_text(text, {}, {.invariants = options.invariants}).verdict, Verdict::Steady) << call;
+  }
 }
 
 TEST(Causes, TheTableHasThemInTheOrderOfTheEnumeration) {

@@ -2,6 +2,7 @@
 
 #include "engine/autograd/accumulator.h"
 #include "engine/autograd/history.h"
+#include "engine/autograd/observer.h"
 #include "engine/ops/ops.h"
 
 namespace leakloop::engine {
@@ -137,7 +138,10 @@ void BackwardPass::propagate(Node& node, Tensors grads) {
 
   if (context_.planted(Defect::RegistryKeepsNodes)) context_.root().forget(node);
   if (context_.planted(Defect::SavedFreedEarly) && !node.saved.empty() && node.saved.back()) node.release();
-  if (!retain_graph_) node.release();
+  if (!retain_graph_) {
+    node.release();
+    if (Observer* observer = context_.autograd().observer) observer->released(node);
+  }
   for (std::size_t i = 0; i < needed.size(); ++i) {
     if (needed[i]) deliver(node.inputs[i].edge, std::move(results[i]));
   }

@@ -42,6 +42,10 @@ Ref<Saved> Saved::save(const Tensor& tensor, std::optional<std::uint32_t> output
   return saved;
 }
 
+void Saved::drop_values() {
+  if (!context().autograd().owns_as_pytorch && !layout_.is_number) storage_ = {};
+}
+
 Tensor Saved::unpack(Node* owner) {
   Tensor tensor;
   if (packed_) {
@@ -59,7 +63,10 @@ Tensor Saved::unpack(Node* owner) {
       if (original_.sizes() == layout_.sizes && original_.dtype() == layout_.dtype) return original_;
       fail("{} was saved for backward, but {} came back", to_string(layout_), to_string(original_.layout()));
     }
-    tensor = Tensor(make<TensorImpl>(context(), layout_, storage_, version_));
+    const Tensor zeros =
+        storage_ ? Tensor() : create(context(), dense_like(layout_), Initializer::constant(0));
+    tensor = Tensor(make<TensorImpl>(context(), storage_ ? layout_ : zeros.layout(),
+                                     storage_ ? storage_ : zeros->storage, version_));
   }
   tensor->history = {is_output_ ? Ref<Node>(owner) : edge_.node, edge_.output};
   return tensor;

@@ -41,6 +41,12 @@ class Saved final : public Object {
   /// What a pack hook made of the tensor. It is null if no hooks were in force.
   const Packed* packed() const { return packed_.get(); }
 
+  /// The storage that it holds itself. It is null under hooks, and once the values have been dropped.
+  const Storage* storage() const { return original_.defined() ? original_->storage.get() : storage_.get(); }
+
+  /// Lets go of the storage, for a derivative that reads only the shape. Zeros are unpacked in its place.
+  /// PyTorch keeps such tensors whole, and so does a context that `owns_as_pytorch`.
+  void drop_values();
   /// Throws if the tensor has been modified since.
   Tensor unpack(Node* owner);
 

@@ -50,6 +50,9 @@ std::span<const DefectInfo> defect_catalogue() {
        "a hook that removes itself strands an intermediate's gradient graph for the next"},
       {RetryRemainder, "retry-remainder",
        "the remainder of a block over 1.5 MiB, split after an out-of-memory retry, is never merged"},
+      {MulSavesBoth, "mul-saves-both", "a product saves both factors, whichever of them require grad"},
+      {SavedInWorkspace, "saved-in-workspace", "softmax saves its result as a view of a large workspace"},
+      {InputKeptOnNode, "input-kept-on-node", "the node of sin keeps its input's storage after backward"},
   });
   return kCatalogue;
 }

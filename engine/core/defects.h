@@ -51,6 +51,10 @@ enum class Defect : std::uint8_t {
   NestedCheckpointTwice,
   HookRemovesItself,
   RetryRemainder,
+  // From here on, those that waste memory.
+  MulSavesBoth,
+  SavedInWorkspace,
+  InputKeptOnNode,
 };
 
 class Defects {
@@ -65,9 +69,9 @@ class Defects {
   }
 
  private:
-  static std::uint32_t bit(Defect defect) { return 1U << static_cast<unsigned>(defect); }
+  static std::uint64_t bit(Defect defect) { return std::uint64_t{1} << static_cast<unsigned>(defect); }
 
-  std::uint32_t bits_ = 0;
+  std::uint64_t bits_ = 0;
 };
 
 struct DefectInfo {
@@ -76,7 +80,8 @@ struct DefectInfo {
   std::string_view description;
 
   /// Whether three or more things must meet on one tensor or node, so that random loops rarely show it.
-  bool is_deep() const { return defect >= Defect::DirtyViewSaved; }
+  bool is_deep() const { return defect >= Defect::DirtyViewSaved && !is_waste(); }
+  bool is_waste() const { return defect >= Defect::MulSavesBoth; }
 };
 
 std::span<const DefectInfo> defect_catalogue();

@@ -37,7 +37,10 @@ Tensor produce(Op op, std::span<const Tensor> inputs, const Attrs& attrs, const 
     if (context.planted(Defect::OomUnwind)) result->storage.lose();
     throw;
   }
-  return result;
+  if (outcome.bytes == outcome.shown_bytes() || context.autograd().owns_as_pytorch) return result;
+  Tensor alone = Tensor::allocate(context, outcome.layout, outcome.shown_bytes());
+  copy(alone, result);
+  return alone;
 }
 
 void check_operands(Op op, std::span<const Tensor> inputs, const Attrs& attrs) {
@@ -66,7 +69,7 @@ Tensor apply(Op op, std::span<const Tensor> inputs, const Attrs& attrs) {
     const Ref<OpNode> node = make<OpNode>(context, op, attrs);
     node->connect(inputs, result.sizes(), false);
     set_history(result, {node, 0});
-    node->finish(result);
+    node->finish(inputs, result);
   }
   return result;
 }
@@ -90,7 +93,7 @@ void apply_in_place(Op op, std::span<const Tensor> inputs, const Attrs& attrs) {
   if (Observer* observer = context.autograd().observer) observer->overwritten(self);
   if (node) {
     rebase_history(self, {node, 0}, 0);
-    node->finish(self);
+    node->finish(inputs, self);
   }
 }
 

@@ -34,17 +34,21 @@ struct Backward {
 };
 
 struct Definition {
-  /// For each input, what its gradient uses. Only that of inputs that need a gradient is saved.
+  /// For each input, what its gradient takes. Only that of inputs that need a gradient is saved.
   std::array<unsigned, 4> keeps{};
   /// Written with differentiable ops, so that it can be differentiated again. Null if there is none.
   Tensor (*derivative)(const Backward&) = nullptr;
+  /// For each input, those of them whose values it reads. The rest are saved without their storage.
+  std::array<unsigned, 4> reads = keeps;
+  /// Whether these constants make the op linear, so that its derivative reads no values at all.
+  bool (*is_linear)(const Scalars&) = nullptr;
 };
 
 using Definitions = std::array<Definition, kOpCount>;
 
-inline void define(Definitions& table, Op op, std::array<unsigned, 4> keeps,
-                   Tensor (*derivative)(const Backward&)) {
-  table[static_cast<std::size_t>(op)] = {keeps, derivative};
+inline Definition& define(Definitions& table, Op op, std::array<unsigned, 4> keeps,
+                          Tensor (*derivative)(const Backward&)) {
+  return table[static_cast<std::size_t>(op)] = {keeps, derivative};
 }
 
 void define_elementwise(Definitions& table);

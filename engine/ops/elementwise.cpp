@@ -1,4 +1,4 @@
-// Derivatives of the elementwise ops. Which values each one uses follows PyTorch, because that decides what
+// Derivatives of the elementwise ops. Which tensors each one takes follows PyTorch, because that decides what
 // a graph keeps alive.
 
 #include <cmath>
@@ -14,26 +14,34 @@ Tensor relu_grad(const Tensor& grad, const Tensor& x, const Attrs& slope) {
   return apply(Op::ReluGrad, {grad, x}, slope);
 }
 
+bool has_unit_slope(const Scalars& slope) { return slope.first == 1; }
+
 void define_activations(Definitions& t) {
   define(t, Op::Relu, {kResult}, [](B b) { return relu_grad(b.grad, b.result(), Scalars{}); });
-  define(t, Op::LeakyRelu, {kFirst}, [](B b) { return relu_grad(b.grad, b.first(), b.attrs); });
-  define(t, Op::LeakyReluInPlace, {kResult}, [](B b) { return relu_grad(b.grad, b.result(), b.attrs); });
-  // As in PyTorch, the op of a derivative saves the same whichever of its inputs need gradients.
-  define(t, Op::ReluGrad, {kSecond, kSecond},
-         [](B b) { return b.input == 0 ? relu_grad(b.grad, b.second(), b.attrs) : b.zero(); });
+  define(t, Op::LeakyRelu, {kFirst}, [](B b) { return relu_grad(b.grad, b.first(), b.attrs); }).is_linear =
+      has_unit_slope;
+  define(t, Op::LeakyReluInPlace, {kResult}, [](B b) {
+    return relu_grad(b.grad, b.result(), b.attrs);
+  }).is_linear = has_unit_slope;
+  // As in PyTorch, the op of a derivative takes the same whichever of its inputs need gradients.
+  Definition& relu_gradient = define(t, Op::ReluGrad, {kSecond, kSecond}, [](B b) {
+    return b.input == 0 ? relu_grad(b.grad, b.second(), b.attrs) : b.zero();
+  });
+  relu_gradient.reads = {kSecond};
+  relu_gradient.is_linear = has_unit_slope;
 
   define(t, Op::Tanh, {kResult}, [](B b) { return apply(Op::TanhGrad, {b.grad, b.result()}); });
   define(t, Op::TanhGrad, {kFirst | kSecond, kFirst | kSecond}, [](B b) {
     if (b.input == 0) return apply(Op::TanhGrad, {b.grad, b.second()});
     return b.grad * b.second() * -2 * b.first();
-  });
+  }).reads = {kSecond, kFirst | kSecond};
 
   define(t, Op::Sigmoid, {kResult}, [](B b) { return apply(Op::SigmoidGrad, {b.grad, b.result()}); });
   define(t, Op::SigmoidGrad, {kFirst | kSecond, kFirst | kSecond}, [](B b) {
     if (b.input == 0) return apply(Op::SigmoidGrad, {b.grad, b.second()});
     const Tensor slope = b.second() * -2 + 1;
     return b.grad * b.first() * slope;
-  });
+  }).reads = {kSecond, kFirst | kSecond};
 }
 
 void define_functions(Definitions& t) {
@@ -55,11 +63,11 @@ void define_powers(Definitions& t) {
   define(t, Op::PowScalar, {kFirst}, [](B b) {
     const double exponent = b.get<Scalars>().first;
     return exponent == 0 ? b.zero() : b.grad * (pow(b.first(), exponent - 1) * exponent);
-  });
+  }).is_linear = [](const Scalars& exponent) { return exponent.first == 0 || exponent.first == 1; };
   define(t, Op::ScalarPow, {kFirst | kResult}, [](B b) {
     const double base = b.get<Scalars>().first;
     return b.grad * (b.result() * (base == 0 ? 0 : std::log(base)));
-  });
+  }).reads = {kResult};
   // Where the exponent or the base is zero, adding that very condition keeps 0 * inf out of the product.
   define(t, Op::Pow, {kFirst | kSecond | kResult, kFirst | kSecond | kResult}, [](B b) {
     const Tensor& tested = b.input == 0 ? b.second() : b.first();
@@ -67,7 +75,7 @@ void define_powers(Definitions& t) {
         cast(apply(Op::Equal, {tested, number(b.grad.context(), 0)}), DType::Float32) + tested;
     if (b.input == 0) return b.grad * (b.second() * apply(Op::Pow, {b.first(), nonzero - 1}));
     return b.grad * (b.result() * log(nonzero));
-  });
+  }).reads = {kFirst | kSecond, kFirst | kResult};
 }
 
 void define_arithmetic(Definitions& t) {

@@ -2,6 +2,7 @@
 
 #include "engine/autograd/history.h"
 #include "engine/autograd/observer.h"
+#include "engine/ops/compute.h"
 #include "engine/ops/definition.h"
 
 namespace leakloop::engine {
@@ -12,6 +13,16 @@ LEAKLOOP_NO_HINTS void lose_saved_views(Node& node, std::span<const Tensor> inpu
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     if (inputs[i]->base) node.saved[i].lose();
   }
+}
+
+/// The result, at the start of a storage that is many times its size.
+Tensor in_workspace(const Tensor& result) {
+  constexpr std::int64_t kTimes = 8;
+  Layout layout = result.layout();
+  layout.offset = 0;
+  Tensor view = Tensor::allocate(result.context(), layout, kTimes * result->storage->bytes());
+  copy(view, result);
+  return view;
 }
 
 }  // namespace
@@ -41,6 +52,16 @@ unsigned OpNode::keeps() const {
   return bits;
 }
 
+unsigned OpNode::reads() const {
+  const Definition& definition = definition_of(op_);
+  if (definition.is_linear != nullptr && definition.is_linear(std::get<Scalars>(attrs_))) return 0;
+  unsigned bits = 0;
+  for (std::size_t i = 0; i < std::min(inputs.size(), definition.reads.size()); ++i) {
+    if (inputs[i].edge.node) bits |= definition.reads[i];
+  }
+  return bits;
+}
+
 void OpNode::connect(std::span<const Tensor> tensors, const Dims& result_sizes, bool overwrites_first) {
   inputs.reserve(tensors.size());
   for (const Tensor& tensor : tensors) inputs.push_back({gradient_edge(tensor), tensor.sizes()});
@@ -52,11 +73,15 @@ void OpNode::connect(std::span<const Tensor> tensors, const Dims& result_sizes, 
 
   kept_bits_ = keeps();
   if (kept_bits_ == 0) return;
+  unsigned read_bits = reads();
+  if (op_ == Op::Mul && context().planted(Defect::MulSavesBoth)) kept_bits_ = read_bits = kFirst | kSecond;
+  if (op_ == Op::Sin && context().planted(Defect::InputKeptOnNode)) keep(tensors[0]->storage);
   saved.resize(tensors.size() + 1);
   try {
     for (std::size_t i = std::min<std::size_t>(tensors.size(), 3); i-- > 0;) {  // PyTorch's order
-      if ((kept_bits_ & (1U << i)) != 0)
-        saved[i] = Saved::input(i == 0 && overwrites_first ? clone(tensors[0]) : tensors[i]);
+      if ((kept_bits_ & (1U << i)) == 0) continue;
+      saved[i] = Saved::input(i == 0 && overwrites_first ? clone(tensors[0]) : tensors[i]);
+      if ((read_bits & (1U << i)) == 0) saved[i]->drop_values();
     }
   } catch (const Error&) {
     if (context().planted(Defect::PackErrorSecond)) lose_saved_views(*this, tensors);
@@ -64,24 +89,36 @@ void OpNode::connect(std::span<const Tensor> tensors, const Dims& result_sizes, 
   }
 }
 
-void OpNode::finish(const Tensor& result) {
-  if ((kept_bits_ & kResult) == 0) return;
+void OpNode::finish(std::span<const Tensor> tensors, const Tensor& result) {
+  if ((kept_bits_ & kResult) != 0) save_result(result);
+  if (Observer* observer = context().autograd().observer) observer->recorded(*this, tensors, result);
+}
+
+void OpNode::save_result(const Tensor& result) {
   released = true;  // so it stays, if a pack hook throws
-  Ref<Saved> value = Saved::output(result, 0);
+  Ref<Saved> value = Saved::output(
+      op_ == Op::Softmax && context().planted(Defect::SavedInWorkspace) ? in_workspace(result) : result, 0);
+  if ((reads() & kResult) == 0) value->drop_values();
   if (result->base && context().planted(Defect::ViewInPlaceOutput)) value->keep(result.impl());
   saved.back() = std::move(value);
   released = false;
 }
 
-Tensors OpNode::backward(Tensors grads, const std::vector<bool>& needed) {
-  const Tensors values = unpack();
+Tensors OpNode::derivatives(const Tensor& grad, const Tensors& values,
+                            const std::vector<bool>& needed) const {
   Tensors results(inputs.size());
-  if (!grads[0].defined()) return results;
   std::int64_t joined = 0;
   for (std::size_t i = 0; i < inputs.size(); ++i) {
-    if (needed[i]) results[i] = definition_of(op_).derivative({*this, attrs_, values, grads[0], i, joined});
+    if (needed[i]) results[i] = definition_of(op_).derivative({*this, attrs_, values, grad, i, joined});
     if (op_ == Op::Cat) joined += inputs[i].sizes[std::get<Along>(attrs_).dim];
   }
+  return results;
+}
+
+Tensors OpNode::backward(Tensors grads, const std::vector<bool>& needed) {
+  const Tensors values = unpack();
+  if (!grads[0].defined()) return Tensors(inputs.size());
+  Tensors results = derivatives(grads[0], values, needed);
   if (Observer* observer = context().autograd().observer)
     observer->differentiated(*this, grads[0], values, results);
   return results;

@@ -31,19 +31,22 @@ void define_products(Definitions& t) {
     return b.input == 0 ? matmul(b.grad, transposed(b.second())) : matmul(transposed(b.first()), b.grad);
   });
 
-  define(t, Op::Conv, {kBoth, kBoth, kBoth}, conv_derivative);
+  define(t, Op::Conv, {kBoth, kBoth, kBoth}, conv_derivative).reads = {kSecond, kFirst};
   define(t, Op::ConvInputGrad, {kAllThree, kAllThree, kAllThree}, [](B b) {
     if (b.input == 0) return convolve(b, b.grad, b.third());
     return b.input == 1 ? b.zero() : apply(Op::ConvWeightGrad, {b.first(), b.grad, b.third()}, b.attrs);
-  });
+  }).reads = {kThird, 0, kFirst};
   define(t, Op::ConvWeightGrad, {kAllThree, kAllThree, kAllThree}, [](B b) {
     if (b.input == 0) return convolve(b, b.second(), b.grad);
     return b.input == 1 ? apply(Op::ConvInputGrad, {b.first(), b.second(), b.grad}, b.attrs) : b.zero();
-  });
-  define(t, Op::ConvBiasGrad, {kAllThree, kAllThree, kAllThree},
-         [](B b) { return b.input == 0 ? expand(reshape(b.grad, {-1, 1, 1}), b.input_sizes()) : b.zero(); });
+  }).reads = {kSecond, kFirst};
+  define(t, Op::ConvBiasGrad, {kAllThree, kAllThree, kAllThree}, [](B b) {
+    return b.input == 0 ? expand(reshape(b.grad, {-1, 1, 1}), b.input_sizes()) : b.zero();
+  }).reads = {};
 
-  define(t, Op::AvgPool, {kFirst}, [](B b) { return apply(Op::AvgPoolGrad, {b.grad, b.first()}, b.attrs); });
+  define(t, Op::AvgPool, {kFirst}, [](B b) {
+    return apply(Op::AvgPoolGrad, {b.grad, b.first()}, b.attrs);
+  }).reads = {};
   define(t, Op::AvgPoolGrad, {},
          [](B b) { return b.input == 0 ? apply(Op::AvgPool, {b.grad}, b.attrs) : b.zero(); });
 }

@@ -16,7 +16,7 @@ Outcome mse_loss(Layouts inputs, Reduction reduction) {
   refuse_bool(Op::MseLoss, inputs);
   Outcome outcome = fresh(dense_like(inputs, broadcast(inputs[0]->sizes, inputs[1]->sizes), DType::Float32));
   if (reduction != Reduction::None) {
-    // As in PyTorch, the scalar keeps the storage that held the unreduced loss.
+    // As in PyTorch, the scalar is written into the storage that held the unreduced loss.
     outcome.layout = Layout::contiguous({});
     outcome.bytes = std::max(outcome.bytes, size_of(DType::Float32));
   }

@@ -19,6 +19,9 @@ struct Outcome {
   Layout layout;
   Kind kind = Kind::Fresh;
   std::int64_t bytes = 0;
+
+  /// Any bytes beyond these are scratch space, which only a result of PyTorch's goes on holding.
+  std::int64_t shown_bytes() const { return layout.extent() * size_of(layout.dtype); }
 };
 
 /// Throws Error where PyTorch raises.

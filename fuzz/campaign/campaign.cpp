@@ -111,7 +111,9 @@ class Campaign {
     if (finding.status == Muted) result_.muted.emplace(finding.signature, finding.reason);
     if (finding.status == OfBase) result_.of_base.insert(finding.signature);
     if (finding.status == Filling) result_.filling.push_back(finding.reason);
-    if (!finding.file.empty() && finding.status != Muted)
+    if (finding.status == Remark) result_.remarks.insert(finding.reason);
+    if (finding.status == Unproved) result_.unproved.insert(finding.reason);
+    if (!finding.file.empty() && finding.status != Muted && !finding.is_note())
       listener_.finding(result_.findings.emplace_back(finding));
     if (!finding.former_signature.empty()) listener_.warning(broad_mute_warning(finding));
   }

@@ -35,6 +35,7 @@ struct CampaignResult {
   double seconds = 0;
   std::vector<Finding> findings;             ///< confirmed or not
   std::vector<std::string> filling;          ///< a sentence for each cache that was still filling
+  std::set<std::string> remarks, unproved;   ///< a sentence for each note
   std::map<std::string, std::string> muted;  ///< the signatures that were met, and their reasons
   std::set<std::string> of_base;  ///< the signatures that belong to the target that this one extends
   std::string release;            ///< the framework of the closed steps, and its version

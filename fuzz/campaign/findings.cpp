@@ -28,7 +28,7 @@ std::string crash_signature(const std::string& log) {
 
 bool FailOn::includes(Verdict verdict, LeakKind kind) const {
   return kinds.empty() ||
-         std::ranges::count(kinds, verdict == Verdict::Fault ? name_of(verdict) : name_of(kind)) > 0;
+         std::ranges::count(kinds, has_leak_kind(verdict) ? name_of(kind) : name_of(verdict)) > 0;
 }
 
 bool FailOn::includes(const Report& report) const {
@@ -36,6 +36,7 @@ bool FailOn::includes(const Report& report) const {
     LeakKind kind = LeakKind::Unbounded;
     for (const LeakKind each : {LeakKind::Collectable, LeakKind::Regional})
       kind = trimmed(cause_of(signature)).starts_with(name_of(each)) ? each : kind;
+    if (check_of(signature) == kWasteCheck) return includes(Verdict::Waste, kind);
     return includes(check_of(signature) == "crash" ? Verdict::Fault : Verdict::Leak, kind);
   };
   return includes(report.verdict, report.leak_kind()) ||
@@ -91,6 +92,7 @@ void Findings::give_up(int job, const std::string& reason) {
 
 void Findings::add(Finding finding) {
   using enum Finding::Status;
+  if (finding.is_note()) return listener_(finding);
   if (are_enough() || !causes_.emplace(cause_of(finding.signature)).second) return;
   for (const std::string& further : finding.further_signatures) causes_.emplace(cause_of(further));
   const bool is_saved = finding.status == Confirmed || finding.status == Unconfirmed;

@@ -98,8 +98,8 @@ std::string evidence_markdown(const Report& report) {
   return "## Who owns the memory\n\n" + markdown_block(rows) + "\n";
 }
 
-/// Without a GPU, the script cannot be run as its reader would run it.
-bool can_be_run(const Report& report) { return !report.trace.hung && !is_gpu_fake(); }
+/// Without a GPU, the script cannot be run as its reader would run it. Waste makes it print nothing.
+bool can_be_run(const Report& report) { return !report.trace.hung && !is_gpu_fake() && !report.waste; }
 
 std::string epilogue_of(const Issue& issue, const Report& report) {
   if (is_gpu_fake()) return "\nThis was seen without a GPU:\n\n" + markdown_block(text_on_fake_gpu());
@@ -107,11 +107,12 @@ std::string epilogue_of(const Issue& issue, const Report& report) {
 }
 
 std::string to_markdown(const Issue& issue, const Report& report, const Release& release) {
-  return fmt::format("# {}:{}\n\n{}## To reproduce\n\n{}{}\n## Versions\n\n- {} {}\n- Python {}\n- {}\n",
-                     report.verdict == Verdict::Leak ? "Memory leak" : "Crash", cause_of(report.signature),
-                     issue.description + evidence_markdown(report), markdown_block(issue.script, "python"),
-                     epilogue_of(issue, report), issue.framework, release.version, release.python,
-                     release.system);
+  return fmt::format(
+      "# {}:{}\n\n{}## To reproduce\n\n{}{}\n## Versions\n\n- {} {}\n- Python {}\n- {}\n",
+      report.verdict == Verdict::Leak ? "Memory leak" : (report.waste ? "Wasted memory" : "Crash"),
+      cause_of(report.signature), issue.description + evidence_markdown(report),
+      markdown_block(issue.script, "python"), epilogue_of(issue, report), issue.framework, release.version,
+      release.python, release.system);
 }
 
 }  // namespace
@@ -144,6 +145,11 @@ std::string issue_text(const std::string& repro, const Report& report, steps::Ru
     issue.script.replace(range, issue.script.find(':', range) - range, " in rounds()");
     issue.script = fmt::format(fmt::runtime(kShowingHeap), fmt::arg("script", issue.script),
                                fmt::arg("collect", report.collectable ? "" : "        gc.collect()\n"));
+  }
+  if (report.waste) {
+    std::string rows;
+    for (const auto& [label, text] : rows_of(*report.waste)) rows += fmt::format("{:<9} {}\n", label, text);
+    issue.description = markdown_block(rows) + "\n";
   }
   if (can_be_run(report)) issue.output = output_of(issue.script, python, runner.target().folders.front());
   return to_markdown(issue, report, runner.release());

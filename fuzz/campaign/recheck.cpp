@@ -4,7 +4,7 @@ namespace leakloop::fuzz {
 
 Recheck::Recheck(const Hunt& hunt)
     : command_(fuzzer_command(kSanitizedFuzzer,
-                              {.target = hunt.target, .role = Hunt::Role::Recheck, .growth = hunt.growth},
+                              {.target = hunt.target, .role = Hunt::Role::Recheck, .goal = hunt.goal},
                               folder_.path())) {}
 
 void Recheck::add(const KeptLoop& kept) {

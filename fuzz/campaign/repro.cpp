@@ -23,6 +23,7 @@ Header header_for(Verdict correct, const Hunt& hunt, const Target& target) {
 Finding finding_for(const loop::Loop& loop, const Report& report) {
   return {.verdict = report.signature.empty() ? Verdict::Fault : report.verdict,
           .kind = report.leak_kind(),
+          .waste = report.waste,
           .statements = loop::count_statements(loop)};
 }
 

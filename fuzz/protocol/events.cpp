@@ -1,17 +1,18 @@
 #include "fuzz/protocol/events.h"
 
 #include "properties/plumbing/json.h"
+#include "steps/waste_json.h"
 
 namespace leakloop {
 
 // Only later releases of the JSON library know std::optional.
 template <class T>
-  requires std::same_as<T, LeakEvidence> || std::same_as<T, Finding>
+  requires std::same_as<T, LeakEvidence> || std::same_as<T, Waste> || std::same_as<T, Finding>
 void to_json(nlohmann::json& json, const std::optional<T>& value) {
   json = value ? nlohmann::json(*value) : nlohmann::json();
 }
 template <class T>
-  requires std::same_as<T, LeakEvidence> || std::same_as<T, Finding>
+  requires std::same_as<T, LeakEvidence> || std::same_as<T, Waste> || std::same_as<T, Finding>
 void from_json(const nlohmann::json& json, std::optional<T>& value) {
   value = json.is_null() ? std::nullopt : std::optional(json.get<T>());
 }
@@ -19,8 +20,8 @@ void from_json(const nlohmann::json& json, std::optional<T>& value) {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Frame, function, file, line, is_own)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LeakEvidence, ownership, chain, stack, holder, advice)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Finding, status, signature, further_signatures, verdict, kind, evidence,
-                                   trigger, reason, former_signature, statements, repro, found_after_seconds,
-                                   found_after_loops, shrink_seconds)
+                                   waste, trigger, reason, former_signature, statements, repro,
+                                   found_after_seconds, found_after_loops, shrink_seconds)
 
 namespace generate {
 
@@ -39,7 +40,8 @@ namespace fuzz {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StepForm, name, counts, error, is_own, is_tensor, is_skipped, must_run,
                                    variations)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Progress, loops, raised, replayed, forms, mutators, steps, unmeasured,
-                                   measuring_failure, native_features, is_sanitized, step_forms)
+                                   measuring_failure, native_features, is_sanitized, step_forms, passes,
+                                   saved_tensors, unjudged_tensors)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(KeptLoop, loop, expected, is_stored, adds_edges)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Message, progress, found, suspect, kept, skipped, stored, is_last, release,
                                    error)
@@ -61,6 +63,9 @@ void Progress::add(const Progress& other) {
   add_counts(mutators, other.mutators);
   steps += other.steps;
   unmeasured += other.unmeasured;
+  passes += other.passes;
+  saved_tensors += other.saved_tensors;
+  unjudged_tensors += other.unjudged_tensors;
   native_features = std::max(native_features, other.native_features);
   is_sanitized |= other.is_sanitized;
   if (measuring_failure.empty()) measuring_failure = other.measuring_failure;

@@ -41,6 +41,10 @@ struct Progress {
   bool is_sanitized = false;  ///< whether the closed steps run code that was built with ASan
   std::vector<StepForm> step_forms;  ///< These are many, so most messages leave them out.
 
+  /// In a hunt for waste: the steps' backward passes, their saved tensors, and those that could not be
+  /// judged.
+  std::int64_t passes = 0, saved_tensors = 0, unjudged_tensors = 0;
+
   void add(const Progress& other);
 };
 

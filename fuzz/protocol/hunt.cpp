@@ -10,7 +10,7 @@ std::string Hunt::encode() const {
                {"defects", target.engine.defects},
                {"python", target.python.value_or("")},
                {"role", role},
-               {"growth", growth},
+               {"goal", goal},
                {"pinned", pinned},
                {"full_budget", full_budget},
                {"seed", seed},
@@ -35,7 +35,7 @@ Hunt Hunt::from_environment() {
   read("defects", hunt.target.engine.defects);
   if (const std::string python = json.value("python", ""); !python.empty()) hunt.target.python = python;
   read("role", hunt.role);
-  read("growth", hunt.growth);
+  read("goal", hunt.goal);
   read("pinned", hunt.pinned);
   read("full_budget", hunt.full_budget);
   read("seed", hunt.seed);
@@ -45,7 +45,7 @@ Hunt Hunt::from_environment() {
   read("feedback", hunt.feedback);
   read("has_loops", hunt.has_loops);
   if (const Json steps = json.value("steps", Json()); !steps.is_null())
-    hunt.steps = {steps.at(0), steps.at(1), steps.at(2), steps.at(3)};
+    hunt.steps = {steps.at(0), steps.at(1), steps.at(2), steps.at(3), hunt.goal == Goal::Waste};
   for (const Json& entry : json.value("muted", Json::array()))
     hunt.mutes.add(entry[0].get<std::string>(), entry[1].get<std::string>());
   read("job", hunt.job);

@@ -19,10 +19,15 @@ struct Hunt {
     Coverage,  ///< It only runs loops, for libFuzzer's merge.
   };
 
+  enum class Goal : std::uint8_t {
+    Leaks,   ///< and faults
+    Growth,  ///< loops that grow by their own fault
+    Waste,
+  };
+
   TargetOptions target{.engine = {.device = "cpu"}};
   Role role = Role::Bare;
-  /// Whether it looks for loops that grow by their own fault, instead of leaks and faults.
-  bool growth = false;
+  Goal goal = Goal::Leaks;
   std::string pinned;        ///< if set, the one signature that counts
   bool full_budget = false;  ///< for a user's loop, which may be larger than a generated one
 

@@ -111,12 +111,13 @@ Report LoopLanguage::examine(const loop::Program& program, model::Prediction pre
   ++progress.loops;
   progress.raised += static_cast<int>(prediction.trace.error.has_value());
   CheckOptions options{.budget = loop::Budget::for_campaigns(),
-                       .explain_growth = hunt_.growth,
+                       .explain_growth = hunt_.goal == Hunt::Goal::Growth,
                        .ownership_features = features};
+  if (hunt_.goal == Hunt::Goal::Waste) options.invariants = Invariants::only(Invariant::Waste);
   if (coverage_proxy_ && features != nullptr) leakloop::check(program, prediction, *coverage_proxy_, options);
   if (target_->profile().loops_interfere) return examine_and_confirm(program, std::move(prediction));
   Report report = leakloop::check(program, std::move(prediction), *target_, options);
-  if (hunt_.growth) return report;
+  if (hunt_.goal != Hunt::Goal::Leaks) return report;
   if (samples_failures(report))
     check_further(program, *target_, Invariant::AllocationFailure, options, report);
   if (progress.loops % kGradientShare == 0 &&
@@ -127,8 +128,9 @@ Report LoopLanguage::examine(const loop::Program& program, model::Prediction pre
 
 /// An earlier loop may have damaged the worker, so only what a fresh one shows too is a finding.
 Report LoopLanguage::examine_and_confirm(const loop::Program& program, model::Prediction prediction) {
-  CheckOptions options{
-      .budget = loop::Budget::for_campaigns(), .explain_growth = hunt_.growth, .fresh = false};
+  CheckOptions options{.budget = loop::Budget::for_campaigns(),
+                       .explain_growth = hunt_.goal == Hunt::Goal::Growth,
+                       .fresh = false};
   Report report = leakloop::check(program, std::move(prediction), *target_, options);
   if (report.trace.exhausted) hunter_.count_unmeasured(*report.trace.exhausted);
   if (!has_new_cause(report)) return report;
@@ -179,7 +181,7 @@ void LoopLanguage::count_forms(const generate::FormUses& uses, bool was_kept) {
 
 bool LoopLanguage::has_new_cause(const Report& report) const {
   if (!hunt_.pinned.empty()) return report.shows(hunt_.pinned);
-  return (hunt_.growth ? report.verdict == Verdict::Grows : is_bug(report.verdict)) &&
+  return (hunt_.goal == Hunt::Goal::Growth ? report.verdict == Verdict::Grows : is_bug(report.verdict)) &&
          std::ranges::any_of(report.signatures(),
                              [&](const std::string& each) { return !causes_.contains(cause_of(each)); });
 }
@@ -202,7 +204,7 @@ void LoopLanguage::conclude() {
 
 std::vector<Finding> LoopLanguage::triage(Sighted sighted) {
   const Hunt pinned{
-      .target = hunt_.target, .growth = hunt_.growth, .pinned = sighted.signature, .mutes = hunt_.mutes};
+      .target = hunt_.target, .goal = hunt_.goal, .pinned = sighted.signature, .mutes = hunt_.mutes};
   const Finding unshrunk = unshrunk_finding(sighted.loop, sighted.report, pinned, *target_);
   const bool has_evidence = !target_->is_transparent() && sighted.report.verdict == Verdict::Leak;
   Sighting sighting{{{sighted.signature}}};

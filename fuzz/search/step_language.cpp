@@ -58,12 +58,10 @@ bool is_lacking(const steps::Form& form, const std::string& error) {
 StepLanguage::StepLanguage(Hunter& hunter)
     : hunter_(hunter),
       target_(hunter.runner().target()),
-      generator_(target_),
+      generator_(target_, hunter.runner().hunts_waste),
       opening_(generator_.opening_steps()),
-      triage_(hunter.runner(), hunter.hunt().mutes,
-              {.suspected = [this](const Finding& finding) { hunter_.suspect(finding); },
-               .concluded = [this](const std::vector<Finding>& findings) { hunter_.conclude(findings); },
-               .known = [this](const steps::FormSet& forms) { note_known_cause(forms); }}) {
+      triage_(hunter.runner(), hunter.hunt().mutes, listener()),
+      waste_triage_(hunter.runner(), hunter.hunt().mutes, listener()) {
   const auto lacks = [](const steps::Form& form) { return !form.is_tensor || !form.why_skipped.empty(); };
   const steps::Form& tensor = *std::ranges::find_if(target_.forms, &steps::Form::is_tensor);
   if (std::ranges::all_of(target_.forms, lacks))
@@ -81,6 +79,12 @@ StepLanguage::StepLanguage(Hunter& hunter)
   }
   hunter_.message().progress.is_sanitized = target_.is_sanitized;
   hunter_.message().release = hunter.runner().name();
+}
+
+steps::Triage::Listener StepLanguage::listener() {
+  return {.suspected = [this](const Finding& finding) { hunter_.suspect(finding); },
+          .concluded = [this](const std::vector<Finding>& findings) { hunter_.conclude(findings); },
+          .known = [this](const steps::FormSet& forms) { note_known_cause(forms); }};
 }
 
 void StepLanguage::note_known_cause(const steps::FormSet& forms) {
@@ -186,6 +190,12 @@ steps::Outcome StepLanguage::examine(const steps::Step& step, bool with_features
   if (!outcome.runs.empty()) generator_.note_work(step, outcome.work());
   const auto is_own = [&](int form) { return target_.forms[form].is_own; };
   if (target_.extends && std::ranges::none_of(steps::forms_of(step), is_own)) return outcome;
+  if (hunter_.runner().hunts_waste) {
+    // The audit gives kernels values that no forward pass has made, so a crash may be its own doing.
+    if (!outcome.crash.empty()) hunter_.count_unmeasured(outcome.crash);
+    waste_triage_.examine(step, outcome);
+    return outcome;
+  }
   if (!target_.has_own_operands() || generator_.opening_steps() == 0 ||
       hunter_.runner().seconds_left() < hunter_.hunt().seconds / 3)
     triage_.allow_audits();
@@ -208,6 +218,9 @@ void StepLanguage::count(const steps::Outcome& outcome) {
   Progress& progress = hunter_.message().progress;
   ++progress.loops;
   ++progress.steps;
+  progress.passes += outcome.passes;
+  progress.saved_tensors += outcome.saved_tensors;
+  progress.unjudged_tensors += outcome.unjudged_tensors;
   progress.raised += std::ranges::count(outcome.statements, Result::kRaised, &Result::flags) > 0 ? 1 : 0;
   if (!outcome.unmeasured.empty()) hunter_.count_unmeasured(outcome.unmeasured);
   for (const Result& statement : outcome.statements) {

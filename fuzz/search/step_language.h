@@ -5,7 +5,7 @@
 #include <unordered_map>
 
 #include "fuzz/search/language.h"
-#include "steps/triage.h"
+#include "steps/waste.h"
 
 namespace leakloop::fuzz {
 
@@ -31,6 +31,7 @@ class StepLanguage final : public Language {
   steps::Generator& generator() { return generator_; }
 
  private:
+  steps::Triage::Listener listener();
   std::string hand_over(steps::Step step);
   steps::Step step_of(std::string_view input) const;
   void note_known_cause(const steps::FormSet& forms);
@@ -41,6 +42,7 @@ class StepLanguage final : public Language {
   steps::Generator generator_;
   int opening_;
   steps::Triage triage_;
+  steps::WasteTriage waste_triage_;
   /// The input that libFuzzer is about to pass back, and those of the corpus, so that none is read again.
   std::pair<std::string, steps::Step> pending_;
   std::unordered_map<std::string, steps::Step> corpus_;

@@ -76,6 +76,41 @@ void hunt_with_rapidcheck(Hunter& hunter) {
   }
 }
 
+/// The statement with each alternative of its first choice.
+steps::Block alternatives_of(const steps::TargetFile& target, int form) {
+  const std::vector<int> sizes = target.forms[form].step.choice_sizes();
+  steps::Block statements(sizes.empty() ? 1 : sizes[0], steps::plain_statement(target, form));
+  for (int alternative = 1; alternative < std::ssize(statements); ++alternative)
+    statements[alternative].choices[0] = alternative;
+  return statements;
+}
+
+/// A form raises StopIteration to say that this alternative and the later ones do not exist for the case.
+bool is_exhausted(const steps::Outcome& outcome, int form) {
+  return std::ranges::any_of(outcome.statements, [&](const steps::StatementResult& statement) {
+    return statement.form == form && statement.error.starts_with("StopIteration");
+  });
+}
+
+/// Takes the user's alternatives in their order, each with all the alternatives of the maker.
+void sweep_pair(Hunter& hunter, StepLanguage& steps, int maker, int user) {
+  const steps::TargetFile& target = steps.target();
+  steps::Block makers = alternatives_of(target, maker);
+  for (const steps::Statement& use : alternatives_of(target, user)) {
+    steps::Block with_more;
+    for (const steps::Statement& make : makers) {
+      if (hunter.is_done()) return;
+      steps::Step step{{make, use}};
+      steps::repair(target, step);
+      const steps::Outcome outcome = steps.examine(step);
+      hunter.report();
+      if (is_exhausted(outcome, maker)) break;
+      if (!is_exhausted(outcome, user)) with_more.push_back(make);
+    }
+    makers = std::move(with_more);
+  }
+}
+
 /// Checks each form that makes a variable with each form that uses it. The jobs share the makers.
 void sweep(Hunter& hunter) {
   StepLanguage steps(hunter);
@@ -84,13 +119,9 @@ void sweep(Hunter& hunter) {
     return target.forms[form].is_own && target.forms[form].why_skipped.empty();
   };
   for (int maker = hunter.hunt().job; maker < std::ssize(target.forms); maker += hunter.hunt().jobs) {
-    for (int user = 0; user < std::ssize(target.forms) && is_swept(maker) && !hunter.is_done(); ++user) {
-      if (!is_swept(user) || std::ranges::count(target.forms[user].uses, target.forms[maker].makes) == 0)
-        continue;
-      steps::Step step{{steps::plain_statement(target, maker), steps::plain_statement(target, user)}};
-      steps::repair(target, step);
-      steps.examine(step);
-      hunter.report();
+    for (int user = 0; user < std::ssize(target.forms) && is_swept(maker); ++user) {
+      if (is_swept(user) && std::ranges::count(target.forms[user].uses, target.forms[maker].makes) > 0)
+        sweep_pair(hunter, steps, maker, user);
     }
   }
 }

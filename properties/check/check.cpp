@@ -59,7 +59,8 @@ std::optional<std::string> fault_of_backward(const Trace& model, const Trace& ta
 
 void report_violation(const loop::Program& program, Target& target, Plan plan, const Violation& violation,
                       Report& report) {
-  report.verdict = violation.is_leak ? Verdict::Leak : Verdict::Fault;
+  report.verdict = violation.waste ? Verdict::Waste : (violation.is_leak ? Verdict::Leak : Verdict::Fault);
+  report.waste = violation.waste;
   report.message = violation.message;
   if (violation.moment < report.trace.samples.size()) {
     const loop::Stamp& stamp = report.trace.samples[violation.moment].stamp;
@@ -175,9 +176,11 @@ void check_further(const loop::Program& program, Target& target, Invariant costl
                    const CheckOptions& options, Report& report) {
   if (report.verdict == Verdict::Undecided || is_bug(report.verdict) || !target.is_transparent()) return;
   const Plan plan = plan_for(report, options);
-  const Breach breach = costly == Invariant::Gradients
-                            ? check_gradients(program, target, plan)
-                            : check_allocation_failure(program, target, plan, report.trace);
+  const Breach breach = [&] {
+    if (costly == Invariant::Gradients) return check_gradients(program, target, plan);
+    if (costly == Invariant::Waste) return check_waste(program, target, plan);
+    return check_allocation_failure(program, target, plan, report.trace);
+  }();
   if (!breach) return;
   report.holder.reset();
   report.line.reset();

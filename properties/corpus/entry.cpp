@@ -80,6 +80,14 @@ std::string framework_of(std::string_view text) {
   }
 }
 
+bool records_waste(std::string_view text) {
+  try {
+    return check_of(read_header(text).value_or(Header()).signature) == kWasteCheck;
+  } catch (const loop::Refusal&) {
+    return false;
+  }
+}
+
 std::string corpus_file_name(std::string_view loop_text) { return hash_name(loop_text) + ".py"; }
 
 std::string file_stem(std::string_view signature) {
@@ -95,6 +103,8 @@ CheckOptions options_for(std::string_view signature, CheckOptions options) {
   for (const Invariant costly : Invariants::kCostly) {
     if (check_of(signature) == name_of(costly)) options.invariants = Invariants::standard().with(costly);
   }
+  // Liveness would see the same bytes first, and call them a leak.
+  if (check_of(signature) == kWasteCheck) options.invariants = Invariants::only(Invariant::Waste);
   return options;
 }
 

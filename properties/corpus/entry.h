@@ -37,6 +37,9 @@ std::optional<Header> read_header(std::string_view text);
 /// The framework that the header of a closed step names. It is empty for any other text.
 std::string framework_of(std::string_view text);
 
+/// Whether the header has a signature of waste.
+bool records_waste(std::string_view text);
+
 /// Throws Refusal unless this leakloop reads that version of the format.
 void require_known_format(std::string_view version, loop::Position where);
 

@@ -10,6 +10,7 @@ void Finding::set_repro(Header header, const std::string& script) {
     if (status == Status::Unconfirmed) header.notes.emplace_back("unconfirmed", reason);
     for (const std::string& difference : trigger) header.notes.emplace_back("trigger", difference);
     if (evidence) std::ranges::copy(rows_of(*evidence), std::back_inserter(header.notes));
+    if (waste) std::ranges::copy(rows_of(*waste), std::back_inserter(header.notes));
   };
   write_notes();
   if (evidence) {

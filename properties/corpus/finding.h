@@ -14,8 +14,10 @@ struct Finding {
     Confirmed,
     Unconfirmed,  ///< It was seen, and could be neither confirmed nor acquitted.
     Muted,
-    OfBase,   ///< It belongs to the target that this one extends.
-    Filling,  ///< It is a cache with a bound, which was not full by the end of the measuring.
+    OfBase,    ///< It belongs to the target that this one extends.
+    Filling,   ///< It is a cache with a bound, which was not full by the end of the measuring.
+    Remark,    ///< It is worth knowing and is no bug, as a tensor that only a second derivative needs.
+    Unproved,  ///< It is suspected waste, whose proof has not come to an end.
   };
 
   Status status = Status::Confirmed;
@@ -24,6 +26,7 @@ struct Finding {
   Verdict verdict = Verdict::Leak;
   LeakKind kind = LeakKind::Unbounded;
   std::optional<LeakEvidence> evidence;
+  std::optional<Waste> waste;
   std::vector<std::string> trigger;  ///< each way in which the repro's operands differ from their examples
   std::string reason;                ///< for any status but the first
   std::string former_signature;      ///< the signature of an earlier release by which it is muted, if it is
@@ -36,6 +39,8 @@ struct Finding {
   double shrink_seconds = 0;
   std::string file;  ///< where it is saved
 
+  /// A note settles nothing, so its cause may yet become a finding.
+  bool is_note() const { return status == Status::Remark || status == Status::Unproved; }
   /// Makes the repro of a script and a header. The signature and the evidence go into that header.
   void set_repro(Header header, const std::string& script);
 };

@@ -41,7 +41,9 @@ std::optional<Mismatch> Replayer::replay(const std::filesystem::path& path) {
     if (is_step && header->device.starts_with("cuda") && options_.engine.device != "cuda")
       return Mismatch{.message = "a closed step for --device cuda", .is_for_other_target = true};
     try {
-      if (!is_step && scripts_.takes_loops) return replay_loop(path, text, header);
+      // A framework's waste is looked for in its own process, whatever the language.
+      const bool is_script = is_step || (hunts_waste_ && scripts_.check);
+      if (!is_script && scripts_.takes_loops) return replay_loop(path, text, header);
     } catch (const loop::Refusal&) {
       if (!scripts_.check) throw;
     }
@@ -56,7 +58,9 @@ std::optional<Mismatch> Replayer::replay(const std::filesystem::path& path) {
 std::optional<Mismatch> Replayer::replay_loop(const std::filesystem::path& path, const std::string& text,
                                               const std::optional<Header>& header) {
   const loop::Program program = loop::compile_text(text);
-  const CheckOptions options = options_for(header ? header->signature : "", {.explain_growth = false});
+  const CheckOptions options =
+      options_for(hunts_waste_ ? kWasteCheck : (header ? std::string_view(header->signature) : ""),
+                  {.explain_growth = false});
   const bool needs_arithmetic = options.invariants.has(Invariant::Gradients);
 
   // Without a header, the model says what is correct.
@@ -67,6 +71,7 @@ std::optional<Mismatch> Replayer::replay_loop(const std::filesystem::path& path,
   const bool may_differ = !target_->is_transparent() && is_named_by_hash(path) && !is_bug(report.verdict);
   if (report.verdict != wanted && !may_differ) return wrong_verdict(path, wanted, report);
   if (!header || header->defects.empty() || !target_->profile().has_defects) return std::nullopt;
+  if (hunts_waste_ && !records_waste(text)) return std::nullopt;
   try {
     const Report planted = check(program, target_with(header->defects, needs_arithmetic), options);
     const bool shows = header->signature.empty()
@@ -91,6 +96,7 @@ void Replayer::replay_each(const std::vector<std::filesystem::path>& files, cons
   using Results = std::vector<std::optional<Mismatch>>;
   const auto replay_share = [&](std::size_t share) {
     Replayer own(options_);
+    own.hunts_waste_ = hunts_waste_;
     Results results;
     for (std::size_t i = start_of(share); i < start_of(share + 1); ++i)
       results.push_back(own.replay(files[i]));

@@ -33,6 +33,9 @@ class Replayer {
   Replayer(TargetOptions options, Scripts scripts)
       : options_(std::move(options)), scripts_(std::move(scripts)) {}
 
+  /// Checks every file for waste alone, whatever its signature.
+  void hunt_waste() { hunts_waste_ = true; }
+
   bool has_target() const { return target_ != nullptr; }
   const Target& target() const { return *target_; }
 
@@ -51,6 +54,7 @@ class Replayer {
 
   TargetOptions options_;
   Scripts scripts_;
+  bool hunts_waste_ = false;
   std::unique_ptr<Target> target_;
   std::map<std::pair<std::vector<std::string>, std::string>, std::unique_ptr<Target>> targets_;
 };

@@ -19,12 +19,13 @@ enum class Invariant : std::uint8_t {
   Allocator,
   AllocationFailure,
   Gradients,
+  Waste,
 };
 
 /// In the order of the enumeration, which is that of preference when several break at one statement.
 constexpr auto kInvariantNames =
     std::to_array<std::string_view>({"no-grad", "backward", "liveness", "steady-state", "teardown",
-                                     "allocator", "allocation-failure", "gradients"});
+                                     "allocator", "allocation-failure", "gradients", kWasteCheck});
 
 constexpr std::string_view name_of(Invariant invariant) {
   return kInvariantNames[static_cast<std::size_t>(invariant)];
@@ -32,10 +33,11 @@ constexpr std::string_view name_of(Invariant invariant) {
 
 class Invariants {
  public:
-  static constexpr std::array kCostly{Invariant::AllocationFailure, Invariant::Gradients};
+  static constexpr std::array kCostly{Invariant::AllocationFailure, Invariant::Gradients, Invariant::Waste};
 
   /// All that one run of the target can check.
   static Invariants standard() { return Invariants(0b0011'1111); }
+  /// Waste is left out, because it is no failure unless it is hunted.
   static Invariants all() { return Invariants(0b1111'1111); }
   static Invariants only(Invariant invariant) { return Invariants(1U << static_cast<unsigned>(invariant)); }
 
@@ -55,6 +57,7 @@ struct Violation {
   std::string message;
   /// For the signature. If empty, the two heaps at that moment are compared to find it.
   std::string cause;
+  std::optional<Waste> waste;
 };
 
 struct Evidence {
@@ -86,6 +89,8 @@ Breach check_allocation_failure(const loop::Program& program, Target& target, co
                                 const Trace& unhindered);
 /// Runs the target once more. One that computes nothing passes.
 Breach check_gradients(const loop::Program& program, Target& target, const Plan& plan);
+/// Runs the target once more, and does not look at the model.
+Breach check_waste(const loop::Program& program, Target& target, const Plan& plan);
 
 /// "2 more nodes and 512 more bytes"
 std::string describe_difference(const Figures& actual, const Figures& expected);

@@ -116,13 +116,20 @@ Ref<Saved> Model::save(const Ref<Tensor>& tensor, std::optional<std::size_t> out
   return saved;
 }
 
-Ref<Tensor> Model::restore(const Saved& saved, Node* owner) const {
+void Model::keep_only_shape(Saved& saved) const {
+  if (rules_ == Rules::Engine && !saved.layout.is_number) saved.storage = {};
+}
+
+Ref<Tensor> Model::restore(const Saved& saved, Node* owner) {
   if (saved.is_stale()) {
     fail("{} was saved for backward at line {}, and has been modified by an in-place operation since",
          to_string(saved.layout), saved.born().line);
   }
   Ref<Tensor> tensor = saved.original;
-  if (!tensor) {
+  if (!tensor && !saved.packed && !saved.storage) {
+    tensor = allocate(dense_like(saved.layout));
+    tensor->version = saved.version;
+  } else if (!tensor) {
     tensor = saved.packed ? alias(*saved.packed->unpack())
                           : heap_.make<Tensor>(saved.layout, saved.storage, saved.version);
   }
@@ -146,10 +153,12 @@ Ref<Node> Model::link(Op op, std::span<const Ref<Tensor>> inputs, const Attrs& a
   const SavedValues wanted = saved_values(*node);
   if (wanted.bits == 0) return node;
 
+  const SavedValues read = read_values(*node);
   node->saved.resize(inputs.size() + 1);
   for (std::size_t i = inputs.size(); i-- > 0;) {
     if (!wanted.has_input(i)) continue;
     node->saved[i] = save(in_place && i == 0 ? run(Op::Clone, inputs.first(1)) : inputs[i]);
+    if (!read.has_input(i)) keep_only_shape(*node->saved[i]);
   }
   return node;
 }
@@ -158,6 +167,7 @@ void Model::save_result(Node& node, const Ref<Tensor>& result) {
   if (node.saved.empty() || !saved_values(node).has_result()) return;
   node.freed = true;  // a node whose pack hook throws has lost what it needs
   const Ref<Saved> saved = save(result, 0);
+  if (!read_values(node).has_result()) keep_only_shape(*saved);
   node.saved.back() = saved;
   node.freed = false;
 }
@@ -168,7 +178,7 @@ Ref<Tensor> Model::run(Op op, std::span<const Ref<Tensor>> inputs, const Attrs& 
   Ref<Tensor> result;
   std::int64_t elements = 0;
   if (outcome.kind == Outcome::Kind::Fresh) {
-    result = allocate(outcome.layout, outcome.bytes);
+    result = allocate(outcome.layout, rules_ == Rules::PyTorch ? outcome.bytes : outcome.shown_bytes());
     elements = std::max(result->shape.numel(), inputs[0]->shape.numel());
   } else {
     result = outcome.kind == Outcome::Kind::View ? view_of(*inputs[0], outcome.layout)

@@ -61,7 +61,7 @@ class Model : public loop::Machine {
   const Port& source_of(Tensor& tensor);
   /// Where a tensor's gradient goes.
   Port port_of(Tensor& tensor);
-  Ref<Tensor> restore(const Saved& saved, Node* owner) const;
+  Ref<Tensor> restore(const Saved& saved, Node* owner);
   void count_work(std::int64_t elements);
 
   std::vector<Ref<Packer>> packers;  ///< innermost last
@@ -76,6 +76,7 @@ class Model : public loop::Machine {
                  bool in_place);
   void save_result(Node& node, const Ref<Tensor>& result);
   Ref<Saved> save(const Ref<Tensor>& tensor, std::optional<std::size_t> output = {});
+  void keep_only_shape(Saved& saved) const;
   void permit_in_place(Tensor& tensor);
   void rewrite_history(Tensor& tensor, const Port& port, std::size_t input);
   Ref<Tensor> adopt_output(const Ref<Tensor>& output, const Port& port, const Tensors& inputs, bool dirty);

@@ -140,7 +140,7 @@ struct Saved final : loop::Object {
   bool is_stale() const { return value_of(version) != expected_version; }
 
   Layout layout;
-  Ref<Storage> storage;
+  Ref<Storage> storage;  ///< null if only the shape is kept, or if something below stands in for it
   Version version;
   std::int64_t expected_version = 0;
   Port source;  ///< without a node for a saved output, which must not hold its own node

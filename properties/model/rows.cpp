@@ -48,9 +48,10 @@ using C = const Case&;
 
 struct Row {
   Op op;
-  /// For each input, the letters of the values that its gradient reads.
-  std::array<SavedValues, 3> reads;
+  /// For each input, the letters of the values that its formula takes.
+  std::array<SavedValues, 3> takes;
   Term (*formula)(C);
+  std::array<SavedValues, 3> reads = takes;  ///< those on whose elements the gradient depends
 };
 
 Term unchanged(C c) { return c.g; }
@@ -92,7 +93,7 @@ constexpr auto kRows = std::to_array<Row>({
        const double exponent = c.get<Scalars>().first;
        return exponent == 0 ? c.zeros() : c.g * (c.a(Op::PowScalar, Scalars{exponent - 1}) * c.k());
      }},
-    {Op::ScalarPow, {"ay"}, [](C c) { return c.g * (c.y * c.k()); }},
+    {Op::ScalarPow, {"ay"}, [](C c) { return c.g * (c.y * c.k()); }, {"y"}},
     {Op::Fill, {}, nothing},
     {Op::Clone, {}, unchanged},
     {Op::Contiguous, {}, unchanged},
@@ -101,15 +102,15 @@ constexpr auto kRows = std::to_array<Row>({
     {Op::Sub, {}, [](C c) { return c.wrt == 0 ? c.g : -c.g; }},
     {Op::Mul, {"b", "a"}, [](C c) { return c.g * (c.wrt == 0 ? c.b : c.a); }},
     {Op::Div, {"b", "ab"}, [](C c) { return c.wrt == 0 ? c.g / c.b : -(c.g * (c.a / c.b / c.b)); }},
-    {Op::Pow, {"aby", "aby"}, power},
+    {Op::Pow, {"aby", "aby"}, power, {"ab", "ay"}},
     {Op::Copy, {}, [](C c) { return c.wrt == 0 ? c.zeros() : c.g; }},
-    {Op::ReluGrad, {"b", "b"}, [](C c) { return c.wrt == 0 ? c.g(Op::ReluGrad, c.b) : c.zeros(); }},
-    {Op::TanhGrad, {"ab", "ab"}, [](C c) { return c.wrt == 0 ? c.g(Op::TanhGrad, c.b) : c.g * c.b * c.k() * c.a; }},
+    {Op::ReluGrad, {"b", "b"}, [](C c) { return c.wrt == 0 ? c.g(Op::ReluGrad, c.b) : c.zeros(); }, {"b"}},
+    {Op::TanhGrad, {"ab", "ab"}, [](C c) { return c.wrt == 0 ? c.g(Op::TanhGrad, c.b) : c.g * c.b * c.k() * c.a; }, {"b", "ab"}},
     {Op::SigmoidGrad, {"ab", "ab"}, [](C c) {
        if (c.wrt == 0) return c.g(Op::SigmoidGrad, c.b);
        const Term slope = c.b * c.k() + c.k();
        return c.g * c.a * slope;
-     }},
+     }, {"b", "ab"}},
 
     {Op::Sum, {}, spread},
     {Op::Mean, {}, [](C c) { return spread(c) / c.k(); }},
@@ -140,19 +141,19 @@ constexpr auto kRows = std::to_array<Row>({
     {Op::MatMul, {"b", "a"}, [](C c) { return c.wrt == 0 ? c.g(Op::MatMul, c.b.turned()) : c.a.turned()(Op::MatMul, c.g); }},
     {Op::Conv, {"ab", "ab", "ab"}, [](C c) {
        return c.g(std::array{Op::ConvInputGrad, Op::ConvWeightGrad, Op::ConvBiasGrad}[c.wrt], c.a, c.b, c.attrs);
-     }},
+     }, {"b", "a"}},
     {Op::ConvInputGrad, {kAll, kAll, kAll}, [](C c) {
        if (c.wrt == 1) return c.zeros();
        return c.wrt == 0 ? c.g(Op::Conv, c.c, c.attrs) : c.a(Op::ConvWeightGrad, c.g, c.c, c.attrs);
-     }},
+     }, {"c", "", "a"}},
     {Op::ConvWeightGrad, {kAll, kAll, kAll}, [](C c) {
        if (c.wrt == 2) return c.zeros();
        return c.wrt == 0 ? c.b(Op::Conv, c.g, c.attrs) : c.a(Op::ConvInputGrad, c.b, c.g, c.attrs);
-     }},
+     }, {"b", "a"}},
     {Op::ConvBiasGrad, {kAll, kAll, kAll}, [](C c) {
        return c.wrt == 0 ? c.g(Op::Reshape, Resize{{-1, 1, 1}})(Op::Expand, Resize{c.sizes}) : c.zeros();
-     }},
-    {Op::AvgPool, {"a"}, [](C c) { return c.g(Op::AvgPoolGrad, c.a, c.attrs); }},
+     }, {""}},
+    {Op::AvgPool, {"a"}, [](C c) { return c.g(Op::AvgPoolGrad, c.a, c.attrs); }, {""}},
     {Op::AvgPoolGrad, {}, [](C c) { return c.wrt == 0 ? c.g(Op::AvgPool, c.attrs) : c.zeros(); }},
 });
 // clang-format on
@@ -168,6 +169,17 @@ const Row& row_of(Op op) {
   return *row;
 }
 
+bool has_constant_slope(const Node& node) {
+  const auto is = [&](double value) { return std::get<Scalars>(node.attrs).first == value; };
+  switch (node.op) {
+    case Op::LeakyRelu:
+    case Op::LeakyReluInPlace:
+    case Op::ReluGrad: return std::holds_alternative<Scalars>(node.attrs) && is(1);
+    case Op::PowScalar: return is(0) || is(1);
+    default: return false;
+  }
+}
+
 }  // namespace
 
 SavedValues saved_values(const Node& node) {
@@ -177,15 +189,24 @@ SavedValues saved_values(const Node& node) {
   for (std::size_t i = 0; i < node.inputs.size(); ++i) {
     if (!node.inputs[i].port.node) continue;
     leads_somewhere = true;
-    if (i < row.reads.size()) needed.bits |= row.reads[i].bits;
+    if (i < row.takes.size()) needed.bits |= row.takes[i].bits;
   }
   if (leads_somewhere) return needed;
-  // A view made under no_grad leads nowhere. With only such inputs, what every gradient reads is still saved.
-  for (const SavedValues& reads : row.reads) {
-    if (reads.bits != 0) needed.bits = needed.bits == 0 ? reads.bits : needed.bits & reads.bits;
-    if (reads.bits != 0 && needed.bits == 0) break;
+  // A view made under no_grad leads nowhere. With only such inputs, what every gradient takes is still saved.
+  for (const SavedValues& taken : row.takes) {
+    if (taken.bits != 0) needed.bits = needed.bits == 0 ? taken.bits : needed.bits & taken.bits;
+    if (taken.bits != 0 && needed.bits == 0) break;
   }
   return needed;
+}
+
+SavedValues read_values(const Node& node) {
+  const Row& row = row_of(node.op);
+  SavedValues read;
+  for (std::size_t i = 0; i < std::min(node.inputs.size(), row.reads.size()); ++i) {
+    if (node.inputs[i].port.node) read.bits |= row.reads[i].bits;
+  }
+  return has_constant_slope(node) ? SavedValues() : read;
 }
 
 Ref<Tensor> derive(Model& model, const Node& node, const Tensors& saved, const Ref<Tensor>& grad,

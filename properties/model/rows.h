@@ -23,6 +23,9 @@ struct SavedValues {
 /// The values that an op's node saves, given the inputs that need a gradient.
 SavedValues saved_values(const Node& node);
 
+/// Those of them whose elements a wanted gradient depends on. Of the rest, only PyTorch keeps the storage.
+SavedValues read_values(const Node& node);
+
 /// Builds the graph that differentiating `node` for one input leaves behind under create_graph.
 Ref<Tensor> derive(Model& model, const Node& node, const Tensors& saved, const Ref<Tensor>& grad,
                    std::size_t input);

@@ -1,6 +1,9 @@
 #include "properties/plumbing/text.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
+#include <array>
 
 namespace leakloop {
 
@@ -25,6 +28,25 @@ std::string lower_case(std::string_view text) {
   std::string lower(text);
   for (char& c : lower) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
   return lower;
+}
+
+std::string format_number(double value, int decimals) {
+  std::string text = fmt::format("{:.{}f}", value, decimals);
+  if (decimals > 0) {
+    text.erase(text.find_last_not_of('0') + 1);
+    if (text.back() == '.') text.pop_back();
+  }
+  for (std::size_t end = std::min(text.find('.'), text.size()); end > 3; end -= 3)
+    text.insert(end - 3, 1, ',');
+  return text;
+}
+
+std::string format_bytes(double bytes) {
+  constexpr std::array kUnits{"B", "KiB", "MiB", "GiB", "TiB", "PiB"};
+  std::size_t unit = 0;
+  // MiB stretch to four digits: that is how GPU tools print them.
+  for (; unit + 1 < kUnits.size() && bytes >= (unit == 2 ? 10'000 : 1024); ++unit) bytes /= 1024;
+  return format_number(bytes, bytes < 1 ? 4 : static_cast<int>(bytes < 100)) + " " + kUnits[unit];
 }
 
 }  // namespace leakloop

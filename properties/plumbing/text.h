@@ -15,4 +15,10 @@ std::string_view trimmed(std::string_view text);
 /// The text with its ASCII letters in lower case.
 std::string lower_case(std::string_view text);
 
+/// With commas between thousands, and no more decimals than it needs.
+std::string format_number(double value, int decimals = 0);
+
+/// "512 B", "1.5 KiB", "1,916 MiB"
+std::string format_bytes(double bytes);
+
 }  // namespace leakloop

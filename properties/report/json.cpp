@@ -51,6 +51,26 @@ void add_evidence_fields(Json& json, const std::optional<LeakEvidence>& evidence
   if (!json.contains("holder")) json["holder"] = text_or_null(shown.holder);
 }
 
+Json to_json(const std::optional<Waste>& waste) {
+  if (!waste) return nullptr;
+  Json layers = Json::array();
+  for (const Waste::Layer& layer : waste->layers)
+    layers.push_back(
+        {{"name", layer.name}, {"saved_bytes", layer.saved_bytes}, {"wasted_bytes", layer.wasted_bytes}});
+  return {{"kind", name_of(waste->kind)},
+          {"node", waste->node},
+          {"tensor", waste->tensor},
+          {"layout", waste->layout},
+          {"requires_grad", waste->requires_grad},
+          {"bytes", waste->bytes},
+          {"beside", waste->beside},
+          {"step", waste->saved_bytes == 0 ? Json()
+                                           : Json{{"saved_bytes", waste->saved_bytes},
+                                                  {"wasted_bytes", waste->wasted_bytes},
+                                                  {"measured_bytes", waste->measured_bytes},
+                                                  {"layers", layers}}}};
+}
+
 std::string to_json(const CheckedFile& file) {
   const Report& report = file.report;
   const std::optional<model::Course>& course = report.prediction.course;
@@ -92,6 +112,8 @@ std::string to_json(const CheckedFile& file) {
       {"upstream", report.growth && report.growth->is_pytorchs ? Json(kSavedTensorReport) : Json()},
   };
   add_evidence_fields(json, evidence, file.name);
+  if (!report.remarks.empty()) json["remarks"] = report.remarks;
+  if (report.waste) json["waste"] = to_json(report.waste);
   if (!file.target->follows_model()) {
     json["expected"] = name_of(report.expected);
     json["peak_reserved_bytes"] = nullptr;

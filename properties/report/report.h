@@ -5,6 +5,7 @@
 #include "properties/explain/exhaustion.h"
 #include "properties/fixes/fixes.h"
 #include "properties/plumbing/json.h"
+#include "properties/plumbing/text.h"
 
 namespace leakloop {
 
@@ -29,7 +30,7 @@ std::string to_json(const CheckedFile& file);
 /// Adds `ownership`, `chain`, `stack`, `holder` and `advice`. Frames of the script itself get its name.
 void add_evidence_fields(Json& json, const std::optional<LeakEvidence>& evidence, const std::string& script);
 
-/// "512 B", "1.5 KiB", "1,916 MiB"
-std::string format_bytes(double bytes);
+/// Null if there is none.
+Json to_json(const std::optional<Waste>& waste);
 
 }  // namespace leakloop

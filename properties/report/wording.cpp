@@ -36,10 +36,17 @@ class Writer {
 
   Wording write() && {
     switch (report_.verdict) {
-      case Verdict::Steady: is_closed_step() ? clean_step() : steady(); break;
+      case Verdict::Steady:
+        if (report_.has_no_waste) {
+          headline("no waste: backward needs all that the step keeps for it");
+        } else {
+          is_closed_step() ? clean_step() : steady();
+        }
+        break;
       case Verdict::Grows: grows(); break;
       case Verdict::Leak:
       case Verdict::Fault: bug(); break;
+      case Verdict::Waste: waste(); break;
       case Verdict::Error: error(); break;
       case Verdict::Undecided: headline("undecided: " + report_.message); break;
     }
@@ -48,6 +55,7 @@ class Writer {
     if (file_.target->oracle == TargetProfile::Oracle::SteadyState && !is_bug(report_.verdict) &&
         report_.verdict != report_.expected)
       row("differs", fmt::format("on leakloop's engine, the verdict is {}", name_of(report_.expected)));
+    for (const std::string& remark : report_.remarks) row("remark", remark);
     if (file_.fix) fix(*file_.fix);
     if (file_.exhaustion) exhaustion(*file_.exhaustion);
     return std::move(wording_);
@@ -149,6 +157,14 @@ class Writer {
                 kGradients[static_cast<std::size_t>(fix.gradients)]);
   }
 
+  void waste() {
+    headline(fmt::format("waste on {}: {}", file_.device, report_.message));
+    if (report_.line) quote(*report_.line, "first seen here");
+    for (const auto& [label, text] : rows_of(*report_.waste)) row(label, text);
+    row("signature", report_.signature);
+    for (const std::string& signature : report_.further_signatures) row("and", signature);
+  }
+
   void bug() {
     headline(fmt::format("{} on {}: {}", name_of(report_.verdict), file_.device, report_.message));
     if (report_.line)
@@ -200,25 +216,6 @@ class Writer {
 };
 
 }  // namespace
-
-std::string format_number(double value, int decimals) {
-  std::string text = fmt::format("{:.{}f}", value, decimals);
-  if (decimals > 0) {
-    text.erase(text.find_last_not_of('0') + 1);
-    if (text.back() == '.') text.pop_back();
-  }
-  for (std::size_t end = std::min(text.find('.'), text.size()); end > 3; end -= 3)
-    text.insert(end - 3, 1, ',');
-  return text;
-}
-
-std::string format_bytes(double bytes) {
-  constexpr std::array kUnits{"B", "KiB", "MiB", "GiB", "TiB", "PiB"};
-  std::size_t unit = 0;
-  // MiB stretch to four digits: that is how GPU tools print them.
-  for (; unit + 1 < kUnits.size() && bytes >= (unit == 2 ? 10'000 : 1024); ++unit) bytes /= 1024;
-  return format_number(bytes, bytes < 1 ? 4 : static_cast<int>(bytes < 100)) + " " + kUnits[unit];
-}
 
 Wording word(const CheckedFile& file) {
   Wording wording = Writer(file).write();

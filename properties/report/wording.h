@@ -29,9 +29,6 @@ struct Wording {
 
 Wording word(const CheckedFile& file);
 
-/// With commas between thousands, and no more decimals than it needs.
-std::string format_number(double value, int decimals = 0);
-
 /// One figure over the iterations.
 struct Series {
   std::string_view name;

@@ -4,6 +4,7 @@
 #include "properties/targets/engine_machine.h"
 #include "properties/targets/gradient_audit.h"
 #include "properties/targets/probed_machine.h"
+#include "properties/targets/waste_audit.h"
 #include "properties/trace/recorder.h"
 
 namespace leakloop {
@@ -46,6 +47,8 @@ class EngineTarget final : public Target {
     AllocatorAudit audit(context, *device, heap.now, plan, trace);
     std::optional<GradientAudit> gradients;
     if (plan.audit_gradients && device_->computes()) gradients.emplace(context, trace);
+    std::optional<WasteAudit> waste;
+    if (plan.audit_waste) waste.emplace(context, trace);
     const auto survive = [&](const auto& part) {
       try {
         part();

@@ -19,7 +19,7 @@ struct OwnershipFeature {
 
 /// Whose rules say what a node owns.
 enum class Rules : std::uint8_t {
-  Engine,   ///< It keeps a snapshot of an input that it saves.
+  Engine,   ///< It keeps a snapshot of an input that it saves, and no values that backward does not read.
   PyTorch,  ///< It keeps the tensor object, and so whatever that comes to own; and a split's pieces share
             ///< their hooks.
 };
@@ -50,6 +50,7 @@ struct Plan {
   /// These two are for the model and the engine. Only `meta` imitates other hardware.
   Rules rules = Rules::Engine;
   loop::Hardware hardware = loop::Hardware::Cpu;
+  bool audit_waste = false;
 };
 
 }  // namespace leakloop

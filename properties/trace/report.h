@@ -77,6 +77,9 @@ struct Report {
   std::optional<LeakEvidence> evidence;  ///< of a leak in a framework's process
   /// What earlier releases called that leak. Mute lists may have these.
   std::vector<std::string> former_signatures;
+  std::optional<Waste> waste;        ///< of its first signature
+  bool has_no_waste = false;         ///< whether a script was found steady in that sense alone
+  std::vector<std::string> remarks;  ///< what is worth knowing, and no failure
 
   LeakKind leak_kind() const {
     return collectable ? LeakKind::Collectable : (regional ? LeakKind::Regional : LeakKind::Unbounded);

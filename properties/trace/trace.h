@@ -6,6 +6,7 @@
 
 #include "properties/loop/machine.h"
 #include "properties/loop/syntax.h"
+#include "properties/trace/waste.h"
 
 namespace leakloop {
 
@@ -101,6 +102,7 @@ struct Trace {
   Figures collected;
   std::vector<std::string> carried;   ///< with the heap: the variables that pass a value between iterations
   std::vector<Blame> further_blames;  ///< where several causes hold what has piled up
+  std::optional<std::pair<std::size_t, Waste>> waste;  ///< the first that an audit has seen, after its sample
 };
 
 }  // namespace leakloop

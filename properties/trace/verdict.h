@@ -9,10 +9,10 @@
 
 namespace leakloop {
 
-enum class Verdict : std::uint8_t { Steady, Grows, Leak, Fault, Error, Undecided };
+enum class Verdict : std::uint8_t { Steady, Grows, Leak, Fault, Error, Undecided, Waste };
 
 constexpr auto kVerdictNames =
-    std::to_array<std::string_view>({"steady", "grows", "leak", "fault", "error", "undecided"});
+    std::to_array<std::string_view>({"steady", "grows", "leak", "fault", "error", "undecided", "waste"});
 
 constexpr std::string_view name_of(Verdict verdict) {
   return kVerdictNames[static_cast<std::size_t>(verdict)];
@@ -25,12 +25,19 @@ inline std::optional<Verdict> verdict_named(std::string_view name) {
 }
 
 /// Whether the target is to blame.
-constexpr bool is_bug(Verdict verdict) { return verdict == Verdict::Leak || verdict == Verdict::Fault; }
+constexpr bool is_bug(Verdict verdict) {
+  return verdict == Verdict::Leak || verdict == Verdict::Fault || verdict == Verdict::Waste;
+}
+
+/// Whether a finding with this verdict has a LeakKind.
+constexpr bool has_leak_kind(Verdict verdict) {
+  return verdict != Verdict::Fault && verdict != Verdict::Waste;
+}
 
 constexpr int kExitUsage = 2;
 
 constexpr int exit_code(Verdict verdict) {
-  return std::array{0, 1, 1, 1, 3, 4}[static_cast<std::size_t>(verdict)];
+  return std::array{0, 1, 1, 1, 3, 4, 1}[static_cast<std::size_t>(verdict)];
 }
 
 /// For several files: the first of 2, 1, 3, 4 and 0 that occurs.

@@ -24,6 +24,8 @@ using Numbers = std::vector<Number>;
 constexpr std::string_view kGrowth = " + i";
 /// The trait that stands for a tensor's sizes and its rank, and that for the value of an integer.
 constexpr std::string_view kShape = "shape", kInteger = "integers";
+/// The trait that says whether a tensor's gradient is wanted.
+constexpr std::string_view kRequiresGrad = "requires_grad";
 
 /// How one use of an operand differs from its example.
 struct Variation {

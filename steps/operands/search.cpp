@@ -18,7 +18,7 @@ constexpr std::array kSizesOfTour{0, 1, 3, 8, 33, 129, 1025, 32769};
 constexpr double kMaxElements = 1 << 18, kMaxTimesTheExample = 4;
 /// An integer may count repetitions, so it stays small unless a size or a comparison says otherwise.
 constexpr std::int64_t kMaxInteger = 257;
-constexpr std::size_t kMaxRank = 6, kMaxAwaited = 4096;
+constexpr std::size_t kMaxRank = 6, kMaxAwaited = 4096, kMaxSubsets = 256;
 constexpr int kBlindPercent = 10, kMaxProposals = 30;
 
 double elements_of(const Numbers& sizes) {
@@ -150,6 +150,20 @@ std::vector<Variations> OperandSearch::tour() {
     if (seen.insert(applied(change, {})).second) tour.push_back(remembered(change, {}));
   }
   return tour;
+}
+
+std::vector<Variations> OperandSearch::subsets(const std::string& trait) const {
+  std::vector<Variations> subsets{example_.variations()};
+  for (std::size_t index = 0; index < operands_.size() && subsets.size() < kMaxSubsets; ++index) {
+    const auto values = operands_[index].traits.find(trait);
+    if (values == operands_[index].traits.end() || values->second.empty()) continue;
+    for (Variations subset : std::vector(subsets)) {
+      subset[index].traits[trait] = values->second[0];
+      subsets.push_back(std::move(subset));
+    }
+  }
+  subsets.erase(subsets.begin());
+  return subsets;
 }
 
 OperandSearch::Move OperandSearch::any_move_of_sizes(generate::Random& random) const {

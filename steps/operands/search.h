@@ -26,6 +26,8 @@ class OperandSearch {
 
   /// Each of the usual single changes of the example, those of all operands before those of one.
   std::vector<Variations> tour();
+  /// Each choice of the operands that get this trait's first other value.
+  std::vector<Variations> subsets(const std::string& trait) const;
   /// The example with a few changes, or with none.
   Variations draw(generate::Random& random);
   /// One more change, or one less.

@@ -61,7 +61,9 @@ class Coverage:
             f"{each['kind'] or 'a fault'}, which is no failure: {each['signature']}" for each in result["findings"]
         ]
         ignored += [f"muted: {each['signature']} ({each['reason']})" for each in result["muted"]]
-        ignored += [f"in PyTorch itself: {each}" for each in result["of_base"]] + result["filling"]
+        ignored += [f"in PyTorch itself: {each}" for each in result["of_base"]] + result["filling"] + result["remarks"]
+        if result["unjudged_tensors"]:
+            ignored.append(f"not judged: {result['unjudged_tensors']} of {result['saved_tensors']} saved tensors")
         if result["unmeasured"]:
             ignored.append(f"not measured, as too slow or out of time: {result['unmeasured']} of the steps")
         return Coverage(
@@ -92,8 +94,15 @@ class Coverage:
         rows = [(trait, listed(values)) for trait, values in returned.items()]
         rows += [("always raised", ", ".join(refused)), ("life cycles", ", ".join(self.life_cycles))]
         rows += [("native code", f"{self.native_features} edges and comparisons" if self.native_features else "")]
+        saved = self.campaign["saved_tensors"]
+        judged = saved - self.campaign["unjudged_tensors"]
+        rows += [("waste", f"0% of the bytes of the {judged} saved tensors that were judged" * bool(judged))]
         rows += [("ignored", each) for each in self.ignored] + _rows_on_fake(self.campaign)
         return "\n".join([self.headline, *(f"  {label:<14} {text}" for label, text in rows if text)])
+
+
+def condition_of(finding: dict[str, Any]) -> str:
+    return f" when {' and '.join(finding['trigger'])}" if finding["trigger"] else ""
 
 
 def wording_of(example: Example, finding: dict[str, Any], target: Path, more: list[tuple[str, str]]) -> str:
@@ -103,10 +112,10 @@ def wording_of(example: Example, finding: dict[str, Any], target: Path, more: li
     rows = [row for row in header if row[0] not in ("leakloop", "verdict", "closed step", "seen in", "device")]
     if not finding["trigger"]:
         rows.insert(1, ["trigger", "the operands are those of the example"])
-    what = "has a fault" if finding["verdict"] == "fault" else "leaks"
+    what = {"fault": "has a fault", "waste": "wastes memory"}.get(finding["verdict"], "leaks")
     return "\n".join(
         [
-            f"{example.name} {what}{' when ' if finding['trigger'] else ''}{' and '.join(finding['trigger'])}",
+            f"{example.name} {what}{condition_of(finding)}",
             *(f"  {label:<10} {text}" for label, text in [*rows, *more]),
             f"  {'repro':<10} {finding['file']}",
             f"  {'target':<10} {target}",
@@ -114,6 +123,21 @@ def wording_of(example: Example, finding: dict[str, Any], target: Path, more: li
             *lines[len(header) :],
         ]
     )
+
+
+def waste_if_frozen(frozen: Example, settings: Settings) -> list[str]:
+    """A module that is trained today may be frozen tomorrow. Its waste then is worth knowing, and is no failure."""
+    with tempfile.TemporaryDirectory(prefix="leakloop-op-") as folder:
+        try:
+            check(frozen, dataclasses.replace(settings, runs=2 + 2 ** len(frozen.operands)), Path(folder))
+        except OpNotChecked:
+            pass
+        except AssertionError as error:
+            return [
+                f"if frozen and in eval mode: {each['signature']}, which is {each['waste']['bytes']:,} B"
+                for each in vars(error)["findings"]
+            ]
+    return []
 
 
 def check(example: Example, settings: Settings, out: Path | None = None) -> Coverage:
@@ -131,15 +155,21 @@ def check(example: Example, settings: Settings, out: Path | None = None) -> Cove
             shutil.rmtree(folder)
     if settings.fake_gpu is not None:  # An example on the cpu may still use it.
         result.setdefault("fake_gpu", FakeGpu(settings.fake_gpu).to_json())
-    for finding in result["findings"]:
-        if (finding["kind"] or "fault") in settings.fail_on:
-            raise AssertionError(wording_of(example, finding, target, _rows_on_fake(result)))
+    if failures := [each for each in result["findings"] if (each["kind"] or each["verdict"]) in settings.fail_on]:
+        further = [("and", each["signature"] + condition_of(each)) for each in failures[1:]]
+        error = AssertionError(wording_of(example, failures[0], target, further + _rows_on_fake(result)))
+        vars(error)["findings"] = failures
+        raise error
     for each in result.get("fake_gpu", {}).get("refusals", []):
         raise OpNotChecked(f"{example.name} was not checked, because the fake GPU cannot answer {each['call']}")
     form = result["step_forms"].get(example.form, {"variations": {}, "error": None})
     as_given = form["variations"].get("example")
     if form["error"] and (result["errors"] or (as_given and not as_given["returned"])):
         raise OpNotChecked(f"{example.name} has never run on its example: {form['error']}")
-    if result["errors"]:
-        raise OpNotChecked(f"{example.name} was not checked: {result['errors'][0]}")
+    for obstacle in result["errors"] + result["unproved"]:
+        raise OpNotChecked(f"{example.name} was not checked: {obstacle}")
+    if settings.hunts_waste and not result["passes"]:
+        raise OpNotChecked(f"{example.name} was not checked, because no backward pass has run through it")
+    if result["unjudged_tensors"] == result["saved_tensors"] > 0:
+        raise OpNotChecked(f"{example.name} was not checked, because none of its saved tensors could be judged")
     return Coverage.of(example, result)

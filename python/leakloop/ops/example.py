@@ -82,8 +82,10 @@ class Example:
         vary: Iterable[str] | None = None,
         name: str | None = None,
         moves_to_cuda: bool = False,
+        for_waste: bool = False,
     ) -> None:
-        """With `moves_to_cuda`, an example that is wholly on the cpu is moved to the GPU."""
+        """With `moves_to_cuda`, an example that is wholly on the cpu is moved to the GPU. `for_waste` writes
+        it so that only the graph holds its inputs and its result, as in the middle of a network."""
         if isinstance(op, type) and issubclass(op, torch.autograd.Function):
             op = cast(Any, op).apply
         if isinstance(op, str):
@@ -91,6 +93,8 @@ class Example:
         if not callable(op):
             raise TypeError(f"the op must be a function, a Function, a module or a registered op, not {op!r}")
         self._vary = None if vary is None else [vary] if isinstance(vary, str) else list(vary)
+        self._for_waste = for_waste
+        self._parameters: list[str] = []
         if unknown := set(self._vary or ()) - set(TRAITS):
             raise ValueError(f"cannot vary {min(unknown)!r}; there are {', '.join(TRAITS)}")
         self.name = re.sub(r"\W+", "_", name or name_of(op), flags=re.ASCII).strip("_") or "op"
@@ -174,6 +178,11 @@ class Example:
             self._transport.values[variable] = tensor.detach().clone().requires_grad_(tensor.requires_grad)
             if self._moves:
                 self._literals.append(f"{variable} = {variable}.detach().cuda().requires_grad_({tensor.requires_grad})")
+        if self._for_waste and isinstance(tensor, torch.nn.Parameter):  # A parameter lives on in any case.
+            self._parameters.append(f"held_{name} = ${name}")
+            return f"held_{name}"
+        if self._for_waste:
+            return f"${name}.clone()"
         text = f"${name}" if tensor.is_leaf else f"${name}.clone()"
         if self._is_linked or not tensor.is_floating_point():
             return text
@@ -192,7 +201,7 @@ class Example:
             file.with_name(f"{module}.py").write_text(self._pickled, encoding="utf-8")
             setup.append(f"from {module} import {', '.join(self._transport.values)}")
         path = [os.path.relpath(each, file.parent.resolve()) if is_portable else each for each in self.path]
-        call = f"{self._callee}({self._arguments})"
+        result = f"tensor_of({self._callee}({self._arguments})$(||, slice(1)|, slice(-1, None)))"
         lines = [
             "leakloop = 1",
             'extends = "torch"',
@@ -201,15 +210,26 @@ class Example:
             'setup = """\n' + "".join(f"{in_toml(each)[1:-1]}\n" for each in [*setup, *self._literals]) + '"""',
             "small_garbage = false",
             "# Without these two lines, the op meets all of PyTorch's features, which is worth it in a long campaign.",
-            f"base_forms = {in_toml(LIFE_CYCLES)}",
+            f"base_forms = {in_toml([] if self._for_waste else LIFE_CYCLES)}",
             "regions = false",
-            "",
-            f"[forms.{in_toml(self.form)}]",
-            f"step = {in_toml(f'$out = tensor_of({call}$(||, slice(1)|, slice(-1, None)))')}",
-            *([] if self._vary is None else [f"vary = {in_toml(self._vary)}"]),
-            *(f"operands.{name} = {in_toml(example)}" for name, example in self.operands.items()),
         ]
+        if self._for_waste:
+            vary = ["requires_grad"] if self._vary is None else self._vary
+            backward = "\nif result.requires_grad:\n    result.backward(torch.ones_like(result))"
+            lines += self._form(self.form, f"result = {result}.clone(){backward}", vary)
+            lines += [*self._form("result_held", f"result = {result}{backward}", []), "weight = 1"]
+        else:
+            lines += self._form(self.form, f"$out = {result}", self._vary)
         file.write_text("\n".join(lines) + "\n", encoding="utf-8")
+
+    def _form(self, name: str, step: str, vary: list[str] | None) -> list[str]:
+        return [
+            "",
+            f"[forms.{in_toml(name)}]",
+            "step = " + in_toml("\n".join([*self._parameters, step])),
+            *([] if vary is None else [f"vary = {in_toml(vary)}"]),
+            *(f"operands.{operand} = {in_toml(example)}" for operand, example in self.operands.items()),
+        ]
 
     @property
     def form(self) -> str:

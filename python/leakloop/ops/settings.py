@@ -20,6 +20,8 @@ KINDS = ("unbounded", "regional", "collectable", "fault")
 KEYS = ("mute", "fail-on", "seconds", "runs", "seed")
 USUAL_RUNS, RUNS_FOR_AN_OPERAND, USUAL_SECONDS = 200, 40, 15
 """Without a limit, a check is a number of steps, and so is the same on any machine. Only a slow op gets fewer."""
+RUNS_FOR_WASTE, SECONDS_FOR_WASTE = 30, 60
+"""Those runs follow one for each choice of the operands that require grad."""
 
 
 def as_list(value: Any, key: str) -> list[Any]:
@@ -39,6 +41,7 @@ class Settings:
     mutes: tuple[tuple[str, str], ...] = ()
     """Signatures, each with its reason."""
     fake_gpu: Machine | None = dataclasses.field(default_factory=wanted)
+    hunts_waste: bool = False
 
     @staticmethod
     def of_project(folder: Path) -> Settings:
@@ -79,6 +82,11 @@ class Settings:
             changes["mute_files"] = (*self.mute_files, *files)
         return dataclasses.replace(self, **changes)
 
+    def hunting(self, hunt: str) -> Settings:
+        if hunt not in ("leaks", "waste"):
+            raise ValueError(f"hunt must be 'leaks' or 'waste', not {hunt!r}")
+        return dataclasses.replace(self, hunts_waste=True, fail_on=("waste",)) if hunt == "waste" else self
+
     def options(self, scratch: Path, operands: int) -> list[str]:
         """For `leakloop fuzz`."""
         files = list(self.mute_files)
@@ -87,6 +95,11 @@ class Settings:
             lines = [f"{signature}  # {' '.join(reason.split())}\n" for signature, reason in self.mutes]
             files[-1].write_text("".join(lines), encoding="utf-8")
         limits = [f"--{name}={value}" for name, value in [("time", self.seconds), ("runs", self.runs)] if value]
-        limits = limits or [f"--time={USUAL_SECONDS}", f"--runs={USUAL_RUNS + RUNS_FOR_AN_OPERAND * operands}"]
+        runs = (
+            RUNS_FOR_WASTE + 2 ** min(operands, 8) if self.hunts_waste else USUAL_RUNS + RUNS_FOR_AN_OPERAND * operands
+        )
+        limits = limits or [f"--time={SECONDS_FOR_WASTE if self.hunts_waste else USUAL_SECONDS}", f"--runs={runs}"]
+        # An op has few causes of waste, and its report lists them all.
+        goal = "--hunt=waste" if self.hunts_waste else "--max-findings=1"
         mutes = [f"--mute={each}" for each in files]
-        return [*limits, f"--seed={self.seed}", f"--fail-on={','.join(self.fail_on)}", "--max-findings=1", *mutes]
+        return [*limits, f"--seed={self.seed}", f"--fail-on={','.join(self.fail_on)}", goal, *mutes]

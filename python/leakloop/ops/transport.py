@@ -11,7 +11,6 @@ import io
 import operator
 import os
 import sys
-import textwrap
 import types
 from pathlib import Path
 from typing import Any, Callable
@@ -193,11 +192,11 @@ class Transport:
         sizes = None
         while sizes != (sizes := (len(self.values), len(self._by_value))):
             data = self._pickle()
-        encoded = "\n".join(textwrap.wrap(base64.b64encode(data).decode(), 116))
+        encoded = base64.encodebytes(data).decode()
         return (
             f'"""The parts of an example that have no name to be imported by: {", ".join(self.values)}.\n\n'
             f'They are a pickle of cloudpickle\'s, for Python {sys.version_info[0]}.{sys.version_info[1]}."""\n\n'
-            f'import base64\nimport pickle\n\nglobals().update(pickle.loads(base64.b64decode("""\n{encoded}\n""")))\n'
+            f'import base64\nimport pickle\n\nglobals().update(pickle.loads(base64.b64decode("""\n{encoded}""")))\n'
         )
 
     def libraries(self) -> list[str]:

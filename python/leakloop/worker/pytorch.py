@@ -48,6 +48,9 @@ STATE_QUERIES: list[Callable[[], object]] = [
     lambda: torch._C._autograd._top_saved_tensors_default_hooks(True) is None,
 ]
 
+KINDS_OF_CALL = 8
+"""The sweep for waste takes no more of an entry's samples than this."""
+
 NODES = ("node", "function", "cpp_function")
 ABANDONED_OUTPUTS = "the outputs of a C++ Function whose apply has raised"
 OWNERSHIP = {
@@ -230,16 +233,32 @@ def import_databases(device: str) -> None:
         importlib.import_module("torch.testing._internal.common_optimizers")
 
 
-def database_forms() -> list[dict[str, Any]]:
-    """A form for each entry of PyTorch's databases. targets/torch/sweep.toml defines what they call."""
+def _names_of_ops() -> list[str]:
     from torch.testing._internal import common_methods_invocations as ops
-    from torch.testing._internal.common_modules import module_db
 
     lists = [ops.op_db] + [
         each for name, each in vars(ops).items() if name.startswith("foreach_") and name.endswith("_db")
     ]
-    names = [f"{op.name}.{op.variant_test_name}".rstrip(".") for each in lists for op in each]
-    calls = {f"op {name}": f"op_case({name!r})" for name in names}
+    return [f"{op.name}.{op.variant_test_name}".rstrip(".") for each in lists for op in each]
+
+
+def database_forms_for_waste() -> list[dict[str, Any]]:
+    """targets/torch/waste_sweep.toml defines what these call. Each alternative is another kind of call."""
+    from torch.testing._internal.common_modules import module_db
+
+    kinds = "|".join(map(str, range(KINDS_OF_CALL)))
+    entries = [("op", name) for name in _names_of_ops()] + [("module", each.name) for each in module_db]
+    return [
+        {"name": f"{what} {name}", "step": f"case = {what}_call({name!r}, $({kinds}))", "makes": "case"}
+        for what, name in entries
+    ]
+
+
+def database_forms() -> list[dict[str, Any]]:
+    """A form for each entry of PyTorch's databases. targets/torch/sweep.toml defines what they call."""
+    from torch.testing._internal.common_modules import module_db
+
+    calls = {f"op {name}": f"op_case({name!r})" for name in _names_of_ops()}
     calls.update({f"module {each.name}": f"module_case({each.name!r})" for each in module_db})
     # Old releases have no database of optimizers.
     for each in getattr(sys.modules.get("torch.testing._internal.common_optimizers"), "optim_db", []):

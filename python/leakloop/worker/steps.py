@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import builtins
 import contextlib
+import functools
 import importlib
 import io
 import itertools
@@ -58,6 +59,12 @@ def last_loop(statements: list[ast.stmt]) -> ast.For | None:
     return None
 
 
+def enclose_body(loop: ast.For) -> None:
+    """Puts the loop's body into `with _around_step():`."""
+    around = ast.With([ast.withitem(ast.Call(ast.Name("_around_step", ast.Load()), [], []), None)], loop.body)
+    loop.body = [ast.fix_missing_locations(ast.copy_location(around, loop.body[0]))]
+
+
 class Run:
     """One request. Its methods are what the text of a step calls."""
 
@@ -72,10 +79,14 @@ class Run:
         self._reply: Message = {}
         self.features_of: Callable[[Any], Any] | None = None
         self.survivors: Survivors | None = None
+        self.waste: Any = None
+        """What the target's `waste_audit` has made, if the request is for waste."""
 
     def execute(self, code: str | ast.Module | types.CodeType, names: dict[str, Any]) -> Message:
         names.update(_runs=self._runs, _marks=self._marks, _caught=self._caught)
         names.update(_context=self._tracer.context, _observe=self._observe)
+        if self.waste is not None:
+            names.update(_around_step=self.waste.around_step)
         try:
             exec(
                 code if isinstance(code, types.CodeType) else compile(code, FILE_NAME, "exec", dont_inherit=True), names
@@ -95,11 +106,17 @@ class Run:
         if self._request["traced"] and self._meter.has_begun:
             self._reply["features"] = self._tracer.features() + self._graph_features
             self._reply.update(self._tracer.native_coverage())
-        self._reply.update(self._meter.finish())
+        self._reply = {**self._meter.finish(), **self._reply}
+        if self.waste is not None:
+            self._reply.update(self.waste.reply())
         return {**self._reply, "marks": list(self._marks), "errors": list(self._errors.items())}
 
     def _runs(self, asked: range) -> Iterator[int]:
-        runs = self._meter.runs(self._tracer if self._request["traced"] else None, self.survivors)
+        if self.waste is not None and self._request["fresh"]:
+            self._reply["has_loop"] = True
+            runs = self.waste.calls()
+        else:
+            runs = self._meter.runs(self._tracer if self._request["traced"] else None, self.survivors)
         return (number for _, number in zip(runs, itertools.count(asked.start, asked.step)))
 
     def _caught(self, statement: int | None = None) -> None:
@@ -202,7 +219,8 @@ class Steps:
         self._is_watched = False
         self._references: References | None = None
         # Buffered output would look like a leak, and nobody reads it.
-        builtins.print = lambda *values, **options: None
+        # numba, which PyTorch imports if it is there, looks `print` up by its module and name.
+        builtins.print = functools.wraps(print)(lambda *values, **options: None)
         for descriptor in (1, 2):
             os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
 
@@ -269,16 +287,25 @@ class Steps:
         except Refusal as refusal:
             return {"refusal": str(refusal)}
         meter = Meter(self._library, self._live_tensors, self._target["counts_any_garbage"], request)
-        meter.references = self._watch_references
+        if not request.get("waste"):
+            meter.references = self._watch_references
         meter.is_on_device = self.device == "cuda"
         meter.keep_to_thread = self._keep_to_thread if meter.is_on_device else None
         run = Run(request, meter, self._tracer, self._target)
+        if request.get("waste"):
+            # The audit has features of its own, and its lines would drown the step's.
+            request["traced"] = False
+            run.waste = self._function(self._target["waste_audit"])()(self._live_tensors, request["fresh"])
         if "script" in request:
             return self._run_script(run, request)
         for number in request["setups"]:
             self._execute(number)
         run.features_of = self._features_of
-        return run.execute(request["text"], self._names)
+        if run.waste is None:
+            return run.execute(request["text"], self._names)
+        tree = ast.parse(request["text"], FILE_NAME)
+        enclose_body([each for each in ast.walk(tree.body[-1]) if isinstance(each, ast.For)][0])
+        return run.execute(tree, self._names)
 
     def _run_script(self, run: Run, request: Message) -> Message:
         try:
@@ -290,6 +317,8 @@ class Steps:
         if loop := last_loop(tree.body):
             call = ast.Call(ast.Name("_runs", ast.Load()), [loop.iter], [])
             loop.iter = ast.fix_missing_locations(ast.copy_location(call, loop.iter))
+            if run.waste is not None:
+                enclose_body(loop)
         if path := request["path"]:
             sys.path.insert(0, os.path.dirname(path))
         sys.argv = [path]

@@ -1,0 +1,1 @@
+"""Finds the memory that PyTorch's nodes hold although backward does not need it. docs/waste.md has the method."""
