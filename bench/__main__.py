@@ -2,7 +2,7 @@
 
 import argparse
 
-from bench import against_pytorch, closed_steps, guidance, native_coverage, power, published, scaling
+from bench import against_pytorch, closed_steps, guidance, native_coverage, power, published, scaling, waste
 
 PARTS = {
     "defects": power.first_findings,
@@ -19,6 +19,7 @@ PARTS = {
     "worker": against_pytorch.worker,
     "steps": closed_steps.steps,
     "coverage": native_coverage.coverage,
+    "waste": waste.waste,
     "watch": against_pytorch.watch_overhead,
     "replay": scaling.replay,
 }

@@ -4,7 +4,6 @@ import ast
 import functools
 import gc
 import json
-import re
 import subprocess
 import sys
 import tempfile
@@ -16,24 +15,17 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from bench.programs import PATTERNS, PROGRAMS, ROOT, leakloop, map_in_forks, one_core, run_program, timed
+from bench.programs import PATTERNS, ROOT, leakloop, map_in_forks, one_core, run_program, timed
 
 GENERATED_LOOPS = 3000
 LOOPS_ON_A_GPU = 500
 LOOPS_A_TURN = 500
-TRAINING_SCRIPT = """
-import time, torch
-torch.set_num_threads(1)
-layer = torch.nn.TransformerEncoderLayer(64, 4, 256, batch_first=True)
-model = torch.nn.TransformerEncoder(layer, 6, enable_nested_tensor=False)
-optimizer = torch.optim.AdamW(model.parameters())
-for step in range(101):
-    start = time.process_time() if step == 1 else start if step else 0
-    optimizer.zero_grad()
-    model(torch.rand(7, 40, 64)).pow(2).mean().backward()
-    optimizer.step()
-print("step", (time.process_time() - start) / 100)
-"""
+STACKS = {
+    "trainer_steady.py": ("max_steps=80", "max_steps=560"),
+    "generate_steady.py": ("range(40)", "range(1100)"),
+    "ppo_callback.py": ("learn(1536", "learn(28672"),
+}
+"""Each script, with the change that makes it run for more than 30 seconds."""
 
 
 def prepare_pytorch(device: str = "cpu") -> None:
@@ -158,15 +150,19 @@ def worker(_: Namespace) -> None:
 
 
 def watch_overhead(_: Namespace) -> None:
-    """The processor time of a transformer's training step, under `watch` and under plain Python."""
-    with tempfile.TemporaryDirectory() as folder:
-        script = Path(folder, "train.py")
-        script.write_text(TRAINING_SCRIPT)
-        commands = [[sys.executable], [str(PROGRAMS / "leakloop"), "watch", "--python", sys.executable]]
-        times: list[list[float]] = [[], []]
-        for _repeat in range(3):
-            for command, found in zip(commands, times, strict=True):
-                output = subprocess.run([*command, str(script)], capture_output=True, text=True, check=True).stdout
-                found.append(float(re.findall(r"step (\S+)", output)[0]))
-    plain, watched = map(min, times)
-    print(f"{1000 * plain:.1f} ms a step, and {1000 * watched:.1f} ms watched: {100 * (watched / plain - 1):+.1f}%")
+    """The time of whole processes on real stacks: alone, under `watch`, and under Memray."""
+    launchers = [[], [str(ROOT / "python/leakloop/start.py"), "watch"], ["-m", "memray", "run", "-f", "-o", "out.bin"]]
+    for name, longer in STACKS.items():
+        with tempfile.TemporaryDirectory() as folder:
+            Path(folder, name).write_text((ROOT / "tests/data/watching" / name).read_text().replace(*longer))
+            times = []
+            for launcher in launchers:
+                start = time.perf_counter()
+                ended = subprocess.run([sys.executable, *launcher, name], cwd=folder, capture_output=True, text=True)
+                times.append(time.perf_counter() - start)
+                if "LOOP CPU" not in ended.stdout:
+                    raise RuntimeError(ended.stderr)
+        alone, watched, profiled = times
+        print(
+            f"{name}: {alone:.1f} s alone; {watched / alone:.2f} times that watched, {profiled / alone:.2f} in Memray"
+        )

@@ -47,7 +47,7 @@ def one_core() -> Iterator[None]:
 
 def defects(deep: bool = False) -> list[str]:
     lines = run_program("leakloop", "defects").splitlines()
-    return [line.split()[0] for line in lines if line.endswith("(deep)") == deep]
+    return [line.split()[0] for line in lines if line.endswith("(deep)") == deep and not line.endswith("(waste)")]
 
 
 def print_row(cells: Iterable[object]) -> None:

@@ -22,7 +22,7 @@ if [[ ${1:-} == --pack ]]; then
   cp "$root"/build/lib/leakloop/{cuda,preload}.so "$folder/lib/leakloop"
   cp -r "$root"/{python,targets} "$folder/share/leakloop"
   ldd "$folder/bin/leakloop" "$folder/lib/leakloop/cuda.so" |
-    awk '$1 ~ /fmt|mimalloc|openblas|gfortran|quadmath|cudart/ { print $3 }' | xargs cp -L -t "$folder/lib"
+    awk '$1 ~ /fmt|mimalloc|openblas|gfortran|quadmath|libdw|libelf|cudart/ { print $3 }' | xargs cp -L -t "$folder/lib"
   exit
 fi
 

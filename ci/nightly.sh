@@ -16,6 +16,7 @@ stage_full_size() {
 
 stage_fuzz() {
   ./leakloop fuzz --time 600
+  ./leakloop fuzz --hunt waste --time 600
   mkdir -p build/parser_corpus
   build/bin/leakloop-parser-fuzzer -max_total_time=60 -max_len=1000 -verbosity=0 build/parser_corpus corpus/regressions
 }
@@ -46,11 +47,11 @@ stage_pytorch() {
   python tests/watch_differential.py 5000 >/dev/null
 }
 
-stage_ops() { LEAKLOOP_FULL_SIZE=1 ci/pytorch.sh ops_test; }
+stage_ops() { LEAKLOOP_FULL_SIZE=1 ci/pytorch.sh ops_test waste_test; }
 
 stage_libraries() {
   use_pytorch
-  python -m pip install -q accelerate lightning matplotlib transformers
+  python -m pip install -q accelerate dill lightning matplotlib numba optuna peft stable-baselines3 transformers
   LEAKLOOP_FULL_SIZE=1 ci/pytorch.sh libraries_test jobs_test
 }
 
@@ -70,6 +71,7 @@ stage_fake_gpu() {
 stage_sweep() {
   use_pytorch
   ./leakloop sweep --target torch --python python --jobs "$(nproc)" --mute corpus/pytorch/known.txt --out build/sweep
+  ./leakloop sweep --target torch --python python --hunt waste --mute corpus/waste/known.txt --out build/sweep
 }
 
 # Installs a framework by itself, replays its corpus, and requires a campaign to find that many bugs again.
@@ -96,7 +98,7 @@ stage_releases() {
     folder=$root/build/releases/$python
     [[ -x $folder/bin/python ]] || "$conda" create --quiet --yes --prefix "$folder" --override-channels \
       --channel conda-forge "python=$python" "pytorch=$pytorch=cpu*" "$numpy" psutil >/dev/null
-    LEAKLOOP_PYTHON=$folder/bin/python ci/pytorch.sh watch_test jobs_test inside_test </dev/null
+    LEAKLOOP_PYTHON=$folder/bin/python ci/pytorch.sh watch_test watch_jobs_test.Harm jobs_test inside_test </dev/null
   done <<'RELEASES'
 3.9 1.13.* numpy<2
 3.12 2.4.* numpy

@@ -15,5 +15,5 @@ export LEAKLOOP=$root/build/bin/leakloop LEAKLOOP_PYTHON OMP_NUM_THREADS=1
 cd "$root/tests"
 (($# > 0)) ||
   set -- ops_test pytorch_test cuda_test watch_test watch_causes_test torch_evidence_test jobs_test torch_steps_test fake_gpu_test \
-    inside_test accelerators_test
+    waste_test watch_jobs_test inside_test accelerators_test
 printf '%s\n' "$@" | xargs -P "$cores" -n 1 python -m unittest

@@ -43,7 +43,7 @@ endforeach()
 set(command_line_suites commands_test.FileCommands commands_test.PropCommand predictions_test.Predictions reports_test.Reports
   floors_test.Floors stand_in_test.StandIn)
 if(TARGET leakloop-fuzzer)
-  list(APPEND command_line_suites commands_test.FuzzCommand commands_test.Manual corpus_test.Upkeep
+  list(APPEND command_line_suites commands_test.FuzzCommand commands_test.Manual commands_test.WasteOnTheEngine corpus_test.Upkeep
     corpus_test.Mishaps campaign_test.Workers campaign_test.Output campaign_test.Sanitizers
     targets_test.Campaigns targets_test.Scripts targets_test.BrokenTargets
     survivors_test.Oracle survivors_test.Evidence survivors_test.NothingIsDropped

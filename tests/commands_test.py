@@ -279,6 +279,38 @@ class FuzzCommand(Command):
             self.assertIn(f"# signature: {result['signature']}\n", repro)
 
 
+class WasteOnTheEngine(Command):
+    def test_each_planted_defect_is_found_saved_replayed_and_muted(self):
+        for command, defect, kind in [
+            ("prop", "mul-saves-both", "unused"),
+            ("fuzz", "saved-in-workspace", "pins_base"),
+            ("prop", "input-kept-on-node", "outlives"),
+        ]:
+            hunt = [command, "--hunt", "waste", "--defect", defect, "--seed", 1, "--runs", 3000]
+            (found,) = self.json_of(*hunt, "--max-findings", 1, code=1)["findings"]
+            self.assertEqual((found["verdict"], found["waste"]["kind"]), ("waste", kind))
+            self.leakloop("replay", found["file"], code=0)
+            self.leakloop("replay", "--defect", defect, found["file"], code=1)
+            self.assertEqual(self.json_of("shrink", "--defect", defect, found["file"], code=0)["waste"], found["waste"])
+            mutes = self.write("muted.txt", f"{found['signature']}  # known\n")
+            self.leakloop("replay", "--defect", defect, "--mute", mutes, found["file"], code=0)
+
+    def test_it_is_no_failure_unless_it_is_hunted(self):
+        loop = """import torch\nimport torch.nn.functional as F\nw = torch.rand(1, 4, 4, requires_grad=True)
+for i in range(9):\n    F.avg_pool2d(w + 1, 2).sum().backward()\n"""
+        file = self.write("loop.py", loop)
+        self.leakloop("check", "--thorough", file, code=0)
+        self.leakloop("check", "--hunt", "waste", "--rules", "engine", file, code=0)
+        self.assertEqual(self.json_of("check", "--hunt", "waste", file, code=1)["waste"]["bytes"], 64)
+
+    def test_a_target_that_cannot_show_it_is_refused(self):
+        for options, cause in [
+            (["--target", ROOT / "examples/microtape/microtape.toml"], "has no `waste_audit`"),
+            (["--target", "torch", "--only", "loops"], "closed steps"),
+        ]:
+            self.assertIn(cause, self.leakloop("prop", "--hunt", "waste", *options, code=2).stderr)
+
+
 class Manual(Command):
     def test_every_command_has_help_with_an_example(self):
         def commands(*path):

@@ -82,7 +82,8 @@ class Watch(OnCuda):
 
     def test_the_time_left_counts_whole_blocks(self):
         script = """\
-            from leakloop.watch import outlook, script
+            from leakloop.watch.verdict import outlook
+            from leakloop.watch.process import script
             result, _ = script.watch(["leaky.py"], None, None, [])
             print(result.bytes_per_iteration, result.evidence.devices[0].free_bytes / outlook.iterations_left(result))
             """

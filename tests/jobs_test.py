@@ -18,7 +18,7 @@ from watch_test import DATA, FULL_SIZE, LEAKY, Watching
 
 from leakloop.reporting.folding import fold, name_ranks  # isort: skip
 from leakloop.reporting.record import completed  # isort: skip
-from leakloop.watch.outlook import cgroup_limits  # isort: skip
+from leakloop.watch.verdict.outlook import cgroup_limits  # isort: skip
 
 JOBS = DATA / "jobs"
 IS_NIGHTLY = bool(os.environ.get("LEAKLOOP_FULL_SIZE"))
@@ -237,12 +237,12 @@ class NoHarm(Watching):
     def test_a_failure_of_leakloop_does_not_end_the_job(self):
         self.write("train.py", LEAKY + "    w.sum().backward()\nprint('done')\n")
         for part in [
-            "session.Session._sample",
-            "session.Session._on_beat",
-            "session.Session.__enter__",
-            "peak.PeakRecorder.on_allocation",
-            "tracing.Tracer.settle",
-            "watcher.classify",
+            "measure.session.Session._sample",
+            "measure.session.Session._on_beat",
+            "measure.session.Session.__enter__",
+            "evidence.peak.PeakRecorder.on_allocation",
+            "evidence.tracing.Tracer.settle",
+            "process.watcher.classify",
         ]:
             with self.subTest(part), unittest.mock.patch(f"leakloop.watch.{part}", side_effect=KeyError("planted")):
                 code, output, errors = self.watch("train.py")

@@ -25,7 +25,8 @@ import torch  # noqa: E402
 from command import CORPUS  # noqa: E402
 from watch_test import DATA, rows  # noqa: E402
 
-from leakloop.watch import report, script  # noqa: E402  # isort: skip
+from leakloop.watch.answer import report  # noqa: E402  # isort: skip
+from leakloop.watch.process import script  # noqa: E402  # isort: skip
 from leakloop.worker.runner import ignore_moves, on_device  # noqa: E402  # isort: skip
 
 DEVICE = "cuda"

@@ -1,7 +1,10 @@
 """What `watch` says beyond tensors that pile up for ever: released graphs, the peak, host memory and tried fixes."""
 
+import importlib.util
 import json
 import os
+import random
+import runpy
 import subprocess
 import sys
 import textwrap
@@ -13,8 +16,8 @@ import watch_differential
 from watch_test import DATA, Watching, rows
 
 import leakloop  # isort: skip
-from leakloop.watch.loops import Loop, Sample  # isort: skip
-from leakloop.watch.series import judge_resident  # isort: skip
+from leakloop.watch.facts.loops import Loop, Sample  # isort: skip
+from leakloop.watch.facts.series import judge_resident  # isort: skip
 
 IS_NIGHTLY = bool(os.environ.get("LEAKLOOP_FULL_SIZE"))
 NEED_LIBRARIES = {"click_auroc.py", "click_auroc_fixed.py", "lightning_outputs.py", "reconstruction_plots.py"}
@@ -227,14 +230,26 @@ class Fixes(Reporting):
     def fix(self, source):
         """Gives the script's text with the patch applied, if there is one."""
         self.write("train.py", source)
-        found = self.report("--try-fix", "--patch", "fix.patch", "train.py", code=1)
+        self.found = found = self.report("--try-fix", "--patch", "fix.patch", "train.py", code=1)
         self.assertEqual((self.folder / "train.py").read_text(), source)
         if "patch" not in (found["fix"] or {}):
             return None
         self.assertEqual((self.folder / "fix.patch").read_text(), found["fix"]["patch"])
         subprocess.run(["patch", "--silent", "-p1", "-i", "fix.patch"], cwd=self.folder, check=True)
         self.report("train.py", code=0)
+        self.assertEqual(self.printed("train.py"), self.printed(self.write("before.py", source)))
         return (self.folder / "train.py").read_text()
+
+    def printed(self, file):
+        def run():
+            torch.manual_seed(0)
+            random.seed(0)
+            if importlib.util.find_spec("numpy"):
+                importlib.import_module("numpy").random.seed(0)
+            sys.argv = ["train.py"]
+            runpy.run_path(str(file), run_name="__main__")
+
+        return self.in_fork(run)[:2]
 
     def test_a_patch_applies_and_makes_the_script_steady(self):
         self.assertIn('"loss": loss.item()', self.fix((DATA / "scripts/loss_history.py").read_text()))
@@ -264,19 +279,22 @@ class Fixes(Reporting):
                 kept.append(w.exp().sum())
                 (kept[len(kept) - 1] + w.sum()).backward(retain_graph=True)
             """)
-        fixed = self.fix((self.folder / "train.py").read_text())
-        self.assertIn("kept.append(w.exp().sum())\n", fixed)
+        found = self.report("--try-fix", "train.py", code=1)
+        self.assertNotIn("patch", found["fix"])
+        self.assertEqual([each["change"] for each in found["choices"]], ["kept.clear() at the end of each iteration"])
+        self.assertIn("discards", found["choices"][0]["cost"])
 
     @unittest.skipUnless(IS_NIGHTLY, "it runs every script several times")
-    def test_most_scripts_whose_tensors_grow_get_a_patch(self):
+    def test_most_scripts_whose_tensors_grow_get_a_patch_or_a_choice(self):
         files = [DATA / "scripts" / row["file"] for row in rows("scripts.tsv") if row["verdict"] == "grows"]
         growing = (row["file"] for row in rows("reports.tsv") if row["memory"] == "tensors")
         files += [DATA / "reports" / name for name in growing if name not in NEED_LIBRARIES]
-        unfixed = []
+        with_choices, unfixed = [], []
         for file in files:
             with self.subTest(file.name):
-                unfixed += [file.name] * (self.fix(file.read_text()) is None)
-        print(f"{len(files) - len(unfixed)} of {len(files)} scripts are patched; not {', '.join(unfixed)}")
+                if self.fix(file.read_text()) is None:
+                    (with_choices if self.found["choices"] else unfixed).append(file.name)
+        print(f"of {len(files)} scripts, {len(with_choices)} get only choices, and these nothing: {', '.join(unfixed)}")
         self.assertLessEqual(len(unfixed), 0.3 * len(files))
 
 

@@ -22,7 +22,8 @@ sys.path.insert(0, str(ROOT / "python"))
 
 from leakloop.memory.counters import counter  # noqa: E402
 from leakloop.memory.site import Site  # noqa: E402
-from leakloop.watch import progress, report, script  # noqa: E402, F401
+from leakloop.watch.answer import report  # noqa: E402, F401
+from leakloop.watch.process import progress, script  # noqa: E402, F401
 
 PROGRAM = Path(os.environ.get("LEAKLOOP", ROOT / "build/bin/leakloop"))
 VERDICT_TARGET, CULPRIT_TARGET = 0.995, 0.95

@@ -22,7 +22,7 @@ IS_INSTALLED = bool(os.environ.get("LEAKLOOP_INSTALLED"))
 sys.path[:0] = [] if IS_INSTALLED else [str(ROOT / "python")]
 
 import leakloop.cli  # noqa: E402
-from leakloop.watch.series import judge  # noqa: E402
+from leakloop.watch.facts.series import judge  # noqa: E402
 
 with contextlib.suppress(ImportError):
     import torch._dynamo  # once here, rather than by the optimizer in each fork

@@ -15,7 +15,7 @@ from leakloop.reporting.folding import fold
 from leakloop.reporting.record import Record
 
 if TYPE_CHECKING:
-    from leakloop.watch.watcher import Watcher
+    from leakloop.watch.process.watcher import Watcher
 
 
 class Report:
@@ -71,11 +71,11 @@ class watching:
         self._undo = contextlib.ExitStack()
 
     def __enter__(self) -> Report:
-        from leakloop.watch import source
-        from leakloop.watch.live_loops import LiveLoops
-        from leakloop.watch.progress import Progress
-        from leakloop.watch.report import Subject
-        from leakloop.watch.watcher import Watcher
+        from leakloop.watch.answer.report import Subject
+        from leakloop.watch.facts import source
+        from leakloop.watch.measure import iterations
+        from leakloop.watch.process.progress import Progress
+        from leakloop.watch.process.watcher import Watcher
 
         file = sys._getframe(1).f_code.co_filename
         script = file if self._name is None else None
@@ -83,13 +83,15 @@ class watching:
         progress = Progress(self._subject, self._save if self._output or self._html else None)
         self._watcher: Watcher = Watcher(None, self._allowed, None, self._measures_host, progress.on_sample)
         self._undo.enter_context(self._watcher)
-        self._undo.enter_context(LiveLoops(self._watcher.session))
+        session = self._watcher.session
+        listener = iterations.Listener(session.enter, session.tick, session.leave)
+        self._undo.enter_context(iterations.following(listener, session.shield))
         self._report = Report()
         return self._report
 
     def __exit__(self, kind: object, ending: BaseException | None, traceback: types.TracebackType | None) -> None:
-        from leakloop.watch.ending import with_error
-        from leakloop.watch.report import to_record
+        from leakloop.watch.answer.report import to_record
+        from leakloop.watch.process.ending import with_error
 
         with self._undo:
             result = with_error(self._watcher.outcome(ending), ending)

@@ -10,7 +10,7 @@ from IPython.core.magic_arguments import argument, magic_arguments, parse_argstr
 from IPython.display import display
 
 from leakloop.inside import watching
-from leakloop.watch import source
+from leakloop.watch.facts import source
 
 
 @magics_class

@@ -12,10 +12,11 @@ import pytest
 
 from leakloop import fake_gpu
 from leakloop.inside import watching
+from leakloop.reporting import gate, text
 from leakloop.reporting.fake_gpu import rows
 from leakloop.reporting.record import Refusal
 from leakloop.testing import assert_steady
-from leakloop.watch.series import MIN_SAMPLES
+from leakloop.watch.facts.series import MIN_SAMPLES
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -42,8 +43,8 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
 
 def pytest_terminal_summary(terminalreporter: Any) -> None:
     if fake := fake_gpu.loaded():
-        for label, text in rows(fake.to_json(), lambda file, line: f"{file}:{line}"):
-            terminalreporter.line(f"{label:<9} {text}", yellow=True)
+        for label, words in rows(fake.to_json(), lambda file, line: f"{file}:{line}"):
+            terminalreporter.line(f"{label:<9} {words}", yellow=True)
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -53,22 +54,29 @@ def pytest_configure(config: pytest.Config) -> None:
         config.pluginmanager.register(Harvest(config))
     config.addinivalue_line(
         "markers",
-        "no_leaks(allow=(), host=False, iterations=30): fail unless the memory of the test's loop is steady; "
-        "a test without a loop is called that many more times",
+        "no_leaks(allow=(), host=False, iterations=30, max_peak=None): fail unless the memory of the test's loop is "
+        "steady, and its peak within that size; a test without a loop is called that many more times",
     )
 
 
 def _check(
-    name: str, test: Callable[[], object], allow: Iterable[str] = (), host: bool = False, iterations: int = 30
+    name: str,
+    test: Callable[[], object],
+    allow: Iterable[str] = (),
+    host: bool = False,
+    iterations: int = 30,
+    max_peak: int | str | None = None,
 ) -> None:
     __tracebackhide__ = True
+    limit = None if max_peak is None else gate.size_of(max_peak)
     with watching(allow, host, name=name) as report:
         test()
-    if report.verdict == "undecided" and report.iterations < MIN_SAMPLES:
+    record = gate.judged(report.to_dict(), limit)
+    if not gate.is_over(record) and report.verdict == "undecided" and report.iterations < MIN_SAMPLES:
         vars(test)["__name__"] = name
-        assert_steady(test, iterations, allow, host)
-    elif report.verdict != "steady":
-        pytest.fail(str(report), pytrace=False)
+        assert_steady(test, iterations, allow, host, limit)
+    elif gate.exit_code(record) != 0:
+        pytest.fail(text.to_text(record), pytrace=False)
 
 
 @pytest.hookimpl(hookwrapper=True)

@@ -23,9 +23,13 @@ if __name__ == "__main__":
 
         sys.exit(resident.main())
     if sys.argv[1] == "trial":
-        from leakloop.watch.trials import run_trial
+        from leakloop.watch.process.trials import run_trial
 
         sys.exit(run_trial(sys.argv[2]))
+    if sys.argv[1] == "resume":
+        from leakloop.commands.watch import resume
+
+        sys.exit(resume(sys.argv[2], sys.argv[3:]))
     from leakloop.cli import main
 
     sys.exit(main())

@@ -4,19 +4,27 @@ import sys
 from collections.abc import Iterable
 from typing import Callable
 
+from leakloop.reporting import gate, text
+
 
 def assert_steady(
-    step: Callable[[], object], iterations: int = 30, allow: Iterable[str] = (), host: bool = False
+    step: Callable[[], object],
+    iterations: int = 30,
+    allow: Iterable[str] = (),
+    host: bool = False,
+    max_peak: int | str | None = None,
 ) -> None:
     """Calls `step` again and again, and raises AssertionError, with the report of `watch`, if memory grows.
 
-    `allow` names the variables and attributes that are meant to grow. `host` judges the process's memory too."""
+    `allow` names the variables and attributes that are meant to grow. `host` judges the process's memory too.
+    It also raises if the tensors' peak is above `max_peak`, which is bytes or a size such as "2GiB"."""
     from leakloop.memory.site import Site
-    from leakloop.watch import report
-    from leakloop.watch.series import MIN_SAMPLES
-    from leakloop.watch.watcher import Watcher
+    from leakloop.watch.answer import report
+    from leakloop.watch.facts.series import MIN_SAMPLES
+    from leakloop.watch.process.watcher import Watcher
 
     __tracebackhide__ = True
+    limit = None if max_peak is None else gate.size_of(max_peak)
     if iterations < MIN_SAMPLES:
         raise ValueError(f"assert_steady needs at least {MIN_SAMPLES} iterations, and was given {iterations}")
     here = Site.of(sys._getframe(1))
@@ -31,5 +39,6 @@ def assert_steady(
             tick(here)
         leave(here)
         result = watcher.outcome()
-    if result.verdict != "steady":
-        raise AssertionError(report.to_text(getattr(step, "__name__", "step"), result))
+    record = gate.judged(report.to_record(report.Subject(getattr(step, "__name__", "step")), result), limit)
+    if gate.exit_code(record) != 0:
+        raise AssertionError(text.to_text(record))

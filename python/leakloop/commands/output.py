@@ -5,9 +5,10 @@ from __future__ import annotations
 import argparse
 import json
 import os
+from pathlib import Path
 from typing import TextIO
 
-from leakloop.reporting import record, saving, text
+from leakloop.reporting import gate, record, saving, text
 from leakloop.reporting.record import Record, Refusal
 
 
@@ -15,6 +16,14 @@ def add_options(parser: argparse.ArgumentParser, json_help: str) -> None:
     parser.add_argument("--json", action="store_true", help=json_help)
     parser.add_argument("--output", metavar="FILE", help="write the JSON report to this file")
     parser.add_argument("--html", metavar="FILE", help="write the report as a page that needs nothing else")
+    parser.add_argument("--max-peak", metavar="SIZE", help="exit with 1 if the peak is above this, such as 8GiB")
+    parser.add_argument("--baseline", metavar="REPORT", help="show what has changed since this saved JSON report")
+
+
+def read_gate(options: argparse.Namespace) -> None:
+    """Replaces those options by their values now, because `--output` may write over the baseline."""
+    options.max_peak = None if options.max_peak is None else gate.size_of(options.max_peak)
+    options.baseline = None if options.baseline is None else record.load(Path(options.baseline))
 
 
 def check_files(options: argparse.Namespace, names: list[str]) -> None:
@@ -26,7 +35,9 @@ def check_files(options: argparse.Namespace, names: list[str]) -> None:
         raise Refusal(f"{' and '.join('--' + name for name in given)} must be different files")
 
 
-def show(report: Record, options: argparse.Namespace, stream: TextIO) -> None:
+def show(report: Record, options: argparse.Namespace, stream: TextIO) -> int:
+    """Gives the exit code that the report calls for."""
+    report = gate.judged(report, options.max_peak, options.baseline)
     colour = stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
     try:
         print(json.dumps(report) if options.json else text.to_text(report, colour), file=stream, flush=True)
@@ -37,3 +48,4 @@ def show(report: Record, options: argparse.Namespace, stream: TextIO) -> None:
         saving.save(report, options.output, options.html)
     except OSError as error:
         raise Refusal(f"cannot save the report: {error}") from error
+    return gate.exit_code(report)

@@ -9,7 +9,7 @@ from pathlib import Path
 from leakloop.commands import output
 from leakloop.reporting import record
 from leakloop.reporting.folding import fold, unfold
-from leakloop.reporting.record import EXIT_CODES, Record, Refusal
+from leakloop.reporting.record import Record, Refusal
 
 
 def parser() -> argparse.ArgumentParser:
@@ -49,13 +49,13 @@ def main(arguments: list[str]) -> int:
     output.check_files(options, ["output", "html"])
     if options.html and Path(options.html).resolve() in (file.resolve() for file in files):
         raise Refusal(f"--html would write over the report {options.html}")
+    output.read_gate(options)
     reports = [record.load(file) for file in files]
     try:
         is_one_file = files == options.paths[:1]
         report = reports[0] if is_one_file else fold(_of_the_last_run(files, reports))
-        output.show(report, options, sys.stdout)
+        return output.show(report, options, sys.stdout)
     except Refusal:
         raise
     except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
         raise Refusal(f"{options.paths[0]}: a field of the report is damaged: {error!r}") from error
-    return EXIT_CODES[report["verdict"]]

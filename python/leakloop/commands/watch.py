@@ -3,20 +3,26 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 import importlib.util
+import json
 import os
 import shutil
 import sys
 from pathlib import Path
+from typing import TextIO
 
 from leakloop import fake_gpu
 from leakloop.commands import output
 from leakloop.memory.site import Site
-from leakloop.reporting.record import EXIT_CODES, Record, Refusal
-from leakloop.watch import command, ranks, script, trials
-from leakloop.watch.classify import Outcome
-from leakloop.watch.job import VARIABLE, Job
-from leakloop.watch.report import Subject, to_record
+from leakloop.reporting.record import Record, Refusal
+from leakloop.watch.answer.report import Subject, to_record
+from leakloop.watch.facts import ranks
+from leakloop.watch.process import command, script, trials
+from leakloop.watch.process.attachment import Abrupt
+from leakloop.watch.process.exits import Program
+from leakloop.watch.process.job import VARIABLE, Job
+from leakloop.watch.verdict.classify import Outcome
 
 USAGE = """leakloop watch [options] SCRIPT [arguments]
        leakloop watch [options] -m MODULE [arguments]
@@ -25,6 +31,7 @@ FOR_NOTEBOOKS = (
     "{0} is a notebook. In it, run `%load_ext leakloop`, and begin the cell that trains with `%%leakloop`. "
     "Or watch it as a script: `jupyter nbconvert --to script {0}`"
 )
+START = str(Path(__file__).parents[1] / "start.py")
 NO_PROCESS = "no Python of the job imported PyTorch; one that is started with -E, -I or -S is not followed"
 
 
@@ -83,7 +90,7 @@ def hand_over(python: str, arguments: list[str]) -> None:
         raise Refusal(f"there is no program '{python}'")
     if os.environ.pop("LEAKLOOP_HANDED_OVER", None) is None:
         os.environ["LEAKLOOP_HANDED_OVER"] = "1"
-        os.execv(found, [found, str(Path(__file__).parents[1] / "start.py"), "watch", *arguments])
+        os.execv(found, [found, START, "watch", *arguments])
 
 
 def check(options: argparse.Namespace, target: list[str]) -> None:
@@ -98,6 +105,7 @@ def check(options: argparse.Namespace, target: list[str]) -> None:
     if options.patch and not options.try_fix:
         raise Refusal("--patch needs --try-fix")
     output.check_files(options, ["output", "html", "patch"])
+    output.read_gate(options)
 
 
 def job_of(options: argparse.Namespace, target: list[str]) -> Job:
@@ -112,13 +120,13 @@ def job_of(options: argparse.Namespace, target: list[str]) -> Job:
     return Job(argv, options.loop, options.iterations, options.allow, options.output, options.html, folder, is_whole)
 
 
-def run_here(options: argparse.Namespace, target: list[str], job: Job) -> tuple[Record, int]:
+def run_here(options: argparse.Namespace, target: list[str], job: Job, abrupt: Abrupt) -> tuple[Record, int]:
     if importlib.util.find_spec("torch") is None:
         raise Refusal(f"{sys.executable} has no PyTorch; install it, or give --python")
     fake_gpu.use_if_wanted()
     # The script may change the folder and the environment.
     launch = trials.Launch(target, options.loop, options.iterations, options.allow)
-    subject, result, code = script.run(target, job)
+    subject, result, code = script.run(target, job, abrupt=abrupt)
     if options.try_fix and result.kind is not None and code == 0:
         result.tried_fix = trials.try_fixes(result, launch)
     return to_record(subject, result), code
@@ -131,6 +139,47 @@ def save_patch(file: str, patch: str) -> None:
         raise Refusal(f"{file}: cannot write the patch: {error.strerror}") from error
 
 
+class Ending:
+    """Reports on the job, in whichever way it ends."""
+
+    def __init__(self, options: argparse.Namespace, job: Job, descriptor: int, is_resumed: bool = False) -> None:
+        self._options = options
+        self._job = job
+        self._stream: TextIO = os.fdopen(descriptor, "w", encoding=sys.stdout.encoding, errors="replace")
+        self.undo = contextlib.ExitStack()
+        self.undo.enter_context(job.running(is_resumed))
+
+    def report(self, own: Record | None, code: int) -> int:
+        """`own` is the report of this process. The result is leakloop's exit code."""
+        options, job = self._options, self._job
+        with self.undo:
+            nothing = to_record(Subject(job.command[0], None, job.command), Outcome(message=NO_PROCESS))
+            report = job.end(own, otherwise=nothing)
+        with self._stream as stream:
+            stream.write("" if options.json else "\n")
+            verdict = output.show(report, options, stream)
+        if options.patch and (patch := (report["fix"] or {}).get("patch")):
+            save_patch(options.patch, patch)
+        # A launcher that has started this as one rank of many would end the others if it failed.
+        return code or (verdict if job.is_whole else 0)
+
+    def around(self, program: Program) -> Program:
+        """The script's `exec` must free its memory, so a fresh leakloop takes its place and runs that program."""
+        os.set_inheritable(self._stream.fileno(), True)
+        state = json.dumps([vars(self._options), self._job.to_json(), self._stream.fileno(), program.path])
+        return Program(
+            sys.executable, [sys.executable, START, "resume", state, *program.arguments], program.environment
+        )
+
+
+def resume(state: str, arguments: list[str]) -> int:
+    options, job, descriptor, path = json.loads(state)
+    os.set_inheritable(descriptor, False)
+    ending = Ending(argparse.Namespace(**options), Job.from_json(job), descriptor, is_resumed=True)
+    with ending.undo:
+        return ending.report(None, command.wait_for(arguments, path))
+
+
 def main(arguments: list[str]) -> int:
     options, target = split(arguments)
     check(options, target)
@@ -140,16 +189,10 @@ def main(arguments: list[str]) -> int:
         os.environ[fake_gpu.VARIABLE] = str(fake_gpu.Machine.parse(options.fake_gpu))
     job = job_of(options, target)
     sys.stdout.flush()
-    with os.fdopen(os.dup(1), "w", encoding=sys.stdout.encoding, errors="replace") as stream:
+    ending = Ending(options, job, os.dup(1))
+    with ending.undo:
         if options.json:
             os.dup2(2, 1)
-        with job.running():
-            own, code = (None, command.run(job)) if target[0] == "--" else run_here(options, target, job)
-            nothing = to_record(Subject(job.command[0], None, job.command), Outcome(message=NO_PROCESS))
-            report = job.end(own, otherwise=nothing)
-        stream.write("" if options.json else "\n")
-        output.show(report, options, stream)
-    if options.patch and (patch := (report["fix"] or {}).get("patch")):
-        save_patch(options.patch, patch)
-    # A launcher that has started this as one rank of many would end the others if it failed.
-    return code or (EXIT_CODES[report["verdict"]] if job.is_whole else 0)
+        if target[0] == "--":
+            return ending.report(None, command.run(job))
+        return ending.report(*run_here(options, target, job, Abrupt(ending.report, ending.around)))

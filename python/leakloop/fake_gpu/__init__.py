@@ -15,7 +15,7 @@ import threading
 from typing import Any, NamedTuple
 
 from leakloop.memory.site import Site
-from leakloop.reporting.record import Refusal
+from leakloop.reporting.record import Refusal, parse_size
 
 VARIABLE = "LEAKLOOP_FAKE_GPU"
 MAX_DEVICES = 64
@@ -30,13 +30,11 @@ class Machine(NamedTuple):
 
     @staticmethod
     def parse(text: str) -> Machine:
-        """As with `--memory`, a GB is 1,000 MB and a GiB is 1,024 MiB."""
-        found = re.fullmatch(r"\s*(?:(\d+)\s*[x×*]\s*)?(\d+\.?\d*|\.\d+)\s*(?:([kmgt])(i?))?b?\s*", str(text).lower())
-        if found is None:
+        several = re.fullmatch(r"\s*(\d+)\s*[xX×*](.*)", str(text))
+        count, size = several.groups() if several else ("1", str(text))
+        if (capacity := parse_size(size)) is None:
             raise Refusal(f"--fake-gpu: '{text}' is not a size, such as 24GiB, or 8x80GiB for several devices")
-        count, number, prefix, is_binary = found.groups()
-        unit = (1024 if is_binary else 1000) ** ("kmgt".index(prefix) + 1 if prefix else 0)
-        machine = Machine(int(count or 1), int(float(number) * unit))
+        machine = Machine(int(count), capacity)
         if not 1 <= machine.devices <= MAX_DEVICES or not 2**21 <= machine.capacity <= 2**42:
             raise Refusal(
                 f"--fake-gpu: '{text}' is not 1 to {MAX_DEVICES} devices of 2 MiB to 4 TiB; is its unit missing?"

@@ -20,10 +20,16 @@ class Resource(enum.Enum):
     TENSORS = "tensors"
     BLOCKS = "blocks"
     """The bytes of tensors, rounded up as the device's allocator does."""
+    DESCRIPTORS = "descriptors"
+    THREADS = "threads"
 
     @property
     def is_bytes(self) -> bool:
-        return self not in (Resource.EVENTS, Resource.STREAMS, Resource.GRAPHS)
+        return self not in (Resource.EVENTS, Resource.STREAMS, Resource.GRAPHS, *HANDLES)
+
+
+HANDLES = (Resource.DESCRIPTORS, Resource.THREADS)
+"""These are the operating system's, and the other resources are CUDA's."""
 
 
 class Gauge(NamedTuple):

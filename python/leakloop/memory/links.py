@@ -8,13 +8,13 @@ import functools
 import gc
 import sys
 import types
-import warnings
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import torch
 
 from leakloop.memory.census import Node, history_of, is_node
+from leakloop.memory.quiet import ignoring_warnings
 
 ATOMS = frozenset({type(None), bool, int, float, complex, str, bytes, range, types.CodeType})
 CONTAINERS = (list, dict, collections.deque, set)
@@ -136,8 +136,7 @@ def _function_links(function: types.FunctionType) -> Iterator[Link]:
 
 def _tensor_links(tensor: torch.Tensor) -> Iterator[Link]:
     yield Link("grad_fn", None, history_of(tensor))
-    with warnings.catch_warnings():  # any tensor can be given one, though PyTorch warns of asking
-        warnings.simplefilter("ignore")
+    with ignoring_warnings("The .grad attribute"):  # Any tensor can be given one, though PyTorch warns of asking.
         grad = tensor.grad
     yield Link("grad", None, grad)
     yield Link("base", None, tensor._base)

@@ -67,6 +67,18 @@ def _for_missing_ranks(records: list[Record]) -> list[Record]:
     return [completed({**known, "verdict": "undecided", "message": message, "rank": rank}) for rank in sorted(missing)]
 
 
+def _with_largest_peak(record: Record, among: list[Record]) -> Record:
+    """What ran out of memory keeps its own peak, which explains that."""
+    fullest = record if record["out_of_memory"] else max([record, *among], key=lambda each: each["peak_bytes"])
+    peak = {name: value for name, value in fullest.items() if name.startswith("peak_")}
+    source = {
+        file: {**fullest["source"].get(file, {}), **record["source"].get(file, {})}
+        for file in {**record["source"], **fullest["source"]}
+    }
+    rank = fullest["rank"] if fullest["peak_rank"] is None else fullest["peak_rank"]
+    return {**record, **peak, "peak_rank": rank, "source": source, "processes": [], "other_reports": []}
+
+
 def fold(records: list[Record], main: Record | None = None, expects_every_rank: bool = True) -> Record:
     """The result has the fields of the worst process. `main` is the one that the user has started, if it reported."""
     records = _that_matter(records, main)
@@ -82,5 +94,6 @@ def fold(records: list[Record], main: Record | None = None, expects_every_rank: 
         for each in group
     ]
     processes.sort(key=lambda each: (each["rank"] is None, each["rank"] or 0, each["pid"] or 0))
-    worst, *others = ({**group[0], "processes": [], "other_reports": []} for group in groups.values())
+    first, *rest = groups.values()
+    worst, *others = [_with_largest_peak(first[0], records), *(_with_largest_peak(each[0], each) for each in rest)]
     return {**worst, "processes": processes, "other_reports": others}

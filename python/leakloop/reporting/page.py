@@ -16,6 +16,9 @@ from leakloop.reporting.wording import Wording, word
 REPEATS = " (more each iteration)"
 CHARTS = {
     "live": "live bytes",
+    "peak": "peak bytes since the iteration before",
+    "threads": "threads",
+    "descriptors": "open descriptors",
     "reserved": "reserved bytes",
     "nodes": "nodes",
     "borrowed": "borrowed bytes",
@@ -103,7 +106,7 @@ def _quotes(wording: Wording) -> Iterable[Markup]:
 
 
 def _section(wording: Wording) -> Markup:
-    record, series = wording.record, wording.record["series"]
+    record, series = wording.record, wording.series
     rows = [(row.label, row.text) for row in wording.rows if not row.is_drawn]
     rows += [("command", shlex.join(record["command"]))] * bool(record["command"])
     rows += [("versions", ", ".join(f"{name} {each}" for name, each in record["versions"].items()))] * bool(
@@ -120,11 +123,15 @@ def _section(wording: Wording) -> Markup:
         parts += [_ownership(wording.chain)] + [_fill("kept", items=_items(wording.kept))] * bool(wording.kept)
     if wording.patch:
         parts.append(_fill("patch", patch="\n".join(wording.patch.splitlines())))
+    for each in wording.choices:
+        parts.append(
+            _fill("choice", change=each["change"], cost=each["cost"], patch="\n".join(each["patch"].splitlines()))
+        )
     return _fill(
         "section",
-        verdict=record["verdict"],
+        verdict=wording.tone,
         name=wording.name,
-        headline="; until then, ".join(each.headline for each in wording.statements),
+        headline=f"; {wording.link}".join(each.headline for each in wording.statements),
         quotes=_joined(_quotes(wording)),
         rows=_joined(_fill("row", label=label, text=text) for label, text in rows),
         parts=_joined([*parts, *_listings(wording)]),

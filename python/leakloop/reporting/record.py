@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import json
 import os
+import re
 from pathlib import Path
 from typing import Any
 
 Record = dict[str, Any]
 
 EXIT_CODES = {"steady": 0, "grows": 1, "leak": 1, "fault": 1, "error": 3, "undecided": 4}
-COUNTED_SERIES = ("nodes", "events", "streams", "graphs")
+COUNTED_SERIES = ("nodes", "events", "streams", "graphs", "threads", "descriptors")
 """Any other series has bytes."""
-PROCESS_FIELDS = ("rank", "pid", "host", "verdict", "finished", "started")
+PROCESS_FIELDS = ("rank", "pid", "host", "verdict", "finished", "started", "peak_bytes")
 
 DEFAULTS: Record = {
     **dict.fromkeys(["kind", "memory", "pattern", "holder", "place", "error", "message", "fix", "tried", "script"]),
@@ -26,6 +27,9 @@ DEFAULTS: Record = {
     **{name: [] for name in ["chain", "holders", "kept", "peak_tensors", "devices", "command", "other_reports"]},
     **{name: [] for name in ["stack", "further_signatures"]},
     **{name: {} for name in ["peak_parts", "series", "source", "versions", "cells"]},
+    **dict.fromkeys(["peak_phase", "peak_rank", "max_peak_bytes", "baseline"]),
+    **{name: [] for name in ["peak_remedies", "choices"]},
+    "peak_unexplained_bytes": 0,
     "measured": ["tensors"],
     "period": 1,
     "processes": [],
@@ -35,6 +39,15 @@ DEFAULTS: Record = {
 
 class Refusal(ValueError):
     """Wrong usage, or input that cannot be read."""
+
+
+def parse_size(text: str) -> int | None:
+    """As with `--memory`, a GB is 1,000 MB and a GiB is 1,024 MiB."""
+    found = re.fullmatch(r"\s*(\d+\.?\d*|\.\d+)\s*(?:([kmgt])(i?))?b?\s*", text.lower())
+    if found is None:
+        return None
+    number, prefix, is_binary = found.groups()
+    return int(float(number) * (1024 if is_binary else 1000) ** ("kmgt".index(prefix) + 1 if prefix else 0))
 
 
 def completed(fields: Record) -> Record:

@@ -11,10 +11,10 @@ from leakloop.reporting.wording import Row, Statement, Wording, word
 PLOT_COLUMNS = 40
 
 
-def _plots(record: Record) -> Iterator[str]:
-    series = record["series"]
+def _plots(wording: Wording) -> Iterator[str]:
+    record, series = wording.record, wording.series
     names = [record["memory"]] if record["memory"] in series else ["live", "nodes", "borrowed", "reserved"]
-    for name in names:
+    for name in ["peak"] if wording.is_about_peak else names:
         if len(set(values := series.get(name, []))) > 1:
             low, high = min(values), max(values)
             bars = "".join("▁▂▃▄▅▆▇█"[7 * (value - low) // (high - low)] for value in thinned(values, PLOT_COLUMNS))
@@ -26,15 +26,15 @@ class _Text:
     def __init__(self, wording: Wording, colour: bool) -> None:
         self._wording = wording
         self._colour = colour
-        self._tone = {0: "1;32", 1: "1;31"}.get(EXIT_CODES[wording.record["verdict"]], "1;33")
+        self._tone = {0: "1;32", 1: "1;31"}.get(EXIT_CODES[wording.tone], "1;33")
 
     def lines(self) -> Iterator[str]:
         wording = self._wording
         for index, statement in enumerate(wording.statements):
-            prefix = "until then, " if index else f"{printable(wording.name)}: "
+            prefix = wording.link if index else f"{printable(wording.name)}: "
             yield from [prefix + self._painted(self._tone, statement.headline), ""]
             yield from self._quote(statement)
-        plots = [Row("" if index else "plot", text) for index, text in enumerate(_plots(wording.record))]
+        plots = [Row("" if index else "plot", text) for index, text in enumerate(_plots(wording))]
         for label, text, _ in [*wording.rows, *plots]:
             yield f"{self._painted('1', f'{label:<9}')} {printable(text)}"
         if wording.patch:

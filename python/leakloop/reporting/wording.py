@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from typing import NamedTuple
 
-from leakloop.reporting import fake_gpu
+from leakloop.reporting import fake_gpu, gate
 from leakloop.reporting.folding import groups_of, name_ranks
 from leakloop.reporting.formats import format_bytes, format_seconds, number
 from leakloop.reporting.record import Record
@@ -34,6 +34,10 @@ OWNERSHIPS = {"cycle": "cycle", "held": "held by", "lost": "lost"}
 
 def is_from_check(record: Record) -> bool:
     return "rules" in record
+
+
+def _running_out(record: Record) -> str:
+    return "descriptors run out" if record["memory"] == "descriptors" else "memory runs out"
 
 
 class Statement(NamedTuple):
@@ -65,8 +69,22 @@ class Wording:
         self.patch: str = (record["fix"] or {}).get("patch") or ""
         self.parts = {PARTS.get(role, role): size for role, size in record["peak_parts"].items() if size}
 
+        self._peak_bytes = sum(self.parts.values()) if record["out_of_memory"] else record["peak_bytes"]
+        self.is_about_peak: bool = (record["out_of_memory"] and record["kind"] is None) or gate.is_over(record)
+        self.choices: list[Record] = record["choices"]
+
+        if gate.is_over(record) and record["error"] is None:
+            peak, limit = format_bytes(gate.largest_peak(record)), format_bytes(record["max_peak_bytes"])
+            headline = f"a peak of {peak} is over the limit of {limit}"
+            self.statements.append(Statement(headline, record["peak_file"], record["peak_line"], "the peak"))
+        if self.is_about_peak:
+            self._remedies()
+            self._peak()
         if (error := record["error"]) is not None:
-            headline = "error" + ("" if error["iteration"] is None else f" in iteration {error['iteration']:,}")
+            phase = f" during {record['peak_phase']}" if record["peak_phase"] else ""
+            headline = (f"out of memory{phase}" if record["out_of_memory"] else "error") + (
+                "" if error["iteration"] is None else f" in iteration {error['iteration']:,}"
+            )
             self.statements.append(
                 Statement(headline, error["file"], error["line"], "{type}: {message}".format(**error))
             )
@@ -76,12 +94,19 @@ class Wording:
             self._growth()
         elif is_from_check(record) and error is not None:
             return
+        elif self.is_about_peak:
+            self._row(
+                "leak", f"undecided: {record['message']}" if record["message"] else "none; the loop's memory is steady"
+            )
         elif record["message"]:
             self.statements.append(Statement(f"undecided: {record['message']}"))
         else:
             self._steady()
         self._fit()
-        self._peak()
+        if not self.is_about_peak:
+            self._peak()
+            self._remedies()
+        self._gate()
         self._devices()
         if record["loop_line"] is not None:
             self._row("loop", f"{self._place_of(record, 'loop_')}, {record['iterations']:,} iterations")
@@ -94,6 +119,29 @@ class Wording:
             ]
         if not record["finished"]:
             self._row("so far", "the process was killed or is still running, and this covers the run until then")
+
+    @property
+    def series(self) -> dict[str, list[int]]:
+        """Where the peak is the trouble, only that is plotted, with the iteration that it has cut short."""
+        series = self.record["series"]
+        if not self.is_about_peak or self.record["kind"]:
+            return dict(series)
+        iterations, peaks = (series["iteration"], series["peak"]) if series.get("peak") else ([0], [0])
+        is_later = self._peak_bytes > max(peaks)
+        return {
+            "iteration": iterations + [iterations[-1] + 1] * is_later,
+            "peak": peaks + [self._peak_bytes] * is_later,
+        }
+
+    @property
+    def link(self) -> str:
+        """It joins the headlines."""
+        return "until then, " if self.record["error"] else "and memory "
+
+    @property
+    def tone(self) -> str:
+        """The verdict that gives the report its colour."""
+        return "grows" if self.is_about_peak else str(self.record["verdict"])
 
     def file_name(self, file: str) -> str | None:
         """It is None for the script itself."""
@@ -169,7 +217,8 @@ class Wording:
         size, nodes, kind = record["bytes_per_iteration"], record["nodes_per_iteration"], record["kind"]
         parts = [format_bytes(size)] * (size > 0) + [f"{number(nodes, 2)} node{'s' * (nodes != 1)}"] * (nodes > 0)
         if count := record["count_per_iteration"]:
-            parts = [f"{number(count, 2)} CUDA {record['memory'].removesuffix('s' * (count == 1))}"]
+            owner = "" if record["memory"] in ("threads", "descriptors") else "CUDA "
+            parts = [f"{number(count, 2)} {owner}{record['memory'].removesuffix('s' * (count == 1))}"]
         where = WHERE.get(record["memory"], "") + (
             f" on {record['growing_device']}" if record["growing_device"] else ""
         )
@@ -184,7 +233,7 @@ class Wording:
         if record["released_bytes"] > 0:
             self._row("adds", f"{format_bytes(record['released_bytes'])} by the end of a run")
         if record["seconds_left"] is not None and not record["finished"]:
-            self._row("left", f"about {format_seconds(record['seconds_left'])} until memory runs out")
+            self._row("left", f"about {format_seconds(record['seconds_left'])} until {_running_out(record)}")
         if self.chain:
             self._row("cycle" if record["is_cycle"] else "held by", " -> ".join(self.chain), is_drawn=True)
         if len(record["stack"]) > 1:
@@ -199,9 +248,11 @@ class Wording:
         if self.patch and is_from_check(record):
             self._row("", f"re-run with this change: {record['fix']['verdict']}")
         elif self.patch:
-            self._row("", "re-run with this change: steady, with the same first losses and gradients")
+            self._row("", "re-run with this change: steady, with the same outputs, losses, gradients and printed text")
         elif record["tried"]:
             self._row("tried", record["tried"])
+        for each in self.choices:
+            self._row("choice", f"{each['change']}; but {each['cost']}")
 
     def _kept(self) -> None:
         record, kept = self.record, self.record["kept"]
@@ -233,9 +284,10 @@ class Wording:
         record = self.record
         if not record["peak_tensors"]:
             return
-        total = sum(self.parts.values()) if record["out_of_memory"] else record["peak_bytes"]
         where = f" at {place}" if (place := self._place_of(record, "peak_")) else ""
-        size = format_bytes(total) + (f" on {record['peak_device']}" if record["peak_device"] else "")
+        where += f", in {record['peak_phase']}" if record["peak_phase"] else ""
+        size = format_bytes(self._peak_bytes) + (f" on {record['peak_device']}" if record["peak_device"] else "")
+        size += "" if record["peak_rank"] is None else f" on rank {record['peak_rank']}"
         if record["out_of_memory"]:
             self._row("alive", f"{size} when memory ran out{where}")
             inner = (record["error"] or {}).get("raised_in")
@@ -245,12 +297,41 @@ class Wording:
             seen = where if record["peak_is_exact"] else f"; the most that was seen{where}:"
             self._row("peak", size + seen)
         self._row("", ", ".join(f"{part} {format_bytes(size)}" for part, size in self.parts.items()), is_drawn=True)
+        if 20 * record["peak_unexplained_bytes"] > self._peak_bytes:
+            self._row(
+                "",
+                f"{format_bytes(record['peak_unexplained_bytes'])} of it is unexplained: no holder or maker is known",
+            )
         for index, tensor in enumerate(record["peak_tensors"]):
-            is_wasted = tensor["never_read_again"] and 20 * tensor["bytes"] >= total
-            if index < MAX_PEAK_TENSORS_SHOWN or is_wasted:
-                text = f"{format_bytes(tensor['bytes'])}, {tensor['holder'] or 'unnamed'} ({tensor['role']})"
-                advice = f"; it is never read again, so `del {tensor['holder']}` before this line" * is_wasted
-                self._row("" if index else "largest", text + self._made(tensor) + advice)
+            is_large = 20 * tensor["bytes"] >= self._peak_bytes
+            if index < MAX_PEAK_TENSORS_SHOWN or (is_large and (self.is_about_peak or tensor["never_read_again"])):
+                self._row("" if index else "largest", self._tensor(tensor))
+
+    def _tensor(self, tensor: Record) -> str:
+        layout = f" {tensor['dtype']}{tensor['shape']}" if tensor.get("dtype") else ""
+        role = tensor["role"] + (f", saved by {tensor['saved_by']}" if tensor.get("saved_by") else "")
+        text = f"{format_bytes(tensor['bytes'])}{layout}, {tensor['holder'] or 'unnamed'} ({role}){self._made(tensor)}"
+        if tensor["role"] != "parameter":
+            text += "".join(
+                f" {word} {tensor[name]}" for word, name in [("in", "module"), ("by", "function")] if tensor.get(name)
+            )
+        return text + "; it is never read again" * bool(tensor["never_read_again"])
+
+    def _remedies(self) -> None:
+        """Unless the peak is the trouble, only those are given that cost nothing."""
+        remedies = [each for each in self.record["peak_remedies"] if self.is_about_peak or not each["cost"]]
+        for index, each in enumerate(remedies):
+            cost = f" Cost: {each['cost']}." if each["cost"] else ""
+            self._row(
+                "or" if index else "remedy", f"saves about {format_bytes(each['bytes'])}: {each['change']}.{cost}"
+            )
+
+    def _gate(self) -> None:
+        limit, changes = self.record["max_peak_bytes"], self.record["baseline"]
+        if limit is not None and not gate.is_over(self.record):
+            self._row("limit", f"the peak is within {format_bytes(limit)}")
+        for index, text in enumerate([] if changes is None else list(map(gate.word_change, changes)) or ["nothing"]):
+            self._row("" if index else "changed", text)
 
     def _devices(self) -> None:
         for device in self.record["devices"]:
@@ -289,5 +370,5 @@ def notice(record: Record) -> str:
     cause = record["message"] if file is None or line is None else f"{wording.place(file, line)} {note}"
     holder = f" in `{record['place']}`" if record["holder"] else ""
     left = record["seconds_left"]
-    outlook = "" if left is None else f"; at this rate, memory runs out in about {format_seconds(left)}"
+    outlook = "" if left is None else f"; at this rate, {_running_out(record)} in about {format_seconds(left)}"
     return f"{who}: so far, memory {headline}: {cause}{holder}{outlook}"

@@ -14,7 +14,7 @@ def _attach(package):  # type: ignore[no-untyped-def]
         assert spec is not None and spec.loader is not None
         sys.modules["leakloop"] = importlib.util.module_from_spec(spec)
         spec.loader.exec_module(sys.modules["leakloop"])
-    importlib.import_module("leakloop.watch.child").attach()
+    importlib.import_module("leakloop.watch.process.child").attach()
 
 
 _here = os.path.dirname(os.path.abspath(__file__))

@@ -1,0 +1,1 @@
+"""The fourth stage turns a verdict into advice, edits and a report."""

@@ -1,0 +1,1 @@
+"""The first stage takes a sample after each iteration of each loop."""

@@ -1,0 +1,170 @@
+"""Hears of forward passes, backward passes and optimizer steps, wherever they are called from."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Iterator
+from typing import Any, Callable
+
+import torch
+
+from leakloop.memory.counters import Phase, counter
+from leakloop.memory.quiet import ignoring_warnings
+from leakloop.watch.facts.loops import Work
+from leakloop.watch.facts.peaks import Activity
+from leakloop.watch.measure import lines
+from leakloop.watch.measure.shield import Shield, is_compiling, never_compiled
+
+EXPORTERS = ("export", "export_for_training", "draft_export")
+
+
+@contextlib.contextmanager
+def replaced(owner: object, name: str, wrap: Callable[[Any], Any]) -> Iterator[None]:
+    """Wraps a function of PyTorch's for a while, if this release has it."""
+    original = getattr(owner, name, None)
+    if original is None:
+        yield
+        return
+    setattr(owner, name, never_compiled(functools.wraps(original)(wrap(original))))
+    try:
+        yield
+    finally:
+        setattr(owner, name, original)
+
+
+def _on_this_thread() -> Any:
+    """An accelerator's backward pass, with its hooks, runs on a thread of autograd's, where no line is traced."""
+    switch = getattr(torch.autograd, "set_multithreading_enabled", None)
+    return switch(False) if switch is not None and lines.is_traced() else contextlib.nullcontext()
+
+
+def _is_in_backward() -> bool:
+    """A checkpoint runs its forward pass again there, and a hook may run a backward pass of its own."""
+    return bool(torch._C._current_graph_task_id() >= 0)
+
+
+def _retains(arguments: tuple[Any, ...], options: dict[str, Any]) -> bool:
+    """The arguments are those from `retain_graph` on."""
+    return any([*arguments[:2], options.get("retain_graph"), options.get("create_graph")])
+
+
+class Beats:
+    def __init__(
+        self, shield: Shield, listener: Callable[[Work], None], before_backward: Callable[[object, bool, bool], None]
+    ) -> None:
+        """`before_backward` gets the roots, whether their graph is retained, and whether it is not `autograd.grad`."""
+        self.activity = Activity.SETUP
+        self.evaluation_began = self.forward_began = 0
+        """These are marks of the counter."""
+        self._has_stepped = False
+        self._listener = listener
+        self._before_backward = shield(before_backward)
+        self._inner_modules: set[int] = set()
+        self._outer_modules: set[int] = set()
+        self._trained_modules: set[int] = set()
+        self._on_forward = shield(self._hear_forward)
+        self._on_phase = shield(self._hear_phase)
+        self._forward_hook: Any = None
+
+    @contextlib.contextmanager
+    def listening(self) -> Iterator[None]:
+        with contextlib.ExitStack() as undo:
+            self._hook_modules()
+            undo.callback(lambda: self._forward_hook.remove())
+            undo.enter_context(ignoring_warnings("Using `torch.compile.module.` when there are global hooks"))
+            for name in EXPORTERS:
+                undo.enter_context(replaced(getattr(torch, "export", None), name, self._without_module_hook))
+            # Before 2.0 there is no such hook, and a backward pass is the best sign of training.
+            optimizers = __import__("torch.optim.optimizer", fromlist=["Optimizer"])
+            if register := getattr(optimizers, "register_optimizer_step_post_hook", None):
+                undo.callback(register(self._after_step).remove)
+                undo.callback(optimizers.register_optimizer_step_pre_hook(self._before_step).remove)
+            undo.enter_context(replaced(torch.autograd, "backward", self._announcing))
+            undo.enter_context(replaced(torch.autograd, "grad", self._observing))
+            yield
+
+    def _hook_modules(self) -> None:
+        self._forward_hook = torch.nn.modules.module.register_module_forward_pre_hook(self._before_forward)
+
+    def _without_module_hook(self, export: Callable[..., Any]) -> Callable[..., Any]:
+        """A strict export fails if there is any global hook on modules."""
+
+        def wrapper(*arguments: Any, **options: Any) -> Any:
+            self._forward_hook.remove()
+            try:
+                return export(*arguments, **options)
+            finally:
+                self._forward_hook.remove()  # One exporter may call another.
+                self._hook_modules()
+
+        return wrapper
+
+    @never_compiled
+    def _before_forward(self, module: torch.nn.Module, _: object) -> None:
+        if not is_compiling() and id(module) not in self._inner_modules and not _is_in_backward():
+            self._on_forward(module)
+
+    @never_compiled
+    def _before_step(self, *_: object) -> None:
+        if not is_compiling():
+            self._on_phase(Phase.OPTIMIZER, None)
+
+    @never_compiled
+    def _after_step(self, *_: object) -> None:
+        if not is_compiling():
+            self._on_phase(Phase.FORWARD, Work.STEP)
+
+    def _announcing(self, backward: Callable[..., Any]) -> Callable[..., Any]:
+        def wrapper(*arguments: Any, **options: Any) -> Any:
+            if is_compiling() or _is_in_backward():
+                return backward(*arguments, **options)
+            self._before_backward(arguments[:1], _retains(arguments[2:], options), True)
+            self._on_phase(Phase.BACKWARD, None)
+            finished = None
+            try:
+                with _on_this_thread():
+                    result = backward(*arguments, **options)
+                finished = Work.BACKWARD
+                return result
+            finally:
+                self._on_phase(Phase.FORWARD, finished)
+
+        return wrapper
+
+    def _observing(self, grad: Callable[..., Any]) -> Callable[..., Any]:
+        def wrapper(*arguments: Any, **options: Any) -> Any:
+            if not is_compiling() and not _is_in_backward():
+                self._before_backward(arguments[:1], _retains(arguments[3:], options), False)
+            return grad(*arguments, **options)
+
+        return wrapper
+
+    def _hear_forward(self, module: torch.nn.Module) -> None:
+        if id(module) not in self._outer_modules:
+            self._outer_modules.add(id(module))
+            self._inner_modules.update(id(each) for each in module.modules() if each is not module)
+        if module.training:
+            self._trained_modules.add(id(module))
+        # A model that has never been in training mode may be trained all the same.
+        trains = torch.is_grad_enabled() and (module.training or id(module) not in self._trained_modules)
+        # A loss function, or a frozen model that serves a step of training, does not end the forward pass.
+        if self.activity is not Activity.FORWARD and (module._modules or module._parameters):
+            self._note_forward(is_evaluation=not trains)
+        self._listener(Work.FORWARD)
+
+    def _note_forward(self, is_evaluation: bool) -> None:
+        self.forward_began = counter().mark()
+        if is_evaluation and self.activity is not Activity.EVALUATION:
+            self.evaluation_began = self.forward_began
+        self.activity = Activity.EVALUATION if is_evaluation else Activity.FORWARD
+
+    def _hear_phase(self, phase: Phase, finished: Work | None) -> None:
+        if phase is Phase.OPTIMIZER:
+            self.activity = Activity.STEP if self._has_stepped else Activity.FIRST_STEP
+        elif phase is Phase.BACKWARD or finished is not None:  # A pass that has raised stays the last activity.
+            self.activity = Activity.BACKWARD if phase is Phase.BACKWARD else Activity.BETWEEN
+        self._has_stepped |= finished is Work.STEP
+        counter().set_phase(phase)
+        if finished is not None:
+            self._listener(finished)

@@ -1,0 +1,121 @@
+"""Keeps the job from harm wherever it calls into leakloop."""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+import sys
+import traceback
+import types
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar, cast
+
+import torch
+
+from leakloop.watch.facts.source import PACKAGE, is_user_file
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+is_compiling: Callable[[], bool] = getattr(getattr(torch, "compiler", None), "is_compiling", lambda: False)
+_dynamo: Any = getattr(getattr(torch._C, "_dynamo", None), "eval_frame", None)
+_set_compiler: Callable[[object], object] = getattr(_dynamo, "set_eval_frame", lambda compiler: None)
+
+
+def never_compiled(function: Function) -> Function:
+    """While `torch.compile` is at work, it tries to compile every function that is called, unless told otherwise."""
+    if hasattr(_dynamo, "set_code_exec_strategy"):
+        skip = _dynamo._FrameAction.SKIP
+        _dynamo.set_code_exec_strategy(function.__code__, _dynamo._FrameExecStrategy(skip, skip))
+    elif hasattr(_dynamo, "skip_code"):
+        _dynamo.skip_code(function.__code__)
+    return function
+
+
+def _is_the_jobs(error: BaseException) -> bool:
+    """Ctrl-C and the job's signal handlers raise in whatever code is running, which may be ours."""
+    files = (frame.f_code.co_filename for frame, _ in traceback.walk_tb(error.__traceback__))
+    return not isinstance(error, Exception) or any(map(is_user_file, files))
+
+
+class Shield:
+    def __init__(self, on_failure: Callable[[], None]) -> None:
+        self.is_off = False
+        """Once it is set, no shielded function runs any more."""
+        self.failure: str | None = None
+        self.job_collects = True
+        """Whether the job has Python's collector on."""
+        self._depth = 0
+        self._on_failure = on_failure
+
+    def __call__(self, function: Function, otherwise: object = None) -> Function:
+        """The function then runs without the collector and the compiler, and if it fails, only the watching ends."""
+
+        @never_compiled
+        def shielded(*arguments: Any) -> Any:
+            if is_compiling() or self.is_off:
+                return otherwise
+            compiler, collects = _set_compiler(None), gc.isenabled()
+            try:
+                self._depth += 1
+                if self._depth == 1:
+                    self.job_collects = collects
+                gc.disable()
+                return function(*arguments)
+            except Exception as error:
+                if _is_the_jobs(error):
+                    raise
+                self.fail(error)
+                return otherwise
+            finally:
+                if collects:
+                    gc.enable()
+                self._depth -= 1
+                _set_compiler(compiler)
+
+        return cast(Function, shielded)
+
+    def fail(self, error: Exception) -> None:
+        self.is_off, self.failure = True, describe_failure(error)
+        with contextlib.suppress(Exception):
+            self._on_failure()
+        warn(f"{self.failure}; the job runs on unwatched")
+
+
+def describe_failure(error: Exception) -> str:
+    ours = [each for each in traceback.extract_tb(error.__traceback__) if each.filename.startswith(PACKAGE)]
+    place = f" in {ours[-1].filename[len(PACKAGE) :]}:{ours[-1].lineno}" if ours else ""
+    return f"watching has failed{place}, with {type(error).__name__}: {error}"
+
+
+def warn(text: str) -> None:
+    """The job may have closed or replaced its standard error."""
+    with contextlib.suppress(Exception):
+        print(f"leakloop: {text}", file=sys.stderr, flush=True)
+
+
+@contextlib.contextmanager
+def delivering_interrupts() -> Iterator[None]:
+    """Python drops an exception in a callback of the collector or of the allocator. Ctrl-C during a long op is raised
+    in just such a place, so it is raised again at the job's next call or return."""
+    earlier = sys.unraisablehook
+
+    def on_unraisable(dropped: Any) -> None:
+        entry, error = dropped.exc_traceback, dropped.exc_value
+        if entry is None or not entry.tb_frame.f_code.co_filename.startswith(PACKAGE) or not _is_the_jobs(error):
+            earlier(dropped)
+            return
+
+        def raise_again(frame: types.FrameType, event: str, _: object) -> None:
+            is_shielded = any(each.f_code.co_filename == __file__ for each, _ in traceback.walk_stack(frame))
+            if not is_shielded:
+                sys.setprofile(None)
+                raise error.with_traceback(None)
+
+        sys.setprofile(raise_again)
+
+    sys.unraisablehook = on_unraisable
+    try:
+        yield
+    finally:
+        if sys.unraisablehook is on_unraisable:
+            sys.unraisablehook = earlier

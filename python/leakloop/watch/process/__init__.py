@@ -1,0 +1,1 @@
+"""Joins the stages in one process, and starts, follows and ends the processes of a job."""
