@@ -43,6 +43,24 @@ struct Clingy final : model::Model {
   }
 };
 
+/// A machine of the first revision, which has never heard of the later ops or of inference mode.
+struct FirstRevision final : model::Model {
+  using Model::Model;
+  int revision() const override { return 1; }
+  void set_inference_mode(bool /*is_on*/) override {}
+  Value apply(Op op, std::span<const Value> inputs, const Attrs& attrs) override {
+    if (op == Op::Abs || op == Op::Sqrt || op == Op::LogSoftmax || op == Op::Pick)
+      throw std::logic_error("unknown op");
+    return Model::apply(op, inputs, attrs);
+  }
+};
+
+TEST(KeepsInvariants, AsksOfAnEarlierMachineOnlyWhatItHas) {
+  const auto earlier =
+      machine_target("earlier", [](loop::Heap& heap) { return std::make_unique<FirstRevision>(heap); });
+  EXPECT_TRUE(keeps_invariants(*earlier, 1, 1000));
+}
+
 TEST(KeepsInvariants, TellsASoundMachineFromALeakyOne) {
   const auto sound =
       machine_target("sound", [](loop::Heap& heap) { return std::make_unique<model::Model>(heap); });

@@ -23,6 +23,10 @@ TEST(Language, RefusesBadInputWithItsLineAndCause) {
       {"import torch\nx = torch.rand(2)\n", 2, "no loop"},
       {"import numpy as np\nfor i in range(2): np.zeros(2)", 2, "'numpy' is not in the loop language"},
       {"def main():\n for i in range(2):\n  if i: return\nmain()", 3, "would leave the loop"},
+      {"for i in range(2):\n break", 2, "only an `if` may `break` it"},
+      {body("def f(): continue"), 7, "outside a loop"},
+      {body("with torch.inference_mode(), torch.enable_grad(): pass"), 7, "enable_grad under inference_mode"},
+      {body("torch.nn.functional.cross_entropy(w, w, label_smoothing=0.1)"), 7, "'label_smoothing' is not"},
       {"def main(n):\n for i in range(2): pass\nmain()", 3, "do not plainly match"},
       {"def main(): main()\nmain()", 2, "no loop"},
       {"class Meter:\n def add(self): pass\nfor i in range(2): pass", 1, "derives from nn.Module"},
@@ -142,6 +146,10 @@ TEST(Language, FindsTheLoopWhereverPeoplePutIt) {
       {"xs = 0\ndef f(): return xs + w\ndef main():\n xs = []\n for i in range(9): xs.append(f())\nmain()",
        "xs_", 1},
       {"with torch.no_grad():\n xs = []\n for i in range(9): xs.append(w.exp())", "xs", 0},
+      {"@torch.inference_mode()\ndef main():\n xs = []\n while 1: xs.append(w.exp())\nmain()", "xs", 0},
+      {"xs = []\nwhile True:\n if len(xs) > 2: break\n xs.append(w.exp())", "xs", 1},
+      {"xs = []\nwhile True:\n if w.norm().item() > 0.1: xs.append(w.exp())\n else: break", "xs", 1},
+      {"xs = []\ndef f(): xs.append(w.exp())\nwhile True:\n if f():\n  xs.clear()\n  break", "xs", 1},
       {"@torch.no_grad\ndef main():\n xs = []\n while 1: xs.append(w.exp())\nmain()", "xs", 0},
   };
   for (const auto& [text, holder, nodes] : table) {
@@ -161,9 +169,26 @@ TEST(Language, ModulesRaiseWherePyTorchDoes) {
       {module + "super().__init__()\n  self.p = torch.nn.Parameter(w)\nm = A()", "m.p = m.p * 2",
        "TypeError"},
       {"d = {}", "d[i]", "KeyError"},
+      {"with torch.inference_mode(): x = w + 1", "x[0] * w", "RuntimeError"},
+      {"with torch.inference_mode(): x = w + 1", "x.detach().zero_()", "RuntimeError"},
+      {"with torch.inference_mode(): x = w + 1", "x.requires_grad_()", "RuntimeError"},
+      {"with torch.inference_mode(): x = w + 1", "(x + w) * x.clone()", ""},
+      {"", "torch.nn.functional.cross_entropy(w, torch.randint(2, (3,)))", "ValueError"},
+      {"", "torch.nn.Dropout(1.5)", "ValueError"},
+      {"", "w.permute(0, 0)", "RuntimeError"},
   };
   for (const auto& [set_up, body, type] : table)
     EXPECT_EQ(check_text(loop_with(set_up, body)).error.value_or(Raised()).type, type) << body;
+}
+
+TEST(Language, AContainerThatDoublesIsNotSteady) {
+  for (const char* body : {"xs = xs + xs", "xs.extend(xs)", "if i % 7 == 3: xs = xs * 2", "s = s + s"}) {
+    const Report report = check_text(loop_with("xs = [w]; s = 'a'", body));
+    EXPECT_EQ(report.verdict, Verdict::Undecided) << body;
+    EXPECT_NE(report.message.find("a list doubles"), std::string::npos) << report.message;
+  }
+  for (const char* body : {"xs = (xs + xs)[:100]", "xs.append(1); sum(xs)"})
+    EXPECT_EQ(check_text(loop_with("xs = [0]", body)).verdict, Verdict::Steady) << body;
 }
 
 /// Each condition is true in Python.
@@ -196,6 +221,15 @@ TEST(Language, MeansWhatPythonMeans) {
        "m.a.training"},
       {"s = torch.nn.Sequential({'a': torch.nn.Tanh()})\ns.add_module('b%d' % 2, torch.nn.Linear(2, 3))",
        "len(s) == 2 and s(w).shape[1] == s.b2.weight.shape[0] and len(s[1:]) == 1"},
+      {"n = 0\nfor j in [0, 1, 2, 3, 4]:\n if j == 1: continue\n for k in [1, 2]:\n  with torch.no_grad(): "
+       "break\n"
+       " if j == 3: break\n n += j + k",
+       "n == 4 and j == 3"},
+      {"m = torch.nn.Tanh()\nh = m.register_forward_hook(lambda m, x, y: 7)\n"
+       "m.register_forward_hook(lambda m, x, y: y + len(x))\na = m(w)\nh.remove()\n"
+       "m.register_forward_pre_hook(lambda m, x: x[0][0])",
+       "a == 8 and m(w).dim() == 1"},
+      {"x = torch.rand(2, 3, 4).permute(2, 0, 1)", "x.size(0) == 4 and x.size(1) == 2"},
       {"with torch.no_grad(): x = w * 2", "not x.requires_grad and w.grad is None"},
   };
   for (const auto& [set_up, condition] : table) {

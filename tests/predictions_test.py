@@ -20,6 +20,13 @@ class Predictions(Command):
                     self.assertIn(str(report["line"]), row["line"].split(","))
         self.leakloop("check", LOOPS / "doubling_interval.py", code=4)
 
+    def test_each_everyday_loop_gets_its_verdict(self):
+        files = sorted((ROOT / "tests/data/everyday").glob("*.py"))
+        verdicts = {file.stem: self.json_of("check", file, code=int("hook" in file.stem))["verdict"] for file in files}
+        self.assertEqual(
+            (verdicts.pop("forward_hook"), len(verdicts), set(verdicts.values())), ("grows", 12, {"steady"})
+        )
+
     def test_a_leak_of_pytorch_is_put_down_to_it_and_the_engine_has_none(self):
         file = LOOPS / "residual_in_place.py"
         self.assertEqual(self.json_of("check", file, code=1)["upstream"], "pytorch#105147")

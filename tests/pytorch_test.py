@@ -114,6 +114,18 @@ class Patches(Command):
                 self.assertEqual(first_gradients((self.folder / name).read_text()), first_gradients(before), name)
         self.leakloop("check", *TORCH, *names, *untrained, code=0)
 
+    def test_pytorch_has_the_predicted_bytes_of_each_everyday_loop(self):
+        texts = [file.read_text() for file in sorted((ROOT / "tests/data/everyday").glob("*.py"))]
+        texts.append("import torch\nxs = []\nwhile True:\n    if len(xs) > 1: break\n    xs.append(torch.rand(2))\n")
+        files = [self.write(f"loop{number}.py", text) for number, text in enumerate(texts)]
+        ours, theirs = (
+            [(each["verdict"], each["live_bytes"]) for each in map(json.loads, done.stdout.splitlines())]
+            for done in (
+                self.leakloop("check", "--json", *target, *files, code=1) for target in ([], ["--target", "torch"])
+            )
+        )
+        self.assertEqual((len(ours), ours), (len(files), theirs))
+
     def test_a_loop_in_a_function_is_measured_where_it_stands(self):
         body = "def main():\n    xs = []\n    while True:\n        xs.append(torch.rand(4))\nmain()\n"
         report = self.json_of("check", *TORCH, self.write("main.py", f"import torch\n{body}"), code=1)

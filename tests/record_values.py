@@ -14,7 +14,11 @@ B = [[0.55 + (5 * (4 * i + j)) % 12 * 0.1 for j in range(4)] for i in range(3)]
 EXPRESSIONS = """
 -a; a.relu(); F.leaky_relu(a, 0.2); F.leaky_relu(a * b, 0.2, inplace=True); a.tanh(); a.sigmoid(); a.exp()
 b.log(); a.sin(); a.cos(); a.clamp(-0.6, 0.9); a.clamp(min=0); a.ceil(); 2 / b; a ** 2; a ** 3; b ** 0.5
-a ** 0
+a ** 0; a.abs(); (a * 3).long().abs(); b.sqrt(); (a * 1).abs_(); (b * 1).sqrt_(); a.view(3, 2, 2).permute(2, 0, 1)
+a.view(1, 3, 2, 2).permute(3, 2, 0, 1); F.dropout(a, 1); F.cross_entropy(a, torch.tensor([3, 0, 1]))
+F.cross_entropy(a.t(), torch.tensor([2, 0, 1, 0]), ignore_index=0); F.cross_entropy(a[0], torch.tensor(2))
+F.cross_entropy(a.view(2, 3, 2), torch.tensor([[2, 0], [-100, 1]]).t(), reduction="none"); F.cross_entropy(a, b)
+F.cross_entropy(a, torch.tensor([3, 0, 1]), reduction="sum"); F.cross_entropy(a, b, reduction="none")
 2 ** a; b ** a; a.clone(); a.t().contiguous(); a + b; a - b[0]; a * b[:, :1]; a / b; 1 - a; a * 2.5
 a < b; a <= 0; a > b; a >= b; a.ceil() == 1; a.ceil() != 1; (a * 3).int(); (a * 3).long() * 2 - 1; a.bool()
 (a * 3).int().relu() ** 2; -(a * 3).long().clamp(-1, 2); (a * 3).int() / 2; (a > 0).sum(0); (a > 0) * b

@@ -23,7 +23,7 @@ class Collector final : public SavedTensorHooks {
   Collector(Context& context, std::size_t expected) : SavedTensorHooks(context), expected_(expected) {}
 
   Ref<Packed> pack(const Tensor& tensor) override {
-    tensors.push_back(tensor.data());
+    tensors.push_back(with_same_version(tensor));
     if (tensors.size() == expected_) throw EarlyStop{this};
     return make<Unchanged>(context(), tensors.back());
   }

@@ -4,6 +4,11 @@
 
 namespace leakloop::engine {
 
+Tensor with_same_version(const Tensor& tensor) {
+  return Tensor(
+      make<TensorImpl>(tensor.context(), tensor.layout(), tensor->storage, tensor->version.share()));
+}
+
 Saved::Saved(Context& context, const Layout& layout)
     : Object(context), layout_(layout), counted_(context.autograd().saved) {}
 
@@ -16,6 +21,8 @@ void Saved::visit(const RefVisitor& visitor) {
 
 Ref<Saved> Saved::save(const Tensor& tensor, std::optional<std::uint32_t> output) {
   Context& context = tensor.context();
+  if (tensor->storage->is_inference())
+    fail("a tensor made under inference_mode cannot be saved for backward");
   Ref<Saved> saved = make<Saved>(context, tensor.layout());
   saved->is_output_ = output.has_value();
   saved->edge_ = output ? Edge{{}, *output} : gradient_edge(tensor);
@@ -53,7 +60,7 @@ Tensor Saved::unpack(Node* owner) {
     if (data.sizes() != layout_.sizes || data.dtype() != layout_.dtype) {
       fail("{} was saved for backward, but {} came back", to_string(layout_), to_string(data.layout()));
     }
-    tensor = data.data();
+    tensor = with_same_version(data);
   } else {
     if (version_.value() != saved_version_) {
       fail("{} was saved for backward at version {}, but an in-place operation has taken it to version {}",

@@ -67,4 +67,7 @@ class Saved final : public Object {
   Counted counted_;
 };
 
+/// The same values without a history. An in-place change of either tensor shows in both.
+Tensor with_same_version(const Tensor& tensor);
+
 }  // namespace leakloop::engine

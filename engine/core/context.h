@@ -40,6 +40,7 @@ class Counted {
 /// What PyTorch keeps in thread-local and global variables.
 struct AutogradState {
   bool grad_enabled = true;
+  bool is_inference = false;  ///< Storage that is made meanwhile can never be saved for backward.
   std::vector<Ref<SavedTensorHooks>> saved_tensor_hooks;  ///< innermost last
   BackwardPass* pass = nullptr;                           ///< the innermost one running
   Observer* observer = nullptr;

@@ -97,6 +97,7 @@ struct Map {
     switch (op) {
       case Op::Neg: return each([](T x, T) { return -Wrapping(x); });
       case Op::Relu: return each([](T x, T) { return x < 0 ? T(0) : x; });
+      case Op::Abs: return each([](T x, T) { return x < 0 ? -Wrapping(x) : Wrapping(x); });
       case Op::Clamp:
         return each([=](T x, T) {
           const T raised = double(x) < low ? convert<T>(low) : x;
@@ -130,6 +131,7 @@ struct Map {
       case Op::Sigmoid: return each([](float x, float) { return 1 / (1 + expf(-x)); });
       case Op::Exp: return each([](float x, float) { return expf(x); });
       case Op::Log: return each([](float x, float) { return logf(x); });
+      case Op::Sqrt: return each([](float x, float) { return sqrtf(x); });
       case Op::Sin: return each([](float x, float) { return sinf(x); });
       case Op::Cos: return each([](float x, float) { return cosf(x); });
       case Op::Ceil: return each([](float x, float) { return ceilf(x); });

@@ -8,7 +8,8 @@
 
 namespace leakloop::engine::kernels {
 
-/// The ops that work on whole rows along one dimension: Softmax, Argmax, Argsort, Gather and Scatter.
+/// The ops that work on whole rows along one dimension: the softmaxes, Argmax, Argsort, Gather, Scatter and
+/// Pick.
 struct Rows {
   Op op = Op::Softmax;
   bool descending = false;
@@ -16,13 +17,19 @@ struct Rows {
   Grid<3> rows;
   Index length = 1;
   Grid<3>::Offsets step{};  ///< along the row
+  Index ignored = -1;
 
   LEAKLOOP_HOST_DEVICE Index size() const { return rows.size(); }
   LEAKLOOP_HOST_DEVICE void operator()(Index begin, Index end) const {
     for (Index row = begin; row < end; ++row) {
       const auto at = rows.offsets(row);
-      if (op == Op::Softmax) {
+      if (op == Op::Softmax || op == Op::LogSoftmax) {
         softmax(in.floats() + at[1], out.floats() + at[0]);
+        continue;
+      }
+      if (op == Op::Pick) {
+        const Index j = static_cast<const Index*>(order.data)[at[2]];
+        out.floats()[at[0]] = j >= 0 && j < length && j != ignored ? in.floats()[at[1] + j * step[1]] : 0;
         continue;
       }
       in.typed([&](auto* from) {
@@ -51,6 +58,11 @@ struct Rows {
     const float largest = from[argmax(from) * step[1]];
     float total = 0;
     for (Index i = 0; i < length; ++i) total += to[i * step[0]] = expf(from[i * step[1]] - largest);
+    if (op == Op::LogSoftmax) {
+      const float shift = logf(total);
+      for (Index i = 0; i < length; ++i) to[i * step[0]] = from[i * step[1]] - largest - shift;
+      return;
+    }
     const float scale = 1 / total;
     for (Index i = 0; i < length; ++i) to[i * step[0]] *= scale;
   }

@@ -67,12 +67,14 @@ void along_rows(Op op, std::span<const Tensor> inputs, const Along& along, const
   const Strided order = inputs.back();
   if (!in.device.computes() || in.layout.numel() == 0) return;
   const Dims out_strides =
-      op == Op::Argmax
+      op == Op::Argmax || op == Op::Pick
           ? Layout::contiguous(kept_sizes(in.layout.sizes, {1U << static_cast<unsigned>(along.dim)})).strides
           : out.layout().strides;
+  const Dims order_strides = op == Op::Pick ? order.layout.strides.with(along.dim, 0) : order.layout.strides;
   kernels::Rows kernel{op, along.descending, Strided(out).buffer, in.buffer, order.buffer};
+  kernel.ignored = along.ignored;
   for (int d = 0; d < in.layout.rank(); ++d) {
-    const kernels::Grid<3>::Offsets steps{out_strides[d], in.layout.strides[d], order.layout.strides[d]};
+    const kernels::Grid<3>::Offsets steps{out_strides[d], in.layout.strides[d], order_strides[d]};
     if (d == along.dim) {
       kernel.length = in.layout.sizes[d];
       kernel.step = steps;
@@ -158,6 +160,8 @@ void compute(Op op, std::span<const Tensor> inputs, const Attrs& attrs, const Te
     case Op::Mean: reduce(op, inputs[0], std::get<Axes>(attrs), out); break;
     case Op::MseLoss: mse_loss(inputs, std::get<Reduction>(attrs), out); break;
     case Op::Softmax:
+    case Op::LogSoftmax:
+    case Op::Pick:
     case Op::Argmax:
     case Op::Argsort:
     case Op::Gather:

@@ -47,6 +47,12 @@ void define_activations(Definitions& t) {
 void define_functions(Definitions& t) {
   define(t, Op::Exp, {kResult}, [](B b) { return b.grad * b.result(); });
   define(t, Op::Log, {kFirst}, [](B b) { return b.grad / b.first(); });
+  define(t, Op::Sqrt, {kResult}, [](B b) { return b.grad / (b.result() * 2); });
+  define(t, Op::Abs, {kFirst}, [](B b) {
+    const Tensor nonzero =
+        cast(apply(Op::NotEqual, {b.first(), number(b.grad.context(), 0)}), DType::Float32);
+    return b.grad * relu_grad(nonzero, b.first(), Scalars{-1});
+  });
   define(t, Op::Sin, {kFirst}, [](B b) { return b.grad * cos(b.first()); });
   define(t, Op::Cos, {kFirst}, [](B b) { return b.grad * -sin(b.first()); });
   define(t, Op::Reciprocal, {kResult}, [](B b) { return -(b.grad * (b.result() * b.result())); });

@@ -28,6 +28,23 @@ Tensor softmax_derivative(B b) {
   return weighted - b.result() * sum(weighted, {1U << static_cast<unsigned>(b.get<Along>().dim), true});
 }
 
+Tensor log_softmax_derivative(B b) {
+  const Tensor shares = exp(b.result());
+  return b.grad - shares * sum(b.grad, {1U << static_cast<unsigned>(b.get<Along>().dim), true});
+}
+
+Tensor pick_derivative(B b) {
+  Context& context = b.grad.context();
+  const auto& along = b.get<Along>();
+  const Dims row = Dims::filled(b.grad.layout().rank(), 1).with(along.dim, b.input_sizes()[along.dim]);
+  const Dims rows = b.grad.sizes().with(along.dim, 1);
+  const Tensor places =
+      create(context, Layout::contiguous(row, DType::Int64), {Initializer::Kind::Sequence, 0, 1});
+  const Tensor picked = apply(Op::Equal, {places, reshape(b.second(), rows)});
+  picked *= apply(Op::NotEqual, {places, number(context, static_cast<double>(along.ignored))});
+  return reshape(b.grad, rows) * picked;
+}
+
 }  // namespace
 
 void define_reductions(Definitions& t) {
@@ -35,6 +52,8 @@ void define_reductions(Definitions& t) {
   define(t, Op::Mean, {}, mean_derivative);
   define(t, Op::MseLoss, {kFirst | kSecond, kFirst | kSecond}, mse_derivative);
   define(t, Op::Softmax, {kResult}, softmax_derivative);
+  define(t, Op::LogSoftmax, {kResult}, log_softmax_derivative);
+  define(t, Op::Pick, {kFirst | kSecond}, pick_derivative).reads = {kSecond};
   define(t, Op::Gather, {kSecond}, [](B b) { return apply(Op::Scatter, {b.grad, b.second()}, b.attrs); });
   define(t, Op::Scatter, {kSecond}, [](B b) { return apply(Op::Gather, {b.grad, b.second()}, b.attrs); });
   define(t, Op::Cat, {}, [](B b) {

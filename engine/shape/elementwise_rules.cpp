@@ -13,6 +13,7 @@ DType result_type(Op op, Layouts inputs, const Attrs& attrs) {
   switch (op) {
     case Op::Neg:
     case Op::Relu:
+    case Op::Abs:
     case Op::Ceil:
     case Op::Sub: refuse_bool(op, inputs); return promote(inputs);
     case Op::LeakyRelu:

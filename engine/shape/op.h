@@ -15,10 +15,12 @@ namespace leakloop {
 #define LEAKLOOP_OPS(X)                                                                         \
   X(Neg) X(Relu) X(LeakyRelu) X(LeakyReluInPlace) X(Tanh) X(Sigmoid) X(Exp) X(Log) X(Sin) X(Cos) \
   X(Clamp) X(Ceil) X(Reciprocal) X(PowScalar) X(ScalarPow) X(Fill) X(Clone) X(Contiguous) X(Cast) \
+  X(Abs) X(Sqrt)                                                                                \
   X(Add) X(Sub) X(Mul) X(Div) X(Pow) X(Copy)                                                    \
   X(Less) X(LessEqual) X(Greater) X(GreaterEqual) X(Equal) X(NotEqual)                          \
   X(ReluGrad) X(TanhGrad) X(SigmoidGrad)                                                        \
   X(Sum) X(Mean) X(MseLoss) X(Softmax) X(Argmax) X(Argsort) X(Gather) X(Scatter) X(Cat)         \
+  X(LogSoftmax) X(Pick)                                                                         \
   X(Reshape) X(Transpose) X(Expand) X(Slice) X(Restride) X(Extract) X(Embed)                    \
   X(MatMul) X(Conv) X(ConvInputGrad) X(ConvWeightGrad) X(ConvBiasGrad) X(AvgPool) X(AvgPoolGrad)
 // clang-format on
@@ -48,12 +50,14 @@ struct Axes {
   bool has(int d) const { return ((mask >> static_cast<unsigned>(d)) & 1U) != 0; }
 };
 
-/// The dimension that Softmax, Argmax, Argsort, Gather, Scatter and Cat work along.
+/// The dimension that the softmaxes, Argmax, Argsort, Gather, Scatter, Pick and Cat work along. Pick takes
+/// one element of each row of its first input, at the index in its second.
 struct Along {
   int dim = 0;
-  bool keep = false;        ///< Argmax
-  bool descending = false;  ///< Argsort
-  bool stack = false;       ///< Cat: `dim` is a new dimension
+  bool keep = false;          ///< Argmax
+  bool descending = false;    ///< Argsort
+  bool stack = false;         ///< Cat: `dim` is a new dimension
+  std::int64_t ignored = -1;  ///< Pick: this index gives zero, as one outside the row does
 };
 
 enum class Reduction : std::uint8_t { None, Mean, Sum };

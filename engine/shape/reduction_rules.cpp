@@ -31,6 +31,14 @@ Outcome argmax(const Layout& input, const Along& along) {
   return reduce(input, {1U << static_cast<unsigned>(along.dim), along.keep}, DType::Int64);
 }
 
+Outcome pick(const Layout& input, const Layout& indices, const Along& along) {
+  if (indices.dtype != DType::Int64 || input.rank() == 0 || indices.sizes != input.sizes.without(along.dim))
+    fail("Pick: {} does not hold one index for each row of {}", to_string(indices), to_string(input));
+  if (input.sizes[along.dim] == 0 && indices.numel() > 0)
+    fail(ErrorKind::Index, "Pick: dimension {} of {} is empty", along.dim, to_string(input));
+  return fresh(Layout::contiguous(indices.sizes));
+}
+
 Outcome cat(Layouts inputs, const Along& along) {
   const auto piece = [&](const Layout* input) {
     return along.stack ? input->sizes.with(along.dim, 1) : input->sizes;
@@ -59,13 +67,15 @@ Outcome cat(Layouts inputs, const Along& along) {
 
 Outcome reduction(Op op, Layouts inputs, const Attrs& attrs) {
   const Layout& input = *inputs[0];
-  if (op == Op::Mean || op == Op::Softmax) require_floating(op, input);
+  if (op == Op::Mean || op == Op::Softmax || op >= Op::LogSoftmax) require_floating(op, input);
   switch (op) {
     case Op::Sum:
     case Op::Mean: return reduce(input, std::get<Axes>(attrs), std::max(input.dtype, DType::Int64));
     case Op::MseLoss: return mse_loss(inputs, std::get<Reduction>(attrs));
     case Op::Argmax: return argmax(input, std::get<Along>(attrs));
     case Op::Cat: return cat(inputs, std::get<Along>(attrs));
+    case Op::Pick: return pick(input, *inputs[1], std::get<Along>(attrs));
+    case Op::LogSoftmax:
     case Op::Softmax: return fresh(Layout::contiguous(input.sizes));
     case Op::Argsort: return fresh(dense_like(inputs, input.sizes, DType::Int64));
     default:  // Gather and Scatter, which permute each row

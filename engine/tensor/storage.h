@@ -10,7 +10,9 @@ namespace leakloop::engine {
 class Storage final : public Object {
  public:
   Storage(Context& context, std::int64_t bytes)
-      : Object(context), is_on_host_(context.allocates_on_host == true) {
+      : Object(context),
+        is_on_host_(context.allocates_on_host == true),
+        is_inference_(context.autograd().is_inference) {
     if (bytes > 0 && !is_on_host_) block_ = context.allocator().allocate(bytes);
   }
   ~Storage() override {
@@ -21,9 +23,11 @@ class Storage final : public Object {
   std::byte* data() const { return block_ ? (*block_)->contents() : nullptr; }
   std::int64_t bytes() const { return block_ ? (*block_)->requested : 0; }
   bool is_on_host() const { return is_on_host_; }
+  bool is_inference() const { return is_inference_; }
 
  private:
   bool is_on_host_;
+  bool is_inference_;
   std::optional<CachingAllocator::Handle> block_;
 };
 

@@ -34,6 +34,8 @@ bool Tensor::requires_grad() const {
 const Tensor& Tensor::set_requires_grad(bool wanted) const {
   if (!wanted && !is_leaf(*this)) fail("requires_grad can be switched off only on a leaf; use detach()");
   if (wanted && !is_floating(dtype())) fail("only floating point tensors can require grad");
+  if (wanted && impl_->storage->is_inference() && !context().autograd().is_inference)
+    fail("a tensor made under inference_mode cannot require grad outside it");
   impl_->wants_grad = wanted;
   return *this;
 }

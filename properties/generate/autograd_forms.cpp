@@ -89,6 +89,14 @@ void change_grad(Draft& d) {
   });
 }
 
+void clip_gradients(Draft& d) {
+  const Variable* layer = d.find([](const Variable& v) { return v.kind == Kind::Layer; });
+  const Text parameters =
+      layer != nullptr && d.random.percent(50) ? layer->name + ".parameters()" : d.some_parameter().name;
+  if (d.random.percent(30)) return d.line(fill("nn.utils.clip_grad_value_($, 0.5)", {parameters}));
+  d.bind({}, [&] { return fill("nn.utils.clip_grad_norm_($, 1.0)", {parameters}); });
+}
+
 void make_leaf(Draft& d) {
   const Dims shape = d.shape();
   const Text name = d.fresh_name("t");
@@ -177,9 +185,9 @@ Text some_optimizer(Draft& d) {
   const Variable* layer = d.find([](const Variable& v) { return v.kind == Kind::Layer; });
   Text parameters = layer != nullptr ? fill("*$.parameters(), ", {layer->name}) : "";
   d.in_set_up([&] { parameters += d.some_parameter().name; });
-  const char* constructor =
-      d.random.of({"torch.optim.SGD([$], lr=0.1)",
-                   "torch.optim.SGD([$], lr=0.1, momentum=0.9, weight_decay=0.1)", "torch.optim.Adam([$])"});
+  const char* constructor = d.random.of({"torch.optim.SGD([$], lr=0.1)",
+                                         "torch.optim.SGD([$], lr=0.1, momentum=0.9, weight_decay=0.1)",
+                                         "torch.optim.Adam([$])", "torch.optim.AdamW([$])"});
   return d.declare_in_set_up({d.fresh_name("opt"), Kind::Optimizer}, fill(constructor, {parameters})).name;
 }
 
@@ -216,6 +224,7 @@ std::span<const StatementForm> autograd_forms() {
       {Feature::Hooks, 1, register_hook_once, "register_hook_once"},
       {Feature::SavedHooks, 1, refusing_pack_hook, "refusing_pack_hook", true},
       {Feature::Optimizers, 5, optimize, "optimize"},
+      {Feature::Optimizers, 1, clip_gradients, "clip_gradients"},
   });
   return kForms;
 }

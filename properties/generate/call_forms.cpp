@@ -130,10 +130,33 @@ Text layer(Draft& d, S shape) {
                           d.random.percent(80) ? ", " + d.tensor(shape) : ""});
   }
   if (d.random.percent(50)) return fill("$($)", {make("nn.Linear" + features), d.tensor(source)});
-  const Text activation = d.random.of(
-      {"ReLU()", "ReLU(inplace=True)", "LeakyReLU()", "LeakyReLU(0.1, inplace=True)", "Tanh()", "Sigmoid()"});
+  const Text activation =
+      d.random.of({"ReLU()", "ReLU(inplace=True)", "LeakyReLU()", "LeakyReLU(0.1, inplace=True)", "Tanh()",
+                   "Sigmoid()", "Dropout()", "Dropout(0.1).eval()"});
   return fill("$($)",
               {make(fill("nn.Sequential(nn.Linear$, nn.$)", {features, activation})), d.tensor(source)});
+}
+
+/// A layer with a hook, which may keep what it sees, or replace it.
+Text hooked_layer(Draft& d, S shape) {
+  const Text layer =
+      d.declare_in_set_up({d.fresh_name("m"), Variable::Kind::Layer}, d.random.of({"nn.Tanh()", "nn.ReLU()"}))
+          .name;
+  const bool runs_before = d.random.percent(30);
+  const Text seen =
+      (runs_before ? "x[0]" : d.random.of({"y", "y", "x[0]"})) + Text(d.random.of({"", "", ".detach()"}));
+  const Text body = d.random.percent(60) ? fill("$.append($)", {d.some_container(shape).name, seen})
+                                         : d.random.of({Text("None"), seen + ".exp()"});
+  const Text registration = fill(runs_before ? "$.register_forward_pre_hook(lambda m, x, k=$: $)"
+                                             : "$.register_forward_hook(lambda m, x, y, k=$: $)",
+                                 {layer, d.random.percent(70) ? "0" : d.constant(shape), body});
+  const Text call = fill("$($)", {layer, d.tensor(shape)});
+  if (d.random.percent(60)) {
+    d.in_set_up([&] { d.line(registration); });
+    return call;
+  }
+  return fill(d.random.percent(70) ? "(lambda h, y: (h.remove(), y)[1])($, $)" : "($, $)[1]",
+              {registration, call});
 }
 
 /// Uses a layer's parameter directly, as weight decay and tied weights do.
@@ -226,6 +249,7 @@ std::span<const ExpressionForm> call_forms() {
       {Feature::Checkpoints, 8, checkpointed, "checkpointed"},
       {Feature::CustomFunctions, 8, custom_function, "custom_function"},
       {Feature::Layers, 12, layer, "layer"},
+      {Feature::Layers, 2, hooked_layer, "hooked_layer"},
       {Feature::Layers, 2, layer_parameter, "layer_parameter"},
       {Feature::Layers, 4, stateful_module, "stateful_module"},
       {Feature::Containers, 1, through_dict, "through_dict"},

@@ -40,6 +40,30 @@ void inner_loop(Draft& d) {
   d.forget(entry.name);
 }
 
+/// An inner loop that is left early; or the rest of an iteration that is skipped.
+void jump(Draft& d) {
+  const auto jump_if = [&](const Text& condition, const Text& keyword) {
+    d.block("if " + condition, [&] {
+      if (d.random.percent(30)) d.statement();
+      d.line(keyword);
+    });
+  };
+  if (!d.in_function && d.random.percent(50)) return jump_if(d.condition(), "continue");
+  const Text index = d.fresh_name("j");
+  d.block(fill("for $ in range(3)", {index}), [&] {
+    d.statement();
+    jump_if(d.random.percent(50) ? index + " == 1" : d.condition(),
+            d.random.of({"break", "break", "continue"}));
+    d.statement();
+  });
+}
+
+void inference_mode(Draft& d) {
+  const bool before = std::exchange(d.recording, false);
+  d.random_block("with torch.inference_mode()", true);
+  d.recording = before;
+}
+
 void grad_mode(Draft& d) {
   const bool enable = d.random.percent(d.recording ? 5 : 60);
   const bool before = std::exchange(d.recording, enable);
@@ -65,7 +89,9 @@ std::span<const StatementForm> control_forms() {
       {Feature::Branches, 7, branch, "branch", true},
       {Feature::Branches, 1, count_steps, "count_steps"},
       {Feature::Branches, 2, inner_loop, "inner_loop"},
+      {Feature::Branches, 1, jump, "jump"},
       {Feature::NoGrad, 8, grad_mode, "grad_mode", true},
+      {Feature::NoGrad, 2, inference_mode, "inference_mode", true},
       {Feature::Exceptions, 2, attempt, "attempt"},
   });
   return kForms;

@@ -36,7 +36,8 @@ Text other_function(Draft& d, S shape) {
   const Text operand = d.tensor(shape);
   if (d.random.percent(20))
     return function_or_method(d, "clamp", operand, d.random.of({"0.2, 0.8", "min=0", "max=1"}));
-  return function_or_method(d, d.random.of({"log", "sin", "cos", "ceil", "neg", "reciprocal"}), operand);
+  return function_or_method(d, d.random.of({"log", "sin", "cos", "ceil", "neg", "reciprocal", "abs", "sqrt"}),
+                            operand);
 }
 
 Text product(Draft& d, S shape) {
@@ -94,10 +95,37 @@ Text loss(Draft& d, S shape) {
               {d.tensor(source), d.tensor(source), d.random.of({"", ", reduction=\"sum\""})});
 }
 
+Text cross_entropy(Draft& d, S shape) {
+  const bool is_reduced = shape.empty() && d.random.percent(85);
+  const Dims rows = is_reduced ? d.shape() : shape;
+  const std::int64_t classes = std::max<std::int64_t>(d.size(), 1);
+  const Dims scores = rows.with(std::min(rows.rank(), 1), classes);
+  const Text input = d.tensor(scores);
+  const bool has_probabilities = d.random.percent(20);
+  const Text target = has_probabilities
+                          ? d.tensor(scores)
+                          : fill("torch.randint($, [$])", {number(classes), rows.empty() ? "" : sizes(rows)});
+  Text options = is_reduced ? d.random.of({"", "", "reduction=\"sum\""}) : "reduction=\"none\"";
+  if (options.empty() && !has_probabilities && d.random.percent(20)) options = "ignore_index=0";
+  if (!d.has(Feature::Layers)) return fill("F.cross_entropy($, $, $)", {input, target, options});
+  const Text layer =
+      d.declare_in_set_up({d.fresh_name("m"), Variable::Kind::Layer}, "nn.CrossEntropyLoss(" + options + ")")
+          .name;
+  return fill("$($, $)", {layer, input, target});
+}
+
+Text dropped_out(Draft& d, S shape) {
+  if (d.has(Feature::InPlace) && d.random.percent(30))
+    return fill("F.dropout($ * 2, inplace=True)", {d.tensor(shape)});
+  return fill("F.dropout($$)",
+              {d.tensor(shape), d.random.of({"", "", ", 0.1", ", 0", ", 1", ", training=False"})});
+}
+
 /// An integer or bool tensor.
 Text discrete(Draft& d, S shape) {
   return d.untracked([&] {
-    switch (d.random.between(0, 5)) {
+    switch (d.random.between(0, 6)) {
+      case 6: return fill("torch.randint(-1, 3, [$])", {shape.empty() ? "" : sizes(shape)});
       case 0: return function_or_method(d, "argmax", d.tensor(shape.with(0, 2)), "dim=0");
       case 1: return fill("($.$() + 1)", {d.tensor(shape), d.random.of({"int", "long", "bool"})});
       case 2: return fill("$.sort()$", {d.tensor(shape), d.random.of({"[1]", ".indices"})});
@@ -199,7 +227,7 @@ Text in_place_call(Draft& d, const Text& target, const Dims& shape) {
       return fill(
           d.random.of({"F.relu($, inplace=True)", "F.leaky_relu($, inplace=True)", "F.leaky_relu_($)"}),
           {target});
-    case 2: return unary({"log", "sin", "cos", "ceil", "neg", "reciprocal"});
+    case 2: return unary({"log", "sin", "cos", "ceil", "neg", "reciprocal", "abs", "sqrt"});
     case 3:
     case 4:
     case 5: return unary({"relu", "tanh", "sigmoid", "exp"});
@@ -221,6 +249,8 @@ std::span<const ExpressionForm> op_forms() {
       {Feature::Reductions, 6, reduction, "reduction"},
       {Feature::Reductions, 4, along_rows, "along_rows"},
       {Feature::Reductions, 3, loss, "loss"},
+      {Feature::Reductions, 3, cross_entropy, "cross_entropy"},
+      {Feature::Activations, 2, dropped_out, "dropout"},
       {Feature::Types, 6, mixed_types, "mixed_types"},
       {Feature::Types, 2, like, "like"},
       {Feature::Types, 2, from_numbers, "from_numbers"},

@@ -42,6 +42,14 @@ Text transposed(Draft& d, S shape) {
   return function_or_method(d, "transpose", d.tensor(source), "0, " + number(dim));
 }
 
+Text permuted(Draft& d, S shape) {
+  Dims order;
+  for (int dim = 0; dim < shape.rank(); ++dim) order = order.with(d.random.between(0, dim), dim);
+  Dims source = shape;
+  for (int dim = 0; dim < shape.rank(); ++dim) source[static_cast<int>(order[dim])] = shape[dim];
+  return function_or_method(d, "permute", d.tensor(source), shape.empty() ? "()" : "[" + sizes(order) + "]");
+}
+
 Text expanded(Draft& d, S shape) {
   if (shape.empty()) return "";
   const Text source = d.tensor(d.random.percent(50) ? shape.without(0) : d.broadcastable(shape));
@@ -120,6 +128,7 @@ std::span<const ExpressionForm> shape_forms() {
   static constexpr auto kForms = std::to_array<ExpressionForm>({
       {Feature::Views, 5, reshaped, "reshaped"},
       {Feature::Views, 4, transposed, "transposed"},
+      {Feature::Views, 1, permuted, "permuted"},
       {Feature::Views, 2, expanded, "expanded"},
       {Feature::Views, 6, part_of_larger, "part_of_larger"},
       {Feature::Views, 3, copied, "copied"},

@@ -23,8 +23,6 @@ constexpr auto kKeywords = std::to_array<std::string_view>(
 
 /// Python that the loop language leaves out, by the token that gives it away.
 constexpr auto kLeftOut = std::to_array<std::pair<std::string_view, std::string_view>>({
-    {"break", "'break'"},
-    {"continue", "'continue'"},
     {"assert", "'assert'"},
     {"yield", "'yield'"},
     {"async", "'async'"},

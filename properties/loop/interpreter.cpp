@@ -94,7 +94,7 @@ void Interpreter::finish_statement() {
 
 Interpreter::Flow Interpreter::run(const Block& block) {
   for (const Stmt& stmt : block) {
-    if (run(stmt) == Flow::Return) return Flow::Return;
+    if (const Flow flow = run(stmt); flow != Flow::Next) return flow;
   }
   return Flow::Next;
 }
@@ -112,6 +112,8 @@ Interpreter::Flow Interpreter::run(const Stmt& stmt) {
     case For: flow = run_for(stmt); break;
     case With: flow = run_with(stmt, 0); break;
     case Try: flow = run_try(stmt); break;
+    case Break: flow = Flow::Break; break;
+    case Continue: flow = Flow::Continue; break;
     case Expression: evaluate(stmt.exprs[0]); break;
     case Return: frame_->result = stmt.exprs.empty() ? Value::none() : evaluate(stmt.exprs[0]); break;
     default: run_simple(stmt);
@@ -153,21 +155,24 @@ void Interpreter::run_simple(const Stmt& stmt) {
 Interpreter::Flow Interpreter::run_for(const Stmt& stmt) {
   Value iterable = evaluate(stmt.exprs[1]);
   current_ = &stmt.exprs[1];
-  const auto turn = [&](Value value) {
+  Flow flow = Flow::Next;
+  const auto is_last_turn = [&](Value value) {
     heap_.now.line = stmt.position.line;
     assign(stmt.exprs[0], std::move(value));
-    return run(stmt.body);
+    const Flow ending = run(stmt.body);
+    if (ending == Flow::Return) flow = ending;
+    return ending == Flow::Return || ending == Flow::Break;
   };
   if (iterable.is(Type::Range)) {
     const auto& range = iterable.as<Interval>();
     const std::int64_t start = range.start.value_or(0);
     const std::int64_t count = count_steps(start, range.stop.value_or(0), range.step);
-    charge(count);
     for (std::int64_t i = 0; i < count; ++i) {
+      charge(1);
       const auto offset = static_cast<std::uint64_t>(i) * static_cast<std::uint64_t>(range.step);
-      if (turn(Value::whole(static_cast<std::int64_t>(start + offset))) == Flow::Return) return Flow::Return;
+      if (is_last_turn(Value::whole(static_cast<std::int64_t>(start + offset)))) break;
     }
-    return Flow::Next;
+    return flow;
   }
   const Value dict = iterable.is(Type::Dict) ? iterable : Value();
   if (!iterable.is_sequence()) iterable = sequence(Type::Tuple, elements(iterable));
@@ -175,11 +180,11 @@ Interpreter::Flow Interpreter::run_for(const Stmt& stmt) {
   const std::int64_t size = entries.size();
   note(size, 0);
   for (std::int64_t i = 0; i < entries.size(); ++i) {  // the body may change a list's length
-    if (turn(entries[i]) == Flow::Return) return Flow::Return;
+    if (is_last_turn(entries[i])) break;
     if (iterable.is(Type::Deque) && entries.size() != size) fail("deque mutated during iteration");
     if (dict.is_given() && dict.as<Dict>().size() != size) fail("dictionary changed size during iteration");
   }
-  return Flow::Next;
+  return flow;
 }
 
 Interpreter::Flow Interpreter::run_with(const Stmt& stmt, std::size_t first) {

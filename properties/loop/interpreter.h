@@ -74,7 +74,12 @@ class Interpreter {
   void note(std::int64_t a, std::int64_t b) { gaps_.note(current_->site, a, b); }
   /// Spends work from the budget. Throws LimitExceeded.
   void charge(std::int64_t work);
+  std::int64_t work() const { return work_; }
   Step& step() { return step_; }
+
+  /// Tensors need to be asked whether inference mode has made them only once that has been on.
+  enum class Inference : std::uint8_t { Unused, Off, On };
+  Inference inference = Inference::Unused;
 
  private:
   struct Cell;
@@ -84,7 +89,7 @@ class Interpreter {
     std::vector<Ref<Cell>> cells;
     Value result = Value::none();
   };
-  enum class Flow : std::uint8_t { Next, Return };
+  enum class Flow : std::uint8_t { Next, Return, Break, Continue };
 
   Flow run(const Block& block);
   Flow run(const Stmt& stmt);

@@ -86,7 +86,12 @@ enum class Placement : std::uint8_t { WithInputs, Host, Device };
 /// Error where PyTorch raises.
 class Machine {
  public:
+  /// The second revision has added the ops Abs, Sqrt, LogSoftmax and Pick, and inference mode. A loop that
+  /// needs more than its machine has is undecided.
+  static constexpr int kRevision = 2;
+
   virtual ~Machine() = default;
+  virtual int revision() const { return 1; }
 
   virtual Value create(const Layout& layout, const Initializer& initializer) = 0;
   virtual Value apply(Op op, std::span<const Value> inputs, const Attrs& attrs) = 0;
@@ -108,6 +113,10 @@ class Machine {
 
   virtual bool grad_enabled() const = 0;
   virtual void set_grad_enabled(bool enabled) = 0;
+  /// Storage that is made while this is on cannot be saved for backward, nor be made to require grad
+  /// afterwards.
+  virtual void set_inference_mode(bool /*is_on*/) {}
+  virtual bool is_inference(const Value& /*tensor*/) { return false; }
   /// Returns a gradient for each of the request's inputs.
   virtual Values backward(const BackwardRequest& request) = 0;
   virtual void retain_grad(const Value& tensor) = 0;

@@ -54,6 +54,26 @@ void splice(Block& block, Block::iterator place, Block statements) {
   Place{&block, static_cast<std::size_t>(place - block.begin())}.replace(std::move(statements));
 }
 
+/// The loop is taken to run for ever, so a branch that would leave it is never taken, just as its range never
+/// ends. That branch's condition decides nothing then, and is treated as a printed value.
+void ignore_exits(Block& block) {
+  const auto leaves = [](const Block& branch) {
+    return std::ranges::count(branch, Stmt::Kind::Break, &Stmt::kind) > 0;
+  };
+  for (std::size_t i = block.size(); i-- > 0;) {
+    Stmt& stmt = block[i];
+    if (stmt.kind == Stmt::Kind::For) continue;
+    ignore_exits(stmt.body);
+    ignore_exits(stmt.orelse);
+    if (stmt.kind != Stmt::Kind::If || (!leaves(stmt.body) && !leaves(stmt.orelse))) continue;
+    Block taken = std::move(leaves(stmt.body) ? stmt.orelse : stmt.body);
+    const Expr print{.kind = Expr::Kind::Name, .position = stmt.position, .text = "print"};
+    const Expr call{.kind = Expr::Kind::Call, .position = stmt.position, .parts = {print, stmt.exprs[0]}};
+    taken.insert(taken.begin(), {.kind = Stmt::Kind::Expression, .position = stmt.position, .exprs = {call}});
+    Place{&block, i}.replace(std::move(taken));
+  }
+}
+
 /// One assignment that gives the function's parameters the call's arguments, or none. A parameter that is
 /// only another name for the global of its own name is taken out of `locals` instead.
 Block bind_parameters(const Stmt& def, const Expr& call, Names& locals) {
@@ -146,6 +166,7 @@ class Hoister {
     }
     file_.erase(main + 1, file_.end());
     file_.back().text.clear();
+    ignore_exits(file_.back().body);
     if (has_inlined_) refuse_returns();
     for (; !guards_.empty(); guards_.pop_back()) enter_in_each_part(guards_.back());
     return {std::move(file_)};

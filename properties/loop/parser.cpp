@@ -234,6 +234,8 @@ class Parser : public ExpressionParser {
 
   Stmt simple_statement() {
     if (at("pass")) return begin(Kind::Pass);
+    if (at("break")) return begin(Kind::Break);
+    if (at("continue")) return begin(Kind::Continue);
     if (at("return") || at("raise")) {
       Stmt stmt = begin(at("return") ? Kind::Return : Kind::Raise);
       if (at_expression()) stmt.exprs.push_back(expression_list());

@@ -197,6 +197,8 @@ class Printer {
     const std::size_t dot = stmt.text.rfind('.');
     switch (stmt.kind) {
       case Pass: text += "pass"; return;
+      case Break: text += "break"; return;
+      case Continue: text += "continue"; return;
       case Del: enclosed("del ", stmt.exprs, ""); return;
       case Global: enclosed("global ", stmt.exprs, ""); return;
       case Import: text += "import " + stmt.text; break;

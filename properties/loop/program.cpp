@@ -33,6 +33,7 @@ class Compiler {
       if (import.builtin != nullptr && globals.contains(name))
         throw Refusal(import.position, fmt::format("'{}' is both imported and assigned", name));
     }
+    main_ = &file.back();
     block(file);
   }
 
@@ -90,6 +91,7 @@ class Compiler {
       throw Refusal::left_out(stmt.position, "'while' is in the loop language only as the main loop");
     if (stmt.kind == Return && open_.empty())
       throw Refusal(stmt.position, "syntax error: 'return' outside a function");
+    if (stmt.kind == Break || stmt.kind == Continue) return jump(stmt);
     if (stmt.kind == Def) {
       expression(stmt.exprs[0]);
       define(stmt);
@@ -98,15 +100,25 @@ class Compiler {
     if (stmt.is_decorator) return decorator(stmt);
     if (stmt.kind == Class) return define_class(stmt);
     for (Expr& expr : stmt.exprs) expression(expr);
+    const Stmt* outer = std::exchange(innermost_loop_, stmt.kind == For ? &stmt : innermost_loop_);
     block(stmt.body);
     block(stmt.orelse);
+    innermost_loop_ = outer;
+  }
+
+  void jump(const Stmt& stmt) const {
+    if (innermost_loop_ == nullptr)
+      throw Refusal(stmt.position, "syntax error: 'break' or 'continue' outside a loop");
+    if (stmt.kind == Stmt::Kind::Break && innermost_loop_ == main_)
+      throw Refusal::left_out(stmt.position,
+                              "the loop is taken to run for ever, so only an `if` may `break` it");
   }
 
   void decorator(Stmt& guard) {
     Expr& call = guard.exprs[0];
     const std::string written = print(call.parts[0]);
     if (!attempt(call) || call.parts[0].binding.builtin == nullptr ||
-        !call.parts[0].binding.builtin->name.ends_with("_grad"))
+        !call.parts[0].binding.builtin->is_decorator)
       throw Refusal::left_out(guard.position,
                               fmt::format("the decorator '{}' is not in the loop language", written));
     block(guard.body);
@@ -132,7 +144,9 @@ class Compiler {
 
   void define(Stmt& def) {
     open_function(def.function, std::span(def.exprs).subspan(1), def.body);
+    const Stmt* outer = std::exchange(innermost_loop_, nullptr);
     block(def.body);
+    innermost_loop_ = outer;
     open_.pop_back();
   }
 
@@ -357,6 +371,8 @@ class Compiler {
   std::vector<const std::string*> strings_;
   Names exceptions_;
   std::vector<Function> open_;
+  const Stmt* main_ = nullptr;
+  const Stmt* innermost_loop_ = nullptr;
 };
 
 }  // namespace

@@ -122,6 +122,8 @@ struct Stmt {
     Del,         ///< del exprs
     Return,      ///< return exprs[0], if there is one
     Raise,       ///< raise exprs[0]
+    Break,
+    Continue,
     Global,      ///< global exprs
     Import,      ///< import text as exprs[0], the name being optional
     ImportFrom,  ///< from package import name as exprs[0], where `text` is "package.name"

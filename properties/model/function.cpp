@@ -64,12 +64,12 @@ loop::Values Model::apply_function(const void* /*identity*/, std::span<const Val
   if (node) {
     node->derivative = done.backward;
     for (std::size_t i = 0; i < arguments.size(); ++i) {
-      node->inputs.push_back(arguments[i] ? Node::Input{ports[i], arguments[i]->shape.sizes}
-                                          : Node::Input{.is_tensor = false});
+      node->inputs.push_back(arguments[i] ? Node::Input{ports[i], shared(arguments[i]->shape.sizes)}
+                                          : Node::Input{{}, shared({}), false});
     }
     for (const Ref<Tensor>& output : outputs) {
-      node->outputs.push_back(output ? Node::Output{output->shape.sizes, output->shape.dtype}
-                                     : Node::Output{.dtype = {}});
+      node->outputs.push_back(output ? Node::Output{shared(output->shape.sizes), output->shape.dtype}
+                                     : Node::Output{shared({}), {}});
     }
   }
   for (std::size_t i = 0; i < outputs.size(); ++i) {

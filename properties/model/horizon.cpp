@@ -14,6 +14,8 @@ constexpr std::size_t kMaxShapes = 64;
 /// grows is watched for this many cycles in case it stops.
 constexpr int kIterationsWithoutProof = 4096;
 constexpr int kRisingCyclesWithoutProof = 128;
+/// Work that keeps multiplying is watched until it rises by this much from one cycle to the next.
+constexpr std::int64_t kRunawayWork = 100'000;
 
 template <class Test>
 bool for_all(int from, int to, Test test) {
@@ -27,6 +29,7 @@ bool for_all(int from, int to, Test test) {
 
 std::optional<Course> Horizon::observe(const Figures& figures) {
   history_.push_back(figures);
+  work_.push_back(interpreter_.work());
   if (!candidate_ && count() >= next_search_) search();
   return look();
 }
@@ -72,7 +75,8 @@ std::optional<Course> Horizon::look() {
   const bool on_course =
       decides_alike(cycle, count() - 3 * cycle) &&
       (candidate.rising ? rises(cycle, count() - 2 * cycle) : is_flat(cycle, count() - 2 * cycle));
-  if (on_course && !is_decided(candidate)) return std::nullopt;
+  if (on_course && (!is_decided(candidate) || (!candidate.rising && multiplies_work(cycle))))
+    return std::nullopt;
   const std::optional<Course> course = on_course ? course_of(candidate) : std::nullopt;
   candidate_.reset();
   return course;
@@ -90,7 +94,12 @@ bool Horizon::is_decided(Candidate& candidate) {
     proof_.reset();
   } else if (result == Failed) {
     // What is irregular now may only be settling.
-    has_given_up_ = count() >= kIterationsWithoutProof + proof_->size() * candidate.cycle;
+    if (count() >= kIterationsWithoutProof + proof_->size() * candidate.cycle) {
+      given_up_ = fmt::format(
+          "nothing has grown in {} iterations, but a decision depends on a number that does not change by "
+          "the same amount in each",
+          count());
+    }
     next_search_ = count() + count() / 2;
     candidate_.reset();
     return false;
@@ -113,6 +122,24 @@ bool Horizon::decides_alike(int cycle, int from) const {
            return gaps.counters_keep_course(t - 2 * cycle, t - cycle, t) &&
                   gaps.keep_widening(t - 2 * cycle, t - cycle, t);
          });
+}
+
+/// The figures count only tensors. A list or a string that doubles shows in the work of copying it.
+bool Horizon::multiplies_work(int cycle) {
+  const auto work = [&](int cycles_ago) {
+    return work_[count() - cycles_ago * cycle] - work_[count() - (cycles_ago + 1) * cycle];
+  };
+  if (work(0) <= work(1)) return false;
+  if (count() <= 3 * cycle) return true;  // The first cycle's work includes the set-up's.
+  const std::int64_t rise = work(0) - work(1);
+  if (4 * rise <= 5 * (work(1) - work(2))) return false;
+  if (rise > kRunawayWork) {
+    given_up_ = fmt::format(
+        "no tensor piles up, but the loop's work multiplies, as it does when a list doubles: iteration {} "
+        "took {} steps",
+        count() - 1, work_[count()] - work_[count() - 1]);
+  }
+  return true;
 }
 
 bool Horizon::is_flat(int cycle, int from) const {

@@ -19,8 +19,8 @@ class Horizon {
   std::optional<Course> observe(const loop::Figures& figures);
   /// What can still be said when the budget has run out.
   std::optional<Course> best_effort() const;
-  /// Whether the figures have stayed flat for long, and it still cannot be proved that they always will.
-  bool has_given_up() const { return has_given_up_; }
+  /// Once the figures have stayed flat, and yet the loop cannot be called steady, this says why.
+  const std::optional<std::string>& given_up() const { return given_up_; }
 
  private:
   /// A course that the last few cycles have kept, and that is decided if it lasts until `deadline`.
@@ -43,16 +43,18 @@ class Horizon {
   std::optional<Course> look();
   bool is_decided(Candidate& candidate);
   bool decides_alike(int cycle, int from) const;
+  bool multiplies_work(int cycle);
   bool is_flat(int cycle, int from) const;
   bool rises(int cycle, int from) const;
   std::optional<Course> course_of(const Candidate& candidate) const;
 
   loop::Interpreter& interpreter_;
   std::vector<loop::Figures> history_;
+  std::vector<std::int64_t> work_{0};  ///< done up to the end of each iteration, after a zero
   int next_search_ = 0;
   std::optional<Candidate> candidate_;
   std::optional<StateProof> proof_;  ///< of the candidate; it is empty once a rising one has failed it
-  bool has_given_up_ = false;
+  std::optional<std::string> given_up_;
 };
 
 }  // namespace leakloop::model

@@ -40,6 +40,7 @@ void Model::count_work(std::int64_t elements) {
 
 Ref<Tensor> Model::allocate(const Layout& layout, std::int64_t bytes) {
   Ref<Tensor> tensor = heap_.make<Tensor>(layout, heap_.make<Storage>(usage_.live, bytes));
+  tensor->storage->is_inference = is_inference_;
   usage_.peak_bytes = std::max(usage_.peak_bytes, usage_.live.bytes);
   if (usage_.peak_bytes > std::int64_t{1} << 60) throw LimitExceeded("the loop needs more than an exabyte");
   return tensor;
@@ -56,6 +57,17 @@ Ref<Tensor> Model::view_of(Tensor& tensor, const Layout& layout) const {
   view->restriction = grad_enabled_ ? tensor.restriction : "a view made under no_grad";
   view->source_version = value_of(view->version);
   return view;
+}
+
+std::size_t Model::HashOfDims::operator()(const Dims& dims) const {
+  std::size_t hash = 0;
+  for (const std::int64_t size : dims) hash = 31 * hash + static_cast<std::size_t>(size) + 1;
+  return hash;
+}
+
+const Dims* Model::shared(const Dims& sizes) {
+  if (last_shape_ == nullptr || *last_shape_ != sizes) last_shape_ = &*shapes_.insert(sizes).first;
+  return last_shape_;
 }
 
 Ref<Node> Model::new_node(Node::Role role) {
@@ -75,9 +87,9 @@ const Port& Model::source_of(Tensor& tensor) {
     check_restriction(tensor);
     const Ref<Node> node = new_node(Node::Role::Op);
     node->op = Op::Extract;
-    node->attrs = region_of(tensor.shape, tensor.base->shape);
-    node->inputs.push_back({port_of(*tensor.base), tensor.base->shape.sizes});
-    node->outputs.push_back({tensor.shape.sizes});
+    node->own_attrs = std::make_unique<Attrs>(region_of(tensor.shape, tensor.base->shape));
+    node->inputs.push_back({port_of(*tensor.base), shared(tensor.base->shape.sizes)});
+    node->outputs.push_back({shared(tensor.shape.sizes)});
     give_source(tensor, {node});
   }
   return tensor.source;
@@ -88,12 +100,14 @@ Port Model::port_of(Tensor& tensor) {
   if (Node* existing = tensor.accumulator.get()) return {Ref<Node>(existing)};
   const Ref<Node> node = new_node(Node::Role::Accumulate);
   node->leaf = Ref<Tensor>(&tensor);
-  node->outputs.push_back({tensor.shape.sizes});
+  node->outputs.push_back({shared(tensor.shape.sizes)});
   tensor.accumulator = Weak<Node>(*node);
   return {node};
 }
 
 Ref<Saved> Model::save(const Ref<Tensor>& tensor, std::optional<std::size_t> output) {
+  if (tensor->storage->is_inference)
+    fail("a tensor made under inference_mode cannot be saved for backward; use no_grad, or clone() it");
   ++usage_.recorded;
   Ref<Saved> saved = heap_.make<Saved>(usage_.live, tensor->shape);
   saved->is_output = output.has_value();
@@ -130,7 +144,7 @@ Ref<Tensor> Model::restore(const Saved& saved, Node* owner) {
     tensor = allocate(dense_like(saved.layout));
     tensor->version = saved.version;
   } else if (!tensor) {
-    tensor = saved.packed ? alias(*saved.packed->unpack())
+    tensor = saved.packed ? versioned_alias(*saved.packed->unpack())
                           : heap_.make<Tensor>(saved.layout, saved.storage, saved.version);
   }
   if (tensor->shape.sizes != saved.layout.sizes || tensor->shape.dtype != saved.layout.dtype) {
@@ -145,11 +159,12 @@ Ref<Node> Model::link(Op op, std::span<const Ref<Tensor>> inputs, const Attrs& a
                       bool in_place) {
   Ref<Node> node = new_node(Node::Role::Op);
   node->op = op;
-  node->attrs = attrs;
+  if (attrs.index() > 0) node->own_attrs = std::make_unique<Attrs>(attrs);
   node->outputs = std::vector<Node::Output>(1);
-  node->outputs[0].sizes = sizes;
+  node->outputs[0].sizes = shared(sizes);
   node->inputs.reserve(inputs.size());
-  for (const Ref<Tensor>& input : inputs) node->inputs.push_back({port_of(*input), input->shape.sizes});
+  for (const Ref<Tensor>& input : inputs)
+    node->inputs.push_back({port_of(*input), shared(input->shape.sizes)});
   const SavedValues wanted = saved_values(*node);
   if (wanted.bits == 0) return node;
 
@@ -211,12 +226,12 @@ void Model::rewrite_history(Tensor& tensor, const Port& port, std::size_t input)
   }
   Tensor& base = *tensor.base;
   const Ref<Node> node = new_node(Node::Role::ViewUpdate);
-  node->attrs = region_of(tensor.shape, base.shape);
+  node->own_attrs = std::make_unique<Attrs>(region_of(tensor.shape, base.shape));
   node->update = port.node;
   node->updated_input = input;
   node->inputs = port.node->inputs;
-  node->inputs[input] = {port_of(base), base.shape.sizes};
-  node->outputs.push_back({base.shape.sizes});
+  node->inputs[input] = {port_of(base), shared(base.shape.sizes)};
+  node->outputs.push_back({shared(base.shape.sizes)});
   give_source(base, {node});
   source_of(tensor);
 }

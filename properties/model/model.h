@@ -1,5 +1,7 @@
 #pragma once
 
+#include <unordered_set>
+
 #include "engine/shape/rules.h"
 #include "properties/model/objects.h"
 #include "properties/trace/plan.h"
@@ -36,6 +38,8 @@ class Model : public loop::Machine {
 
   bool grad_enabled() const override { return grad_enabled_; }
   void set_grad_enabled(bool enabled) override { grad_enabled_ = enabled; }
+  void set_inference_mode(bool is_on) override { is_inference_ = is_on; }
+  bool is_inference(const Value& tensor) override { return tensor.as<Tensor>().storage->is_inference; }
   Values backward(const loop::BackwardRequest& request) override;
   void retain_grad(const Value& tensor) override;
   Value register_hook(const Value& tensor, Ref<loop::Callback> hook) override;
@@ -47,6 +51,7 @@ class Model : public loop::Machine {
   Values apply_function(const void* identity, std::span<const Value> inputs,
                         const std::function<loop::Forwarded()>& forward) override;
 
+  int revision() const override { return kRevision; }
   loop::Usage usage() const override { return usage_; }
 
   // The rest is for the model's own parts.
@@ -55,6 +60,10 @@ class Model : public loop::Machine {
   Ref<Tensor> allocate(const Layout& layout);
   /// Another tensor on the same storage, unrelated otherwise.
   Ref<Tensor> alias(const Tensor& tensor) const { return heap_.make<Tensor>(tensor.shape, tensor.storage); }
+  /// The same, but an in-place change of either shows in both.
+  Ref<Tensor> versioned_alias(Tensor& tensor) const {
+    return heap_.make<Tensor>(tensor.shape, tensor.storage, tensor.shared_version());
+  }
   Ref<Tensor> run(Op op, std::span<const Ref<Tensor>> inputs, const Attrs& attrs = {});
   void run_in_place(Op op, std::span<const Ref<Tensor>> inputs, const Attrs& attrs = {});
   /// The port of the node that made a tensor, brought up to date if it is a view.
@@ -68,6 +77,11 @@ class Model : public loop::Machine {
   Pass* pass = nullptr;              ///< the innermost backward pass
 
  private:
+  struct HashOfDims {
+    std::size_t operator()(const Dims& dims) const;
+  };
+
+  const Dims* shared(const Dims& sizes);
   Ref<Node> new_node(Node::Role role);
   Ref<Tensor> allocate(const Layout& layout, std::int64_t bytes);
   Ref<Tensor> view_of(Tensor& tensor, const Layout& layout) const;
@@ -84,8 +98,11 @@ class Model : public loop::Machine {
   Heap& heap_;
   Rules rules_;
   loop::Usage usage_;
+  std::unordered_set<Dims, HashOfDims> shapes_;
+  const Dims* last_shape_ = nullptr;
   std::int64_t nodes_made_ = 0;
   bool grad_enabled_ = true;
+  bool is_inference_ = false;
 };
 
 }  // namespace leakloop::model

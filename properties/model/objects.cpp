@@ -55,6 +55,11 @@ std::uint64_t Node::fingerprint() const {
   return mix(mix(static_cast<std::uint64_t>(role), static_cast<std::uint64_t>(op)), freed ? 1 : 2);
 }
 
+const Attrs& Node::attrs() const {
+  static const Attrs kNone;
+  return own_attrs ? *own_attrs : kNone;
+}
+
 std::string_view Node::name() const {
   constexpr std::array<std::string_view, 4> kNames{"", "Accumulate", "ViewUpdate", "Function"};
   return role == Role::Op ? name_of(op) : kNames[static_cast<std::size_t>(role)];

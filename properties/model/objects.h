@@ -33,10 +33,11 @@ struct Storage final : loop::Object {
       : Object(heap), bytes(live.bytes, size), block(live.blocks, size > 0 ? 1 : 0) {}
   std::string_view kind() const override { return "storage"; }
   void describe(loop::Vertex& vertex) const override { vertex.bytes = bytes.amount(); }
-  std::uint64_t fingerprint() const override { return bytes.amount(); }
+  std::uint64_t fingerprint() const override { return 2 * bytes.amount() + (is_inference ? 1 : 0); }
 
   Entry bytes;
   Entry block;
+  bool is_inference = false;
 };
 
 /// Null until it is shared.
@@ -150,15 +151,16 @@ struct Saved final : loop::Object {
   Entry entry;
 };
 
+/// A loop may keep millions of nodes, so they share their shapes through `Model::shared`.
 struct Node final : loop::Object {
   enum class Role : std::uint8_t { Op, Accumulate, ViewUpdate, Function };
   struct Input {
     Port port;
-    Dims sizes;
+    const Dims* sizes = nullptr;
     bool is_tensor = true;
   };
   struct Output {
-    Dims sizes;
+    const Dims* sizes = nullptr;
     std::optional<DType> dtype = DType::Float32;  ///< empty if a Function returned something else here
     Ref<Hooks> hooks;
     Weak<Tensor> retainer;
@@ -171,13 +173,14 @@ struct Node final : loop::Object {
   void describe(loop::Vertex& vertex) const override;
   std::uint64_t fingerprint() const override;
   std::string_view name() const;
+  const Attrs& attrs() const;
   /// Of the nodes that are ready, the highest runs first.
   std::int64_t priority() const { return number + (role == Role::Accumulate ? std::int64_t{1} << 62 : 0); }
 
   Role role;
   std::int64_t number;
   Op op = Op::Clone;
-  Attrs attrs;
+  std::unique_ptr<const Attrs> own_attrs;  ///< Most ops have none.
   std::vector<Input> inputs;
   std::vector<Output> outputs;
   std::vector<Ref<Saved>> saved;

@@ -46,7 +46,7 @@ struct Replay final : Packer {
 
   Replay(Heap& heap, Model& machine, std::size_t count) : Packer(heap), model(machine), expected(count) {}
   Ref<Packed> pack(const Ref<Tensor>& tensor) override {
-    gathered.push_back(model.alias(*tensor));
+    gathered.push_back(model.versioned_alias(*tensor));
     if (gathered.size() == expected) throw Complete{this};
     return heap().make<PackedValue>(value_of(gathered.back()));
   }

@@ -51,7 +51,7 @@ Tensors Pass::run(const std::vector<Port>& roots, const Tensors& seeds, const st
   survey(roots, wanted);
   for (std::size_t i = 0; i < roots.size(); ++i) {
     const Ref<Tensor> seed = model_.run(Op::Cast, {&seeds[i], 1}, DType::Float32);
-    send(roots[i], fit(seed, seed->shape.sizes, roots[i].node->outputs[roots[i].output].sizes));
+    send(roots[i], fit(seed, seed->shape.sizes, *roots[i].node->outputs[roots[i].output].sizes));
   }
   Tensors found(wanted.size());
   while (!ready_.empty()) {
@@ -59,12 +59,12 @@ Tensors Pass::run(const std::vector<Port>& roots, const Tensors& seeds, const st
     ready_.pop();
     Node& node = *state.node;
     Tensors grads = std::move(state.grads);
-    model_.count_work(node.outputs.empty() ? 0 : node.outputs[0].sizes.numel());
+    model_.count_work(node.outputs.empty() ? 0 : node.outputs[0].sizes->numel());
     for (std::size_t i = 0; i < grads.size(); ++i) observe(node, i, grads[i]);
     for (std::size_t i = 0; state.wanted && i < wanted.size(); ++i) {
       const std::size_t output = wanted[i].output;
       if (wanted[i].node.get() != &node || !grads[output]) continue;
-      found[i] = fresh(grads[output], Layout::contiguous(node.outputs[output].sizes));
+      found[i] = fresh(grads[output], Layout::contiguous(*node.outputs[output].sizes));
     }
     if (state.runs) step(node, std::move(grads));
   }
@@ -120,7 +120,7 @@ void Pass::send(const Port& port, const Ref<Tensor>& grad) {
 /// Shows the gradient of one output to its hooks, then to the tensor that retains it.
 void Pass::observe(Node& node, std::size_t output, Ref<Tensor>& grad) {
   const Ref<Hooks> hooks = node.leaf ? node.leaf->hooks : node.outputs[output].hooks;
-  const auto seen = [&] { return fresh(grad, Layout::contiguous(node.outputs[output].sizes)); };
+  const auto seen = [&] { return fresh(grad, Layout::contiguous(*node.outputs[output].sizes)); };
   if (hooks && !hooks->list.empty()) {
     if (grad) grad = seen();
     for (const Ref<Hook>& hook : std::vector(hooks->list)) {
@@ -133,7 +133,7 @@ void Pass::observe(Node& node, std::size_t output, Ref<Tensor>& grad) {
       }
       grad = tensor_of(returned);
     }
-    if (grad && (grad->shape.sizes != node.outputs[output].sizes || grad->shape.dtype != DType::Float32)) {
+    if (grad && (grad->shape.sizes != *node.outputs[output].sizes || grad->shape.dtype != DType::Float32)) {
       fail("a hook gave its gradient other data");
     }
   }
@@ -149,9 +149,10 @@ void Pass::step(Node& node, Tensors grads) {
   Tensors results = differentiate(node, std::move(grads), needed);
   for (std::size_t i = 0; i < needed.size(); ++i) {
     if (!needed[i] || !results[i]) continue;
-    const auto& [port, sizes, is_tensor] = node.inputs[i];
+    const Port& port = node.inputs[i].port;
+    const Dims& sizes = *node.inputs[i].sizes;
     results[i] = fit(fit(results[i], sizes_of(results[i], sizes), sizes), sizes,
-                     port.node->outputs[port.output].sizes);
+                     *port.node->outputs[port.output].sizes);
   }
 
   const bool holds = !node.saved.empty() || node.update || node.derivative;
@@ -202,7 +203,7 @@ void Pass::accumulate(Node& node, const Ref<Tensor>& grad) {
   if (!grad) return;
   if (model_.source_of(leaf).node) fail("a leaf has been moved into the graph by an in-place operation");
   if (!leaf.requires_grad()) return;
-  const Dims& sizes = node.outputs[0].sizes;
+  const Dims& sizes = *node.outputs[0].sizes;
   if (sizes != leaf.shape.sizes) {
     fail("a gradient of shape {} reached a leaf of shape {}", to_string(sizes), to_string(leaf.shape.sizes));
   }
@@ -225,7 +226,7 @@ Tensors Pass::through_view(Node& node, const Ref<Tensor>& grad, const std::vecto
   std::vector<bool> needed_inside = needed;
   if (!update->inputs[input].port.node) needed_inside[input] = false;
 
-  const auto& region = std::get<Region>(node.attrs);
+  const auto& region = std::get<Region>(node.attrs());
   const Ref<Tensor> whole = fresh(grad, {region.base_sizes, region.base_strides});
   const Ref<Tensor> part = model_.run(Op::Extract, {&whole, 1}, region);
   Tensors results = differentiate(*update, {model_.run(Op::Clone, {&part, 1})}, needed_inside);
@@ -245,7 +246,7 @@ Tensors Pass::through_function(Node& node, Tensors grads, const std::vector<bool
   for (std::size_t i = 0; i < grads.size(); ++i) {
     const Node::Output& output = node.outputs[i];
     if (!output.dtype) continue;
-    const Layout layout = Layout::contiguous(output.sizes, *output.dtype);
+    const Layout layout = Layout::contiguous(*output.sizes, *output.dtype);
     grads[i] = grads[i] ? fresh(grads[i], layout) : model_.allocate(layout);
   }
   Tensors results =

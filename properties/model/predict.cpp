@@ -13,19 +13,14 @@ Prediction run(const loop::Program& program, const Plan& plan, bool until_known)
   Horizon horizon(recorder.interpreter());
   std::optional<Course> course;
   recorder.set_up();
-  while (!course && !horizon.has_given_up() && recorder.iterate()) {
+  while (!course && !horizon.given_up() && recorder.iterate()) {
     if (until_known) course = horizon.observe(recorder.trace().iterations.back().live);
   }
   Trace trace = recorder.finish();
   if (trace.refusal && until_known)
     throw loop::Refusal::left_out(*trace.refusal, trace.error ? trace.error->message : "");
   if (!course && !trace.error) course = horizon.best_effort();
-  if (horizon.has_given_up()) {
-    trace.exhausted = fmt::format(
-        "nothing has grown in {} iterations, but a decision depends on a number that does not change by the "
-        "same amount in each",
-        trace.iterations.size());
-  }
+  if (horizon.given_up()) trace.exhausted = horizon.given_up();
   return {std::move(trace), course, plan.rules};
 }
 

@@ -72,6 +72,15 @@ Term piece_of_cat(C c) {
   return c.g(Op::Slice, Range{along.dim, 0, along.stack ? 1 : c.sizes[along.dim], 1, along.stack});
 }
 
+Term picked(C c) {
+  const int dim = c.get<Along>().dim;
+  const Dims rows = c.sizes.without(dim).with(dim, 1);
+  const Dims row = Dims::filled(c.sizes.rank() - 1, 1).with(dim, c.sizes[dim]);
+  const Term places{c.g.model, c.g.model.allocate(Layout::contiguous(row, DType::Int64))};
+  const Term mask = places(Op::Equal, c.b(Op::Reshape, Resize{rows}));
+  return c.g(Op::Reshape, Resize{rows}) * mask;
+}
+
 constexpr SavedValues kAll = "abc";
 
 // clang-format off
@@ -84,6 +93,8 @@ constexpr auto kRows = std::to_array<Row>({
     {Op::Sigmoid, {"y"}, [](C c) { return c.g(Op::SigmoidGrad, c.y); }},
     {Op::Exp, {"y"}, [](C c) { return c.g * c.y; }},
     {Op::Log, {"a"}, [](C c) { return c.g / c.a; }},
+    {Op::Sqrt, {"y"}, [](C c) { return c.g / (c.y * c.k()); }},
+    {Op::Abs, {"a"}, [](C c) { return c.g * c.a(Op::NotEqual, c.k())(Op::Cast, DType::Float32)(Op::ReluGrad, c.a); }},
     {Op::Sin, {"a"}, [](C c) { return c.g * c.a(Op::Cos); }},
     {Op::Cos, {"a"}, [](C c) { return c.g * -c.a(Op::Sin); }},
     {Op::Clamp, {"a"}, [](C c) { return c.g(Op::ReluGrad, c.a(Op::Less, c.k())); }},
@@ -119,6 +130,11 @@ constexpr auto kRows = std::to_array<Row>({
        const Term weighted = c.g * c.y;
        return weighted - c.y * weighted(Op::Sum, Axes{1U << static_cast<unsigned>(c.get<Along>().dim), true});
      }},
+    {Op::LogSoftmax, {"y"}, [](C c) {
+       const Term shares = c.y(Op::Exp);
+       return c.g - shares * c.g(Op::Sum, Axes{1U << static_cast<unsigned>(c.get<Along>().dim), true});
+     }},
+    {Op::Pick, {"ab"}, picked, {"b"}},
     {Op::Gather, {"b"}, [](C c) { return c.g(Op::Scatter, c.b, c.attrs); }},
     {Op::Scatter, {"b"}, [](C c) { return c.g(Op::Gather, c.b, c.attrs); }},
     {Op::Cat, {}, piece_of_cat},
@@ -170,11 +186,11 @@ const Row& row_of(Op op) {
 }
 
 bool has_constant_slope(const Node& node) {
-  const auto is = [&](double value) { return std::get<Scalars>(node.attrs).first == value; };
+  const auto is = [&](double value) { return std::get<Scalars>(node.attrs()).first == value; };
   switch (node.op) {
     case Op::LeakyRelu:
     case Op::LeakyReluInPlace:
-    case Op::ReluGrad: return std::holds_alternative<Scalars>(node.attrs) && is(1);
+    case Op::ReluGrad: return std::holds_alternative<Scalars>(node.attrs()) && is(1);
     case Op::PowScalar: return is(0) || is(1);
     default: return false;
   }
@@ -213,8 +229,8 @@ Ref<Tensor> derive(Model& model, const Node& node, const Tensors& saved, const R
                    std::size_t input) {
   const auto term = [&](std::size_t i) { return Term{model, i < saved.size() ? saved[i] : Ref<Tensor>()}; };
   const Case taken{
-      {model, grad}, term(0), term(1), term(2), term(node.inputs.size()), input, node.inputs[input].sizes,
-      node.attrs};
+      {model, grad}, term(0), term(1), term(2), term(node.inputs.size()), input, *node.inputs[input].sizes,
+      node.attrs()};
   return row_of(node.op).formula(taken).tensor;
 }
 

@@ -51,11 +51,7 @@ double Model::item(const Value& tensor) {
   return 0;
 }
 
-Value Model::detach(const Value& tensor) {
-  const Ref<Tensor> detached = alias(tensor.as<Tensor>());
-  detached->version = tensor.as<Tensor>().shared_version();
-  return value_of(detached);
-}
+Value Model::detach(const Value& tensor) { return value_of(versioned_alias(tensor.as<Tensor>())); }
 
 void Model::detach_in_place(const Value& tensor) {
   auto& self = tensor.as<Tensor>();
@@ -84,6 +80,8 @@ void Model::set_grad(const Value& tensor, const Value& grad) {
 void Model::set_requires_grad(const Value& tensor, bool wanted) {
   if (wanted && !is_floating(tensor.layout().dtype)) fail("only floating point tensors can require grad");
   if (!wanted && !is_leaf(tensor)) fail("requires_grad can be switched off only on a leaf; use detach()");
+  if (wanted && is_inference(tensor) && !is_inference_)
+    fail("a tensor made under inference_mode cannot require grad outside it");
   tensor.as<Tensor>().flagged = wanted;
 }
 

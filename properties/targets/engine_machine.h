@@ -51,6 +51,8 @@ class EngineMachine : public loop::Machine {
 
   bool grad_enabled() const override { return context_.autograd().grad_enabled; }
   void set_grad_enabled(bool enabled) override { context_.autograd().grad_enabled = enabled; }
+  void set_inference_mode(bool is_on) override { context_.autograd().is_inference = is_on; }
+  bool is_inference(const Value& tensor) override { return bridge::unwrap(tensor)->storage->is_inference(); }
   Values backward(const loop::BackwardRequest& request) override {
     const engine::BackwardOptions options{request.retain_graph, request.create_graph};
     if (!request.inputs.empty()) {
@@ -105,6 +107,7 @@ class EngineMachine : public loop::Machine {
     if (placement == loop::Placement::WithInputs) context_.allocates_on_host.reset();
   }
 
+  int revision() const override { return kRevision; }
   loop::Usage usage() const override {
     const engine::MemoryStats& memory = context_.memory();
     const engine::AutogradState& state = context_.autograd();

@@ -1,5 +1,6 @@
-// Backward, grad mode, hooks, checkpoints, and the attributes of a tensor that concern gradients.
+// Backward, hooks, checkpoints, and the attributes of a tensor that concern gradients.
 
+#include "properties/loop/library/layer.h"
 #include "properties/loop/library/protocols.h"
 #include "properties/loop/library/tensors.h"
 
@@ -33,19 +34,6 @@ class Deferred final : public Callback {
   Values arguments_;
 };
 
-class GradModeGuard final : public Guard {
- public:
-  GradModeGuard(Heap& heap, bool enabled) : Guard(heap), enabled_(enabled) {}
-  std::uint64_t fingerprint() const override { return static_cast<std::uint64_t>(enabled_); }
-  void around(Interpreter& in, const std::function<void()>& body) override {
-    const GradModeScope scope(in.machine(), enabled_);
-    body();
-  }
-
- private:
-  bool enabled_;
-};
-
 class SavedHooksGuard final : public Guard {
  public:
   SavedHooksGuard(Heap& heap, Ref<Callback> pack, Ref<Callback> unpack)
@@ -74,6 +62,9 @@ Values differentiate(Call& c, std::size_t first, Values inputs) {
     if (grad.is_given()) grad.to_tensor();
   }
   if (c[first + 1].is_given()) request.retain_graph = c.flag(first + 1);
+  if (c.in.inference == Interpreter::Inference::On &&
+      std::ranges::all_of(request.roots, [&](const Value& root) { return c.machine().requires_grad(root); }))
+    unsupported("a backward pass under inference_mode is not in the loop language");
   c.in.step().ran_backward = true;
   Values grads = c.machine().backward(request);
   if (c.in.on_backward) c.in.on_backward(grads);
@@ -108,14 +99,21 @@ Value checkpoint(Call& c) {
   return c.in.call(c[0], c.rest);
 }
 
+const Value& assignable(Interpreter& in, const Value& tensor) {
+  if (in.machine().is_inference(tensor.to_tensor()))
+    unsupported(
+        "assigning `.data` or `.grad` with a tensor made under inference_mode is not in the loop language");
+  return tensor;
+}
+
 void add_attributes(Library& library) {
   library.property(kTensor, "grad", [](Call& c) { return c.machine().grad(c[0]); }).setter =
       [](Interpreter& in, const Value& tensor, const Value& grad) {
-        in.machine().set_grad(tensor, grad.is_given() ? grad.to_tensor() : Value::none());
+        in.machine().set_grad(tensor, grad.is_given() ? assignable(in, grad) : Value::none());
       };
   library.property(kTensor, "data", [](Call& c) { return c.machine().data(c[0]); }).setter =
       [](Interpreter& in, const Value& tensor, const Value& data) {
-        in.machine().set_data(tensor, data.to_tensor());
+        in.machine().set_data(assignable(in, tensor), assignable(in, data));
       };
   library
       .property(kTensor, "requires_grad",
@@ -154,7 +152,7 @@ void add_methods(Library& library) {
     return c.machine().register_hook(c[0], c.in.heap().make<Deferred>(c.in, c[1]));
   });
   library.mutator({Type::Handle}, "remove", "self", [](Call& c) {
-    c.machine().remove_hook(c[0]);
+    if (!remove_forward_hook(c[0])) c.machine().remove_hook(c[0]);
     return Value::none();
   });
   library.mutator({kTensor}, "backward", "self, gradient=, retain_graph=, create_graph=", backward);
@@ -172,11 +170,6 @@ void add_autograd(Library& library) {
       .function("torch.autograd.grad",
                 "outputs, inputs, grad_outputs=, retain_graph=, create_graph=, *, allow_unused=", grad)
       .has_effect = true;
-  for (const bool enabled : {false, true}) {
-    library.function(enabled ? "torch.enable_grad" : "torch.no_grad", "", [enabled](Call& c) {
-      return Value(Type::Guard, c.in.heap().make<GradModeGuard>(enabled));
-    });
-  }
   library.function("torch.autograd.graph.saved_tensors_hooks", "pack_hook, unpack_hook", [](Call& c) {
     for (const Value& hook : c.arguments) {  // PyTorch minds at once, even if it would never call one
       if (!hook.is(Type::Function) && !hook.is(Type::Builtin) && !hook.is(Type::Layer))

@@ -81,9 +81,14 @@ Value call_layer(Interpreter& in, const Value& layer, Values arguments, std::vec
         "call "
         "`apply` on the class");
   if (!self.is_initialised) fail(ErrorKind::Attribute, "this module has never called `super().__init__()`");
+  return (self.hooks.empty() ? call_forward : call_with_hooks)(in, layer, std::move(arguments),
+                                                               std::move(keywords));
+}
+
+Value call_forward(Interpreter& in, const Value& layer, Values arguments, std::vector<Keyword> keywords) {
   const Value forward = own_attribute(layer, "forward");
   if (forward.is_given()) return in.call(forward, std::move(arguments), std::move(keywords));
-  return call_built_in_forward(in, self, std::move(arguments), keywords);
+  return call_built_in_forward(in, layer.as<Layer>(), std::move(arguments), keywords);
 }
 
 const Value& instance_of(const Value& owner) {

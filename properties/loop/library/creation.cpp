@@ -52,6 +52,27 @@ Value arange(Call& c) {
                 {Initializer::Kind::Sequence, start, step});
 }
 
+/// As in `range`, the first argument is the lower bound only if all are given.
+Value randint(Call& c) {
+  Values given;
+  std::ranges::copy_if(std::span(c.arguments).first(3), std::back_inserter(given), &Value::is_given);
+  if (given.size() < 2 || !given.back().is_sequence())
+    fail(ErrorKind::Type, "randint: expected bounds and a size");
+  const std::int64_t low = given.size() == 3 ? given[0].to_integer() : 0;
+  const std::int64_t high = given[given.size() - 2].to_integer();
+  c.in.note(low, high);
+  if (low >= high) fail("randint: the lower bound {} must be less than the upper, {}", low, high);
+  const PlacementScope scope = device_option(c);
+  const Value tensor =
+      c.machine().create(Layout::contiguous(to_sizes(c.in, {&given.back(), 1}), DType::Int64),
+                         Initializer::uniform(0, static_cast<double>(high) - static_cast<double>(low)));
+  if (low != 0)
+    run_in_place(c.in, Op::Add,
+                 {tensor, c.machine().create({.dtype = DType::Int64},
+                                             Initializer::constant(static_cast<double>(low)))});
+  return with_grad_option(c, run(c.in, Op::Cast, {tensor}, dtype_option(c, DType::Int64)));
+}
+
 Value from_numbers(Interpreter& in, const Value& data, int depth) {
   if (data.is_tensor())
     unsupported("torch.tensor of a tensor is not in the loop language; use detach().clone()");
@@ -87,6 +108,7 @@ void add_factories(Library& library) {
     const Layout layout = Layout::contiguous(to_sizes(c.in, c.in.elements(c[0])), dtype_of_number(c[1]));
     return create(c, layout, Initializer::constant(c[1].to_number()));
   });
+  library.function("torch.randint", "low=, high=, size=, *, " + options, randint);
   library.function("torch.arange", "start, end=, step=, *, " + options, arange);
   library.function("torch.tensor", "data, *, " + options, [](Call& c) {
     const PlacementScope scope = device_option(c);

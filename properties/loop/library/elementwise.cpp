@@ -41,7 +41,9 @@ Value clamp(Call& c, bool in_place) {
 }
 
 void add_unary(Library& library) {
-  const std::array<std::pair<std::string, Op>, 10> ops{{{"relu", Op::Relu},
+  const std::array<std::pair<std::string, Op>, 12> ops{{{"relu", Op::Relu},
+                                                        {"abs", Op::Abs},
+                                                        {"sqrt", Op::Sqrt},
                                                         {"tanh", Op::Tanh},
                                                         {"sigmoid", Op::Sigmoid},
                                                         {"exp", Op::Exp},
@@ -53,10 +55,12 @@ void add_unary(Library& library) {
                                                         {"reciprocal", Op::Reciprocal}}};
   for (const auto& entry : ops) {
     const Op op = entry.second;
-    add_forms(library, entry.first, "input",
-              [op](Call& c, bool in_place) { return run(c.in, op, {c.tensor()}, {}, in_place); });
-    library.function("torch." + entry.first + "_", "input",
-                     [op](Call& c) { return run_in_place(c.in, op, {c.tensor()}); });
+    const auto form = [op](Call& c, bool in_place) {
+      if (op == Op::Abs || op == Op::Sqrt) require_current_machine(c.in, name_of(op));
+      return run(c.in, op, {c.tensor()}, {}, in_place);
+    };
+    add_forms(library, entry.first, "input", form);
+    library.function("torch." + entry.first + "_", "input", [form](Call& c) { return form(c, true); });
     if (op != Op::Relu && op != Op::Tanh && op != Op::Sigmoid) continue;
     library.function("torch.nn.functional." + entry.first, op == Op::Relu ? "input, inplace=" : "input",
                      [op](Call& c) { return run(c.in, op, {c.tensor()}, {}, op == Op::Relu && c.flag(1)); });

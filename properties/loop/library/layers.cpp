@@ -8,10 +8,6 @@
 namespace leakloop::loop {
 namespace {
 
-Value make_layer(Call& c, Layer::Forward forward, std::size_t inputs = 1) {
-  return {Type::Layer, c.in.heap().make<Layer>(std::move(forward), inputs)};
-}
-
 void add_parameter(Call& c, const Value& layer, std::string_view name, const Dims& sizes, std::int64_t fan_in,
                    bool wanted = true) {
   Value parameter = Value::none();
@@ -87,6 +83,33 @@ Value make_gru_cell(Call& c) {
   return layer;
 }
 
+double to_probability(const Call& c, std::size_t i) {
+  if (c[i].is_opaque()) unsupported("the probability of dropout cannot depend on a tensor's value");
+  const double share = c.number(i, 0.5);
+  if (!(share >= 0 && share <= 1))
+    fail(ErrorKind::Value, "a probability must be between 0 and 1, not {}", share);
+  return share;
+}
+
+/// A product with noise, which is what gets saved. PyTorch's fused kernel for a GPU saves a mask of bools
+/// instead.
+Value dropout(Interpreter& in, const Value& input, double share, bool in_place) {
+  if (share == 0 || input.layout().numel() == 0) return input;
+  if (!is_floating(input.layout().dtype) && share < 1)
+    fail("dropout: expected floating point, got {}", to_string(input.layout()));
+  const Placement placement = in.machine().placement_of(input);
+  const bool is_fused = is_on_gpu(in) && placement == Placement::Device && !in_place && share < 1;
+  Layout layout = share < 1 ? dense_like(input.layout()) : Layout{.dtype = input.layout().dtype};
+  if (is_fused) layout.dtype = DType::Bool;
+  in.machine().set_placement(placement);
+  const Value noise =
+      in.machine().create(layout, share < 1 ? Initializer::uniform() : Initializer::constant(0));
+  in.machine().set_placement(Placement::WithInputs);
+  if (share < 1 && !is_fused)
+    combine(in, Op::Div, combine(in, Op::GreaterEqual, noise, share, true), 1 - share, true);
+  return run(in, Op::Mul, {input, noise}, {}, in_place);
+}
+
 /// A layer without parameters that applies one op.
 Value make_op_layer(Call& c, Op op, const Attrs& attrs = {}, bool in_place = false) {
   return make_layer(c, [=](Interpreter& in, const Layer&, const Value& input, const Value&) {
@@ -113,12 +136,13 @@ void add_constructors(Library& library) {
       return leaky_relu(in, input.to_tensor(), slope, in_place);
     });
   });
-  library.function("torch.nn.MSELoss", "size_average=, reduce=, reduction=", [](Call& c) {
-    const auto forward = [reduction = to_reduction(c, 0)](Interpreter& in, const Layer&, const Value& input,
-                                                          const Value& target) {
-      return run(in, Op::MseLoss, {input.to_tensor(), target.to_tensor()}, reduction);
-    };
-    return make_layer(c, forward, 2);
+  library.function("torch.nn.Dropout", "p=, inplace=", [](Call& c) {
+    return make_layer(c, [share = to_probability(c, 0), in_place = c.flag(1)](
+                             Interpreter& in, const Layer& self, const Value& input, const Value&) {
+      const Value training = self.get("training");
+      return dropout(in, input.to_tensor(), training.is(Type::Unbound) || in.truth(training) ? share : 0,
+                     in_place);
+    });
   });
 }
 
@@ -143,6 +167,10 @@ Value call_built_in_forward(Interpreter& in, const Layer& self, Values arguments
 
 void add_layers(Library& library) {
   add_constructors(library);
+  library.function("torch.nn.functional.dropout", "input, p=, training=, inplace=", [](Call& c) {
+    const double share = to_probability(c, 1);
+    return dropout(c.in, c.tensor(), c.flag(2, true) ? share : 0, c.flag(3));
+  });
   // A layer that has a field of one of these names gives that instead.
   for (const char* name : {"weight", "bias", "weight_ih", "weight_hh", "bias_ih", "bias_hh"}) {
     library.property(Type::Layer, name,

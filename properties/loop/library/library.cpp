@@ -62,9 +62,11 @@ Value Builtin::call_with(Interpreter& interpreter, Values& arguments, std::vecto
 }
 
 Library::Library() {
-  for (const auto part : {add_python, add_containers, add_creation, add_elementwise, add_reductions,
-                          add_views, add_products, add_autograd, add_custom_functions, add_layers,
-                          add_modules, add_classes, add_optimizers, add_dicts, add_strings, add_devices}) {
+  for (const auto part :
+       {add_python,  add_containers, add_creation,      add_elementwise, add_reductions,
+        add_views,   add_products,   add_autograd,      add_grad_modes,  add_custom_functions,
+        add_layers,  add_losses,     add_forward_hooks, add_clipping,    add_modules,
+        add_classes, add_optimizers, add_dicts,         add_strings,     add_devices}) {
     part(*this);
   }
   const std::size_t essentials = builtins_.size();

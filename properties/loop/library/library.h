@@ -44,6 +44,7 @@ struct Builtin {
   std::function<void(Interpreter&, const Value& owner, const Value& value)> setter;
   bool takes_any_keyword = false;
   bool is_base_class = false;
+  bool is_decorator = false;
   // See Note [Displayed values].
   bool has_effect = false;
   bool only_displays = false;
@@ -112,9 +113,13 @@ void add_reductions(Library& library);
 void add_views(Library& library);
 void add_products(Library& library);
 void add_autograd(Library& library);
+void add_grad_modes(Library& library);
 void add_custom_functions(Library& library);
 void add_layers(Library& library);
+void add_losses(Library& library);
+void add_forward_hooks(Library& library);
 void add_optimizers(Library& library);
+void add_clipping(Library& library);
 void add_modules(Library& library);
 void add_classes(Library& library);
 void add_dicts(Library& library);

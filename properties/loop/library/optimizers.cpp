@@ -1,4 +1,4 @@
-// SGD and Adam, with the state that PyTorch's keep.
+// SGD, Adam and AdamW, with the state that PyTorch's keep.
 
 #include <cmath>
 
@@ -33,13 +33,6 @@ struct Optimizer final : Object {
   std::vector<State> states;
   Update update;
 };
-
-Value combine(Interpreter& in, Op op, const Value& tensor, double number, bool in_place = false) {
-  return run(in, op, {tensor, operand(in, Value::fraction(number))}, {}, in_place);
-}
-
-/// A GPU is imitated only for its memory, so there no more is computed than PyTorch allocates.
-bool is_on_gpu(Interpreter& in) { return in.machine().hardware() != Hardware::Cpu; }
 
 /// `total = total * decay + term`, in place.
 void decay_and_add(Interpreter& in, const Value& total, double decay, const Value& term) {
@@ -87,7 +80,8 @@ Value make_sgd(Call& c) {
       });
 }
 
-Value make_adam(Call& c) {
+/// AdamW decays the parameter itself, rather than through its gradient.
+Value make_adam(Call& c, bool is_decoupled) {
   const Values betas =
       c[2].is_given() ? c.in.elements(c[2]) : Values{Value::fraction(0.9), Value::fraction(0.999)};
   if (betas.size() != 2) fail(ErrorKind::Value, "Adam: betas must be two numbers");
@@ -95,8 +89,9 @@ Value make_adam(Call& c) {
   const double beta1 = betas[0].to_number();
   const double beta2 = betas[1].to_number();
   const double epsilon = c.number(3, 1e-8);
+  const double kept_share = is_decoupled ? 1 - rate * c.number(4, 1e-2) : 1;
   return make_optimizer(
-      c, setting(c, 4),
+      c, is_decoupled ? 0 : setting(c, 4),
       [=](Interpreter& in, const Value& parameter, const Value& grad, Optimizer::State& state) {
         auto& [counter, mean, square] = state.tensors;
         if (!square.is_tensor()) {
@@ -106,6 +101,7 @@ Value make_adam(Call& c) {
           mean = in.machine().create(dense_like(parameter.layout()), {});
           square = in.machine().create(dense_like(parameter.layout()), {});
         }
+        if (is_decoupled) combine(in, Op::Mul, parameter, kept_share, true);
         if (is_on_gpu(in)) {
           run_in_place(in, Op::Sub,
                        {parameter, state.intermediates.emplace_back(run(in, Op::Clone, {square}))});
@@ -145,7 +141,12 @@ void zero_grad(Interpreter& in, std::span<const Value> parameters, bool set_to_n
 
 void add_optimizers(Library& library) {
   library.function("torch.optim.SGD", "params, lr=, momentum=, *, weight_decay=", make_sgd);
-  library.function("torch.optim.Adam", "params, lr=, betas=, eps=, weight_decay=", make_adam);
+  for (const bool is_decoupled : {false, true}) {
+    library.function(is_decoupled ? "torch.optim.AdamW" : "torch.optim.Adam",
+                     "params, lr=, betas=, eps=, weight_decay=", [is_decoupled](Call& c) {
+                       return make_adam(c, is_decoupled);
+                     });
+  }
   library.mutator({Type::Optimizer}, "zero_grad", "self, set_to_none=", [](Call& c) {
     zero_grad(c.in, c[0].as<Optimizer>().parameters, c.flag(1, true));
     return Value::none();

@@ -51,18 +51,6 @@ Values to_tensors(Interpreter& in, const Value& value) {
   return tensors;
 }
 
-Reduction to_reduction(const Call& c, std::size_t first) {
-  if (!c.flag(first + 1, true)) return Reduction::None;
-  if (c[first].is_given() || c[first + 1].is_given())
-    return c.flag(first, true) ? Reduction::Mean : Reduction::Sum;
-  const Value& name = c[first + 2];
-  name.decides();
-  if (name.is(Type::Unbound) || name.to_text() == "mean") return Reduction::Mean;
-  if (name.to_text() == "sum") return Reduction::Sum;
-  if (name.to_text() != "none") fail(ErrorKind::Value, "'{}' is not a reduction", name.to_text());
-  return Reduction::None;
-}
-
 void add_reductions(Library& library) {
   for (const Op op : {Op::Sum, Op::Mean}) {
     library.tensor_function(op == Op::Sum ? "sum" : "mean", "input, dim=, keepdim=", [op](Call& c) {
@@ -75,10 +63,6 @@ void add_reductions(Library& library) {
   };
   library.tensor_function("softmax", "input, dim", softmax);
   library.function("torch.nn.functional.softmax", "input, dim=", softmax);
-  library.function("torch.nn.functional.mse_loss",
-                   "input, target, size_average=, reduce=, reduction=", [](Call& c) {
-                     return run(c.in, Op::MseLoss, {c.tensor(0), c.tensor(1)}, to_reduction(c, 2));
-                   });
   library.tensor_function("argmax", "input, dim=, keepdim=", argmax);
   library.tensor_function("sort", "input, dim=, descending=, *, stable=", sort);
   for (const int part : {0, 1}) {

@@ -25,7 +25,13 @@ class Unrecorded {
   std::int64_t before_;
 };
 
+/// Throws LimitExceeded unless the machine has all the ops and modes of `Machine::kRevision`.
+void require_current_machine(Interpreter& in, std::string_view feature);
+/// Throws if inference mode has made one of these inputs of an op, and that matters.
+void check_inference_tensors(Interpreter& in, std::span<const Value> inputs, bool writes_first);
+
 inline Value run_on(Interpreter& in, Op op, std::span<const Value> inputs, const Attrs& attrs = {}) {
+  if (in.inference == Interpreter::Inference::Off) check_inference_tensors(in, inputs, false);
   const Unrecorded guard(in, !in.machine().grad_enabled());
   return in.machine().apply(op, inputs, attrs);
 }
@@ -35,6 +41,7 @@ inline Value run(Interpreter& in, Op op, std::initializer_list<Value> inputs, co
 /// Returns the first input.
 inline Value run_in_place(Interpreter& in, Op op, std::initializer_list<Value> inputs,
                           const Attrs& attrs = {}) {
+  if (in.inference == Interpreter::Inference::Off) check_inference_tensors(in, inputs, true);
   const Unrecorded guard(in, !in.machine().grad_enabled());
   in.machine().apply_in_place(op, inputs, attrs);
   return *inputs.begin();
@@ -57,6 +64,12 @@ inline Value transposed(Interpreter& in, const Value& tensor) {
 /// A tensor as it is, or a Python number as a tensor.
 Value operand(Interpreter& in, const Value& value);
 Scalars scalar(const Value& number);
+/// `tensor op number`, or the same in place.
+inline Value combine(Interpreter& in, Op op, const Value& tensor, double number, bool in_place = false) {
+  return run(in, op, {tensor, operand(in, Value::fraction(number))}, {}, in_place);
+}
+/// A GPU is imitated only for its memory, so there no more is computed than PyTorch allocates.
+inline bool is_on_gpu(Interpreter& in) { return in.machine().hardware() != Hardware::Cpu; }
 /// `a op b` or `a op= b`, where at least one side is a tensor.
 Value tensor_operator(Interpreter& in, Operator op, const Value& a, const Value& b, bool in_place);
 Value leaky_relu(Interpreter& in, const Value& input, double slope, bool in_place);
@@ -78,8 +91,6 @@ Value conv2d(Interpreter& in, const Value& input, const Value& weight, const Val
 /// From arguments that are each an integer, a pair or left out. The stride defaults to `default_stride`.
 Window to_window(Interpreter& in, const Value& kernel, const Value& stride, const Value& padding,
                  const Value& default_stride);
-/// From the arguments `size_average`, `reduce` and `reduction`, which stand in a row from `first` on.
-Reduction to_reduction(const Call& c, std::size_t first);
 /// Where a `device` argument says that a tensor is.
 Placement to_placement(const Value& device, Placement otherwise);
 

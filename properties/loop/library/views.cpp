@@ -39,6 +39,27 @@ Value transpose_matrix(Call& c) {
   return transposed(c.in, c[0]);
 }
 
+/// Swaps each dimension into its place. A permutation that moves none is still a view.
+Value permute(Call& c) {
+  if (c[1].is_given()) c.rest.push_back(c[1]);
+  Dims order = to_sizes(c.in, c.rest);
+  const int rank = c.tensor().rank();
+  if (order.rank() != rank)
+    fail("permute: {} does not order the dimensions of {}", to_string(order), to_string(c[0].sizes()));
+  for (int d = 0; d < rank; ++d) {
+    order[d] = wrap_dim(order[d], rank);
+    if (std::count(order.begin(), order.begin() + d, order[d]) > 0)
+      fail("permute: dimension {} is given twice", order[d]);
+  }
+  Value result = c[0];
+  for (int d = 0; d < rank; ++d) {
+    auto place = static_cast<int>(order[d]);
+    while (place < d) place = static_cast<int>(order[place]);  // An earlier swap has moved it there.
+    if (place != d) result = run(c.in, Op::Transpose, {result}, Swap{d, place});
+  }
+  return result.hold.object() == c[0].hold.object() ? run(c.in, Op::Transpose, {result}, Swap{0, 0}) : result;
+}
+
 Value sizes_of(Call& c) {
   Values sizes;
   for (const std::int64_t size : c[0].sizes()) sizes.push_back(Value::whole(size));
@@ -148,6 +169,7 @@ void add_views(Library& library) {
     return run(c.in, Op::Transpose, {c[0]},
                Swap{wrap_dim(c[1].to_integer(), rank), wrap_dim(c[2].to_integer(), rank)});
   });
+  library.tensor_function("permute", "input, *order, dims=", permute);
   library.tensor_function("chunk", "input, chunks, dim=", [](Call& c) {
     return c.in.sequence(Type::Tuple, chunk(c.in, c.tensor(), c[1].to_integer(), c.integer(2, 0)));
   });

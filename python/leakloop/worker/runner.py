@@ -54,6 +54,22 @@ def start_cuda() -> None:
     (result @ result.T).sum().backward()
 
 
+def without_exits(block: list[Any]) -> list[Any]:
+    """In the loop language, a branch that would `break` the main loop is never taken."""
+    result = []
+    for statement in block:
+        if isinstance(statement, (ast.If, ast.With, ast.Try, ast.ExceptHandler)):
+            for part in {"body", "orelse", "handlers"} & set(statement._fields):
+                setattr(statement, part, without_exits(getattr(statement, part)))
+        branches = [statement.body, statement.orelse] if isinstance(statement, ast.If) else []
+        leaves = [any(isinstance(each, ast.Break) for each in branch) for branch in branches]
+        if any(leaves):
+            result += [ast.copy_location(ast.Expr(statement.test), statement), *branches[leaves[0]]]
+        else:
+            result.append(statement)
+    return result
+
+
 class MainLoop(ast.NodeTransformer):
     """Makes the loop in that line a `for` over `_for_ever`. People's own scripts may have it anywhere."""
 
@@ -66,7 +82,7 @@ class MainLoop(ast.NodeTransformer):
         target = node.target if isinstance(node, ast.For) else ast.Name("_iteration", ast.Store())
         counted = [node.iter] if isinstance(node, ast.For) else []
         call = ast.Call(ast.Name("_for_ever", ast.Load()), counted, [])
-        return ast.copy_location(ast.For(target, call, node.body, []), node)
+        return ast.copy_location(ast.For(target, call, without_exits(node.body), []), node)
 
     visit_While = visit_For
 
