@@ -130,6 +130,11 @@ class Meter:
             self.keep_to_thread(is_on)
         self._library.leakloop_follow_calls(is_on)
 
+    def has_seen_overrun(self) -> bool:
+        figures = (ctypes.c_int64 * (OVERRUNS + 1))()
+        self._library.leakloop_read_ledger(figures)
+        return bool(figures[OVERRUNS] > 0)
+
     def _measure(self) -> Any:
         reading = Reading()
         try:

@@ -296,8 +296,14 @@ class Steps:
             # The audit has features of its own, and its lines would drown the step's.
             request["traced"] = False
             run.waste = self._function(self._target["waste_audit"])()(self._live_tensors, request["fresh"])
-        if "script" in request:
-            return self._run_script(run, request)
+        try:
+            return self._run_script(run, request) if "script" in request else self._run_step(run, request)
+        except Exception:
+            if meter.has_seen_overrun():  # The heap is damaged, so this is the step's crash and not our failure.
+                os.abort()
+            raise
+
+    def _run_step(self, run: Run, request: Message) -> Message:
         for number in request["setups"]:
             self._execute(number)
         run.features_of = self._features_of
