@@ -4,6 +4,7 @@ import ast
 import functools
 import gc
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -11,6 +12,7 @@ import time
 import warnings
 from argparse import Namespace
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -150,19 +152,27 @@ def worker(_: Namespace) -> None:
 
 
 def watch_overhead(_: Namespace) -> None:
-    """The time of whole processes on real stacks: alone, under `watch`, and under Memray."""
+    """The processor time of whole processes on real stacks: alone, under `watch`, and under Memray."""
     launchers = [[], [str(ROOT / "python/leakloop/start.py"), "watch"], ["-m", "memray", "run", "-f", "-o", "out.bin"]]
     for name, longer in STACKS.items():
-        with tempfile.TemporaryDirectory() as folder:
+        # The three share one core at the same time, so that a drift in the machine's speed meets all alike.
+        with tempfile.TemporaryDirectory() as folder, one_core():
             Path(folder, name).write_text((ROOT / "tests/data/watching" / name).read_text().replace(*longer))
-            times = []
-            for launcher in launchers:
-                start = time.perf_counter()
-                ended = subprocess.run([sys.executable, *launcher, name], cwd=folder, capture_output=True, text=True)
-                times.append(time.perf_counter() - start)
-                if "LOOP CPU" not in ended.stdout:
-                    raise RuntimeError(ended.stderr)
-        alone, watched, profiled = times
+            with ThreadPoolExecutor() as pool:
+                commands = ([sys.executable, *launcher, name] for launcher in launchers)
+                alone, watched, profiled = pool.map(functools.partial(processor_seconds, folder=folder), commands)
         print(
-            f"{name}: {alone:.1f} s alone; {watched / alone:.2f} times that watched, {profiled / alone:.2f} in Memray"
+            f"{name}: {alone:.1f} s alone; {watched / alone:.2f} times that watched, {profiled / alone:.2f} in Memray",
+            flush=True,
         )
+
+
+def processor_seconds(command: list[str], folder: str) -> float:
+    """They include those of the children that it has waited for."""
+    with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as job:
+        assert job.stdout is not None
+        output = job.stdout.read()
+        usage = os.wait4(job.pid, 0)[2]
+    if "LOOP CPU" not in output:
+        raise RuntimeError(output)
+    return usage.ru_utime + usage.ru_stime

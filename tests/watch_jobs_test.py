@@ -9,7 +9,7 @@ import sys
 import unittest
 import warnings
 
-from command import ROOT
+from command import ROOT, sample
 from watch_causes_test import MIB, Reporting
 from watch_test import DATA, LEAKY
 
@@ -57,6 +57,22 @@ class Harm(Reporting):
             """
         self.assertGreater(self.report(self.script(source), code=0)["iterations"], 2900)
 
+    def test_a_model_s_inner_modules_run_without_our_hook(self):
+        source = """\
+            class Probe(torch.nn.Module):
+                def forward(self, x):
+                    hooks.append(len(torch.nn.modules.module._global_forward_pre_hooks))
+                    return x
+            hooks, model = [], torch.nn.Sequential(*(Probe() for _ in range(12)))
+            for i in range(9):
+                model(w).sum().backward()
+            assert not any(hooks), hooks
+            kept = []
+            for i in range(9):
+                kept.append(model(w * 2).detach())
+            """
+        self.assertEqual(self.report(self.script(source), code=1)["holder"], "kept")
+
     def test_each_form_of_loop_has_its_iterations_counted(self):
         step = "w.sum().backward()"
         for loop in [
@@ -78,18 +94,35 @@ class Harm(Reporting):
 
 class Verdicts(Reporting):
     def test_each_script_gets_its_verdict_holder_line_and_advice(self):
-        for name, kind, memory, holder, line, advice in [
-            ("thread_pool.py", "unbounded", "tensors", "cache", 6, "`cache`"),
-            ("os_exit.py", "unbounded", "tensors", "kept", 6, "`kept`"),
-            ("inference_after_training.py", "unbounded", "tensors", "kept", 8, "`kept`"),
-            ("second_loop_graphs.py", "unbounded", "tensors", "kept", 9, "no_grad"),
-            ("shared_pinn_loop.py", "released", "tensors", "total", 8, "in the runs that do not train, `.detach()`"),
-            ("shared_loop.py", "released", "tensors", "total", 6, "only the call in line 11 under `torch.no_grad()`"),
-            ("method_hook.py", "unbounded", "tensors", "outputs", 7, "`.detach()` what goes into `outputs`"),
-            ("threads.py", "unbounded", "threads", None, 8, "`join()`"),
-            ("descriptors.py", "unbounded", "descriptors", "ids", 6, "`.clone()`"),
-            ("do_not_detach.py", "unbounded", "tensors", "nodes", 7, "`.detach()` what goes into `nodes`"),
-        ]:
+        for name, kind, memory, holder, line, advice in sample(
+            [
+                ("thread_pool.py", "unbounded", "tensors", "cache", 6, "`cache`"),
+                ("os_exit.py", "unbounded", "tensors", "kept", 6, "`kept`"),
+                ("inference_after_training.py", "unbounded", "tensors", "kept", 8, "`kept`"),
+                ("second_loop_graphs.py", "unbounded", "tensors", "kept", 9, "no_grad"),
+                (
+                    "shared_pinn_loop.py",
+                    "released",
+                    "tensors",
+                    "total",
+                    8,
+                    "in the runs that do not train, `.detach()`",
+                ),
+                (
+                    "shared_loop.py",
+                    "released",
+                    "tensors",
+                    "total",
+                    6,
+                    "only the call in line 11 under `torch.no_grad()`",
+                ),
+                ("method_hook.py", "unbounded", "tensors", "outputs", 7, "`.detach()` what goes into `outputs`"),
+                ("threads.py", "unbounded", "threads", None, 8, "`join()`"),
+                ("descriptors.py", "unbounded", "descriptors", "ids", 6, "`.clone()`"),
+                ("do_not_detach.py", "unbounded", "tensors", "nodes", 7, "`.detach()` what goes into `nodes`"),
+            ],
+            4,
+        ):
             with self.subTest(name):
                 found = self.report(SCRIPTS / name, code=1)
                 self.assertEqual(

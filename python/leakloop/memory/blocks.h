@@ -57,9 +57,48 @@ struct Totals {
   std::int64_t workspaces = 0;
 };
 
+/// The live blocks by address. Most die young, and never get beyond a small table that stays in the cache.
+class BlockTable {
+ public:
+  void insert(const Block& block) {
+    Block& slot = slot_of(block.address);
+    if (slot.address != 0 && slot.address != block.address) old_[slot.address] = slot;
+    slot = block;
+  }
+  Block* find(const void* memory) {
+    const auto address = reinterpret_cast<std::intptr_t>(memory);
+    if (Block& slot = slot_of(address); slot.address == address) return address != 0 ? &slot : nullptr;
+    const auto found = old_.find(address);
+    return found != old_.end() ? &found->second : nullptr;
+  }
+  void erase(Block& block) {
+    if (&block == &slot_of(block.address)) {
+      block.address = 0;
+    } else {
+      old_.erase(std::int64_t{block.address});
+    }
+  }
+  std::unordered_map<std::int64_t, Block>& all() {
+    for (Block& slot : young_) {
+      if (slot.address != 0) old_[slot.address] = slot;
+      slot.address = 0;
+    }
+    return old_;
+  }
+
+ private:
+  static constexpr unsigned kSlotBits = 9;
+  Block& slot_of(std::int64_t address) {
+    return young_[static_cast<std::uint64_t>(address) * 0x9e3779b97f4a7c15U >> (64 - kSlotBits)];
+  }
+
+  std::array<Block, 1U << kSlotBits> young_{};
+  std::unordered_map<std::int64_t, Block> old_;
+};
+
 struct Books {
   std::mutex mutex;
-  std::unordered_map<const void*, Block> blocks;
+  BlockTable blocks;
   std::array<Totals, 129> totals;
   std::int64_t allocations = 0;
   std::int64_t phase = 0;
@@ -82,7 +121,7 @@ struct Books {
 
   /// `live` is what the device has with this block.
   void enter(const void* memory, std::int64_t bytes, std::int64_t device, std::int64_t live) {
-    blocks[memory] = {reinterpret_cast<std::intptr_t>(memory), bytes, allocations++, phase, -1, device, 0};
+    blocks.insert({reinterpret_cast<std::intptr_t>(memory), bytes, allocations++, phase, -1, device, 0});
     Totals& total = on(device);
     total.live = live;
     total.peak = std::max(total.peak, live);
@@ -93,9 +132,10 @@ struct Books {
   }
 
   void remove(const void* memory) {
-    const auto gone = blocks.extract(memory);
-    if (gone.empty()) return;
-    const Block& block = gone.mapped();
+    Block* found = blocks.find(memory);
+    if (found == nullptr) return;
+    const Block block = *found;
+    blocks.erase(*found);
     Totals& total = on(block.device);
     total.live -= block.bytes;
     total.rounding -= block.rounding;
@@ -111,17 +151,17 @@ struct Books {
   /// Lets the listener hear of a block that has just been entered. It takes Python's lock, so ours is given
   /// up meanwhile, and no allocator's may be held.
   void announce(const void* memory, std::unique_lock<std::mutex>& lock) {
-    const auto found = blocks.find(memory);
-    if (listener == nullptr || found == blocks.end() || found->second.device != peak.device) return;
+    const Block* found = blocks.find(memory);
+    if (listener == nullptr || found == nullptr || found->device != peak.device) return;
     const std::int64_t heard = peak.bytes_when_heard;
-    const bool is_peak = peak.allocations == found->second.allocations_before + 1 &&
+    const bool is_peak = peak.allocations == found->allocations_before + 1 &&
                          peak.bytes > heard + (peaks_heard < kExactPeaks ? 0 : heard / 50);
     if (is_peak) {
       if (peak.bytes > heard + heard / 10)
         allocations_to_hear = std::max(allocations_to_hear, kAllocationsHeardAfterRise);
       peak.bytes_when_heard = peak.bytes;
       ++peaks_heard;
-    } else if (found->second.bytes < peak.bytes / 256 || allocations_to_hear-- <= 0) {
+    } else if (found->bytes < peak.bytes / 256 || allocations_to_hear-- <= 0) {
       return;  // A block that is small beside the peak is never among its largest.
     }
     // A GPU's backward pass runs on a thread of autograd's, while the listening thread waits for it.
@@ -131,7 +171,7 @@ struct Books {
     lock.unlock();
     const std::int64_t site = hear(is_peak);
     lock.lock();
-    if (const auto still = blocks.find(memory); still != blocks.end()) still->second.site = site;
+    if (Block* still = blocks.find(memory)) still->site = site;
   }
 
   /// What is alive when memory runs out matters more than any earlier peak.

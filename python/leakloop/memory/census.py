@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import gc
+import itertools
 import sys
 import weakref
 from collections.abc import Iterable
@@ -50,6 +51,11 @@ def storage_of(tensor: torch.Tensor) -> tuple[int, int]:
     return id(tensor), 0
 
 
+def of_type(kinds: type | tuple[type, ...], objects: list[Any]) -> list[Any]:
+    """By type, because `isinstance` would wake lazy proxies."""
+    return list(itertools.compress(objects, map(issubclass, map(type, objects), itertools.repeat(kinds))))
+
+
 class Entry(weakref.ref):  # type: ignore[type-arg]
     """A weak reference to a tensor, with what is known of it."""
 
@@ -90,6 +96,13 @@ class Census:
         self._bury()
         return [tensor for entry in list(self._tensors.values()) if (tensor := entry()) is not None]
 
+    def ends(self, oldest: int, since: int) -> list[torch.Tensor]:
+        """That many of the oldest tensors, and those found since that time."""
+        self._bury()
+        entries = list(self._tensors.values())
+        newest = itertools.takewhile(lambda entry: entry.birth.time >= since, reversed(entries))
+        return [tensor for entry in [*entries[:oldest], *newest] if (tensor := entry()) is not None]
+
     def forget(self, tensor: torch.Tensor) -> Birth | None:
         birth = self.birth_of(tensor)
         if birth is not None:
@@ -126,10 +139,10 @@ class Census:
         self._bury()
         return self._hooks
 
-    def count_hooks(self) -> None:
+    def count_hooks(self, tensors: Iterable[torch.Tensor] | None = None) -> None:
         with torch._C.DisableTorchFunction():
-            for entry in list(self._tensors.values()):
-                if (tensor := entry()) is not None:
+            for tensor in self.tensors() if tensors is None else tensors:
+                if (entry := self._tensors.get(id(tensor))) is not None:
                     before, entry.hooks = entry.hooks, len(tensor._backward_hooks or ())
                     self._hooks += entry.hooks - before
 
@@ -148,6 +161,7 @@ class Census:
         return True
 
     def _add(self, tensor: torch.Tensor, now: Birth) -> Entry:
+        self._bury()  # A dead tensor's entry would give its place in the order to this one.
         # The callback is built in, so that no Python code runs when a tensor dies.
         entry = self._tensors[id(tensor)] = Entry(tensor, self._dead.append)
         entry.birth, entry.hooks, entry.key = now, 0, id(tensor)

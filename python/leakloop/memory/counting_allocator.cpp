@@ -96,7 +96,7 @@ void leakloop_read(std::int64_t device, Totals* totals) {
 /// From now on, what is alive on the cpu counts for nothing, and neither does freeing it.
 void leakloop_forget() {
   const std::lock_guard<std::mutex> lock(books().mutex);
-  auto& blocks = books().blocks;
+  auto& blocks = books().blocks.all();
   for (auto each = blocks.begin(); each != blocks.end();)
     each = each->second.device == kCpu ? blocks.erase(each) : std::next(each);
   books().on(kCpu) = {0, 0, 0, books().on(kCpu).allocations};
@@ -130,7 +130,7 @@ void leakloop_peak(std::int64_t* figures) {
 std::int64_t leakloop_peak_blocks(Block* largest, std::int64_t capacity, std::int64_t* rest) {
   const std::lock_guard<std::mutex> lock(books().mutex);
   std::vector<Block> all = books().peak.freed_since;
-  for (const auto& entry : books().blocks) {
+  for (const auto& entry : books().blocks.all()) {
     if (books().was_at_peak(entry.second)) all.push_back(entry.second);
   }
   const auto end = all.begin() + std::min(capacity, static_cast<std::int64_t>(all.size()));
@@ -144,8 +144,8 @@ std::int64_t leakloop_peak_blocks(Block* largest, std::int64_t capacity, std::in
 /// The number of the allocation that is alive at that address, or -1.
 std::int64_t leakloop_allocation_at(void* memory) {
   const std::lock_guard<std::mutex> lock(books().mutex);
-  const auto found = books().blocks.find(memory);
-  return found != books().blocks.end() ? found->second.allocations_before : -1;
+  const Block* found = books().blocks.find(memory);
+  return found != nullptr ? found->allocations_before : -1;
 }
 
 std::int64_t leakloop_mark() {
@@ -157,7 +157,7 @@ std::int64_t leakloop_mark() {
 std::int64_t leakloop_surviving(std::int64_t first, std::int64_t last) {
   const std::lock_guard<std::mutex> lock(books().mutex);
   std::int64_t bytes = 0;
-  for (const auto& entry : books().blocks) {
+  for (const auto& entry : books().blocks.all()) {
     const Block& block = entry.second;
     if (block.allocations_before >= first && block.allocations_before < last)
       bytes += block.bytes - block.rounding;

@@ -56,8 +56,8 @@ c10::DataPtr on_allocate(c10::Allocator* allocator, std::size_t bytes) {
     throw;
   }
   std::unique_lock<std::mutex> lock(books().mutex);
-  if (const auto found = books().blocks.find(memory.get()); found != books().blocks.end()) {
-    Block& block = found->second;
+  if (Block* found = books().blocks.find(memory.get())) {
+    Block& block = *found;
     block.rounding = block.bytes - static_cast<std::int64_t>(bytes);
     books().on(block.device).rounding += block.rounding;
     books().announce(memory.get(), lock);
@@ -71,9 +71,9 @@ template <std::size_t Workspace, class... Arguments>
 int on_workspace(Arguments... arguments) {
   {
     const std::lock_guard<std::mutex> lock(books().mutex);
-    const auto found = books().blocks.find(std::array<void*, sizeof...(Arguments)>{arguments...}[Workspace]);
-    if (found != books().blocks.end() && std::exchange(found->second.phase, kWorkspace) != kWorkspace)
-      books().on(found->second.device).workspaces += found->second.bytes - found->second.rounding;
+    Block* found = books().blocks.find(std::array<void*, sizeof...(Arguments)>{arguments...}[Workspace]);
+    if (found != nullptr && std::exchange(found->phase, kWorkspace) != kWorkspace)
+      books().on(found->device).workspaces += found->bytes - found->rounding;
   }
   return reinterpret_cast<int (*)(Arguments...)>(takes_workspace<Workspace>)(arguments...);
 }

@@ -35,6 +35,15 @@ def is_tensor(thing: object) -> bool:
 
 
 def links_of(thing: Any) -> Iterator[Link]:
+    kind = type(thing)
+    if kind is list or kind is tuple:  # Most of a heap is plain containers, mostly of atoms.
+        return iter([Link("item", index, each) for index, each in enumerate(thing) if type(each) not in ATOMS])
+    if (
+        (kind is collections.OrderedDict or kind is set) and not thing and not _attributes(thing)
+    ):  # A module has a dozen.
+        return iter(())
+    if kind is dict and ATOMS.issuperset(map(type, thing)):
+        return iter([Link("item", key, each) for key, each in list(thing.items()) if type(each) not in ATOMS])
     return (link for link in _all_links(thing) if type(link.target) not in ATOMS)
 
 
@@ -78,7 +87,7 @@ def attribute_links(thing: object) -> Iterator[Link]:
         # As a user would write it: `model.fc.weight`.
         if name in ("_modules", "_parameters", "_buffers") and isinstance(value, dict):
             yield from (Link("attribute", key, entry) for key, entry in value.items())
-        else:
+        elif type(value) not in ATOMS:
             yield Link("attribute", name, value)
 
 
@@ -108,12 +117,11 @@ def _object_links(thing: Any) -> Iterator[Link]:
         named += [Link("item", index, value) for index, value in enumerate(thing.flat if thing.dtype == object else ())]
     named += _slot_links(thing)
     yield from named
-    if kind not in (list, tuple):
-        known = {id(link.target) for link in named} | set(map(id, _attributes(thing).values()))
-        known.add(id(_attributes(thing)))
-        if kind is types.FrameType:
-            known |= {id(thing.f_globals), id(thing.f_builtins)}
-        yield from (Link("member", None, each) for each in gc.get_referents(thing) if id(each) not in known)
+    attributes = _attributes(thing)
+    known = {id(attributes), *map(id, attributes.values()), *(id(link.target) for link in named)}
+    if kind is types.FrameType:
+        known |= {id(thing.f_globals), id(thing.f_builtins)}
+    yield from [Link("member", None, each) for each in gc.get_referents(thing) if id(each) not in known]
 
 
 def _finished_locals(frame: types.FrameType) -> dict[str, Any]:

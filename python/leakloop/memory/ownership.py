@@ -37,19 +37,22 @@ class Reach:
     def objects(self) -> list[Any]:
         return [link.target for _, link in self._arrivals.values()]
 
-    def spread(self, starts: Iterable[Link], admits: Callable[[Link], bool], goal: object = None) -> None:
-        """Over all that is not yet reached, or until `goal` is."""
+    def spread(
+        self, starts: Iterable[Link], admits: Callable[[Link], bool], goal: object = None, late: tuple[type, ...] = ()
+    ) -> None:
+        """Over all that is not yet reached, or until `goal` is. Objects of the `late` types are opened last."""
         queue: deque[Any] = deque()
+        deferred: deque[Any] = deque()
 
         def arrive(holder: int | None, links: Iterable[Link]) -> None:
             for link in links:
                 if id(link.target) not in self._arrivals and admits(link):
                     self._arrivals[id(link.target)] = (holder, link)
-                    queue.append(link.target)
+                    (deferred if issubclass(type(link.target), late) else queue).append(link.target)
 
         arrive(None, starts)
-        while queue and (goal is None or goal not in self):
-            thing = queue.popleft()
+        while (queue or deferred) and (goal is None or goal not in self):
+            thing = (queue or deferred).popleft()
             arrive(id(thing), self._links(thing))
 
     def path_to(self, thing: object) -> list[Link]:

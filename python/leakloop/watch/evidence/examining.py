@@ -16,10 +16,11 @@ from leakloop.memory.counters import counter
 from leakloop.memory.gauges import HANDLES
 from leakloop.memory.links import Link
 from leakloop.memory.site import Site
-from leakloop.watch.evidence import fate, host_holders, resource_holders
+from leakloop.watch.evidence import fate, host_holders, reading, resource_holders
 from leakloop.watch.evidence.diagnosis import Examination
 from leakloop.watch.evidence.tracing import Tracer, can_trace, line_of_survivors
 from leakloop.watch.facts import source
+from leakloop.watch.facts.allowance import Allowance
 from leakloop.watch.facts.finding import Cause, Finding, Found, Pile
 from leakloop.watch.facts.loops import Loop, Sample
 from leakloop.watch.facts.series import MIN_RESIDENT_RISE, MIN_SAMPLES, judge
@@ -34,9 +35,10 @@ MAX_PILES = 4
 """For each loop and each line that calls its function. Some runs may train and others validate."""
 MAX_CALLERS = 8
 PILE_SAMPLES = 6
-LARGE_HEAP = 2_000_000
+LARGE_HEAP = 1_500_000
 """With this many objects, a pass over all waits until the rise of host memory is more than a warm-up."""
-MAX_SECONDS_TO_REPEAT = 0.1
+MAX_FILLING_ITERATIONS = 256
+"""A container that has room is examined for this long, in case it becomes full."""
 MAX_GARBAGE_BYTES = 32 * 2**20
 """While garbage is traced, the collector is held back until live bytes have risen by this much."""
 
@@ -73,7 +75,8 @@ class Examiner:
         self._next_look: dict[Loop, int] = {}
         self._piles: collections.Counter[tuple[Loop, Site | None]] = collections.Counter()
         self._looked_in_run: dict[Loop, int] = {}
-        self._is_settled: set[Loop] = set()
+        self._allowance = Allowance(seconds=0.6, share=0.02)
+        self._findings: collections.deque[Finding] = collections.deque(maxlen=3)
         self._lengths: dict[Loop, tuple[Sample, dict[int, int]]] = {}
         self._next_host_look: dict[Loop, int] = {}
 
@@ -105,9 +108,9 @@ class Examiner:
             # Judging is cheap and examining is not, so looks become rarer, and faster so after an examination.
             pace = 1.1 if not is_suspect else 1.7 if loop.iterations < 64 else 4
             self._next_look[loop] = int(loop.iterations * pace) + 1
-            if is_suspect and loop not in self._is_settled:
+            if is_suspect and not loop.is_settled:
                 finding = self.examine(loop)
-                if finding.is_shared or not loop.rising_gauges(*HANDLES):
+                if not loop.is_settled and (finding.is_shared or not loop.rising_gauges(*HANDLES)):
                     self._trace(loop, finding)
             if self._tracing is None and (loop.rising_gauges(*HANDLES) if is_suspect else loop.rising_resources()):
                 self._look_at_resources(loop)
@@ -127,7 +130,7 @@ class Examiner:
         if len(loop.fates) < MAX_PILES and loop.samples and not loop.feeds_backward:
             self._follow_leftovers(loop)
         is_due = loop.iterations > loop.examined_at * (1 if loop.parent is None else 1.5)
-        if is_due and self._tracing is None and loop not in self._is_settled and self._is_suspect(loop):
+        if is_due and self._tracing is None and not loop.is_settled and self._is_suspect(loop):
             self.examine(loop)
 
     def stop_tracing(self) -> None:
@@ -146,7 +149,8 @@ class Examiner:
     def examine(self, loop: Loop, has_ended: bool = False) -> Finding:
         start = time.perf_counter()
         earlier = loop.finding
-        finding = self._guarded(lambda: self._diagnose(loop))
+        with self._allowance.spending():
+            finding = self._guarded(lambda: self._diagnose(loop))
         if finding is not None and earlier is not None:
             # Which holder weighs most may change, and each keeps the line that was traced for it.
             keepers = {each.route: each.keeper for each in [earlier, *earlier.others] if each.route}
@@ -163,17 +167,22 @@ class Examiner:
             finding.fate.is_differentiated |= earlier.fate.is_differentiated
             if finding.made is None:
                 finding.made, finding.kept = earlier.made, earlier.kept or finding.kept
-            # Each examination takes longer than the last, and these two have agreed.
-            if (
-                finding.holder
-                and finding.keeper
-                and loop.iterations > (256 if finding.has_room else 32)
-                and time.perf_counter() - start > MAX_SECONDS_TO_REPEAT
-            ):
-                self._is_settled.add(loop)
+        self._settle(loop, finding, time.perf_counter() - start)
         loop.finding = finding
         loop.examined_at = finding.iteration = loop.iterations
         return finding
+
+    def _settle(self, loop: Loop, finding: Finding, seconds: float) -> None:
+        """Each examination meets about twice as much as the last, so they end once they agree and cost too much."""
+        key = (finding.holder, finding.cause)
+        same = [each for each in self._findings if finding.holder and (each.holder, each.cause) == key]
+        self._findings.append(finding)
+        # A library's loop of training may hold what was traced in its loop of inference.
+        if finding.made is None and (traced := next((each for each in same if each.made), None)):
+            finding.made, finding.kept = traced.made, traced.kept
+        is_confirmed = len(same) >= (1 if finding.keeper or finding.made else 2)
+        may_fill = loop.iterations <= (MAX_FILLING_ITERATIONS if reading.may_become_full(finding) else 16)
+        loop.is_settled = is_confirmed and not may_fill and not self._allowance.affords(2 * seconds)
 
     @staticmethod
     def _guarded(search: Callable[[], Finding | None]) -> Finding | None:
@@ -228,7 +237,8 @@ class Examiner:
             heap = Examination(self._session.census, window, self._order, needed=2 if count > 3 else 1)
             return heap.find_holder(self._variables(), source.temporaries_of(loop.site), self._allowed)
 
-        finding = self._guarded(search)
+        with self._allowance.spending():
+            finding = self._guarded(search)
         if finding is not None and finding.holder:
             traced = [each.finding for each in loop.piles if each.finding.keeper]
             loop.piles.append(Pile(finding, loop.runs, caller))
@@ -236,7 +246,7 @@ class Examiner:
                 finding.keeper, finding.made, finding.kept = same.keeper, finding.made or same.made, same.kept
             else:
                 self._start_tracing(loop, finding, 1)
-        elif self._piles[loop, caller] < MAX_PILES:
+        elif self._piles[loop, caller] < MAX_PILES and self._allowance.affords():
             del self._looked_in_run[loop]
 
     def _follow_leftovers(self, loop: Loop) -> None:
@@ -283,18 +293,16 @@ class Examiner:
         rise = max(now.children - then.children, own_rise)
         if rise < MIN_RESIDENT_RISE or self._session.chosen() is not loop:
             return
-        if (
-            lengths is None
-            and sys.getallocatedblocks() > LARGE_HEAP
-            and not max(map(loop.host_rate, ("host", "children")))
-        ):
-            return
         if lengths is None:
-            self._lengths[loop] = now, host_holders.container_lengths()
+            is_cheap = sys.getallocatedblocks() < LARGE_HEAP and self._allowance.affords()
+            if is_cheap or max(map(loop.host_rate, ("host", "children"))):
+                with self._allowance.spending():
+                    self._lengths[loop] = now, host_holders.container_lengths()
             return
         del self._lengths[loop]
         self._next_host_look[loop] = 4 * loop.iterations
-        finding = self._guarded(lambda: host_holders.find_container(lengths, rise, of_children))
+        with self._allowance.spending():
+            finding = self._guarded(lambda: host_holders.find_container(lengths, rise, of_children))
         if finding is None and loop.host_finding is not None and loop.host_finding.holder:
             return
         if finding is not None and self._allowed & set(finding.names()):

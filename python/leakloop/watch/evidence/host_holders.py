@@ -9,8 +9,10 @@ import multiprocessing.process
 import subprocess
 import sys
 import types
+from collections.abc import Iterator
 from typing import Any
 
+from leakloop.memory.census import of_type
 from leakloop.memory.links import CONTAINERS, Link
 from leakloop.memory.ownership import Reach, climb
 from leakloop.memory.wording import word_path
@@ -24,19 +26,20 @@ MAX_SUSPECTS = 200
 SAMPLED_ITEMS = 16
 
 
-def _length(container: Any) -> int:
-    return int(next(kind for kind in CONTAINERS if issubclass(type(container), kind)).__len__(container))
-
-
-def _containers(objects: list[Any]) -> list[Any]:
-    """The collector does not list a dict of numbers, strings or arrays, so those are found in their owners."""
-    found = [each for each in objects if issubclass(type(each), CONTAINERS)]
-    values = (value for each in found if type(each) is dict for value in list(each.values()))
-    return found + [each for each in values if type(each) is dict and not gc.is_tracked(each)]
+def _lengths(objects: list[Any]) -> Iterator[tuple[Any, int]]:
+    """Each container with its length. A heap has millions of objects, so no Python code runs for each."""
+    containers = of_type(CONTAINERS, objects)
+    for kind in CONTAINERS:
+        found = of_type(kind, containers)
+        if kind is dict:
+            # The collector does not list a dict of numbers, strings or arrays, so those are found in their owners.
+            values = list(itertools.chain.from_iterable(map(dict.values, found)))
+            found += itertools.filterfalse(gc.is_tracked, of_type(dict, values))
+        yield from zip(found, map(kind.__len__, found))
 
 
 def container_lengths() -> dict[int, int]:
-    return {id(each): length for each in _containers(gc.get_objects()) if (length := _length(each))}
+    return {id(each): length for each, length in _lengths(gc.get_objects()) if length}
 
 
 def _newest_entry(container: Any) -> Any:
@@ -67,9 +70,9 @@ def _weigh(entry: Any, old: dict[int, int]) -> tuple[float, bool]:
 def find_container(before: dict[int, int], rise: float, of_children: bool) -> Finding | None:
     """The container that has grown since `before`, if it accounts for a fair part of the rise, or keeps processes."""
     objects = gc.get_objects()
-    gains = [(_length(each) - before.get(id(each), sys.maxsize), each) for each in _containers(objects)]
+    gains = [(gain, each) for each, length in _lengths(objects) if (gain := length - before.get(id(each), length)) > 0]
     suspects = []
-    for gain, container in itertools.islice((entry for entry in gains if entry[0] > 0), MAX_SUSPECTS):
+    for gain, container in gains[:MAX_SUSPECTS]:
         size, has_process = _weigh(_newest_entry(container), before)
         if has_process if of_children else 8 * gain * size > rise:
             suspects.append((gain * size, container))

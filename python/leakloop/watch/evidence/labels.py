@@ -87,11 +87,16 @@ def label_of(path: list[Link]) -> Label:
 
 
 def reach_from(*groups: list[Link]) -> Reach:
-    """Each group of variables gets what those before it do not lead to."""
+    """Each group of variables gets what those before it do not lead to. An optimizer comes late, because its way to a
+    parameter is shorter than the model's but says less."""
     reach = Reach()
     for group in groups:
         limit = len(reach) + MAX_OBJECTS
-        reach.spread(group, lambda link, limit=limit: len(reach) < limit and is_data(link))  # type: ignore[misc]
+        reach.spread(
+            group,
+            lambda link, limit=limit: len(reach) < limit and is_data(link),  # type: ignore[misc]
+            late=(torch.optim.Optimizer,),
+        )
     return reach
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import re
-import time
 import types
 import weakref
 from typing import Any, NamedTuple
@@ -12,11 +11,11 @@ from typing import Any, NamedTuple
 import torch
 
 from leakloop.memory.site import Site
+from leakloop.watch.facts.allowance import Allowance
 from leakloop.watch.facts.peaks import Layout
 from leakloop.watch.facts.source import is_user_file
 from leakloop.watch.measure import roots
 
-TIME_SHARE = 0.01
 MODULE_CALL = torch.nn.Module._call_impl.__code__
 PLUMBING = ("torch.nn.modules.module", "torch._tensor", "torch.autograd", "torch.utils._contextlib", "importlib")
 
@@ -58,18 +57,15 @@ def _function_in(frames: list[types.FrameType]) -> str | None:
 class Origins:
     def __init__(self) -> None:
         self._paths: dict[int, tuple[weakref.ref[torch.nn.Module], dict[int, str]]] = {}
-        self._started = time.perf_counter()
-        self._seconds = 0.0
+        self._allowance = Allowance(seconds=0.15, share=0.002)
 
     def of(self, innermost: types.FrameType | None, is_peak: bool) -> Origin:
         """Once this has taken its share of the time, it gives only the line. New peaks have twice that share."""
-        start = time.perf_counter()
-        if self._seconds > (1 + is_peak) * (0.15 + TIME_SHARE * (start - self._started)):
+        if self._allowance.spent > (1 + is_peak) * self._allowance.total():
             users = (each for each in roots.running_frames(innermost) if is_user_file(each.f_code.co_filename))
             return Origin(next(map(Site.of, users), None))
-        origin = self._read(innermost)
-        self._seconds += time.perf_counter() - start
-        return origin
+        with self._allowance.spending():
+            return self._read(innermost)
 
     def _read(self, innermost: types.FrameType | None) -> Origin:
         frames = list(roots.running_frames(innermost))

@@ -9,7 +9,6 @@ import collections
 import contextlib
 import sys
 import threading
-import time
 import types
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -25,13 +24,13 @@ from leakloop.watch.evidence import labels
 from leakloop.watch.evidence.labels import MAX_OBJECTS, Label
 from leakloop.watch.evidence.origins import Origin, Origins
 from leakloop.watch.facts import liveness
+from leakloop.watch.facts.allowance import Allowance
 from leakloop.watch.facts.peaks import Activity, Peak, PeakTensor, Role
 from leakloop.watch.facts.source import is_user_file
 from leakloop.watch.measure import roots
 from leakloop.watch.measure.beats import Beats
 
 GRAPHS_TO_WALK = 3
-TIME_SHARE = 0.02
 ROLE_BY_PHASE = {
     Phase.OTHER: Role.OTHER,
     Phase.FORWARD: Role.ACTIVATION,
@@ -85,8 +84,7 @@ class PeakRecorder:
         self._thread = threading.get_ident()
         self._fullest = -1
         self._graphs_walked = 0
-        self._started = time.perf_counter()
-        self._seconds = 0.0
+        self._allowance = Allowance(seconds=0.3, share=0.005)
 
     def on_allocation(self, is_peak: bool) -> int:
         # Autograd's own thread may call this, on behalf of the one that waits for its backward pass.
@@ -96,7 +94,7 @@ class PeakRecorder:
             origin = self._stacks.of(waiting, is_peak)
         if is_peak:
             self._moment = Moment(origin.site, self._beats)
-            if self._has_time():
+            if self._allowance.affords():
                 with self._timed():
                     self._note_variables(list(roots.running_frames(waiting))[::-1])
                 roots.drop_snapshots(waiting)
@@ -104,7 +102,7 @@ class PeakRecorder:
 
     def before_backward(self, outputs: object) -> None:
         """The peak is often in a backward pass, which frees what it was made of."""
-        if counter().has_blocks() and self._graphs_walked < GRAPHS_TO_WALK and self._has_time():
+        if counter().has_blocks() and self._graphs_walked < GRAPHS_TO_WALK and self._allowance.affords():
             self._graphs_walked += 1
             with self._timed():
                 graph = labels.reach_from([Link("variable", "the loss", outputs)])
@@ -112,7 +110,7 @@ class PeakRecorder:
 
     def look(self, live_bytes: int, is_last_chance: bool = False) -> None:
         """Names the peak's tensors, if it has moved. Call this where the script's variables still exist."""
-        if not counter().has_blocks() and live_bytes > 1.05 * self._fullest and self._has_time():
+        if not counter().has_blocks() and live_bytes > 1.05 * self._fullest and self._allowance.affords():
             frames = roots.user_frames()
             self._fullest = live_bytes
             self._take(frames, Site.of(frames[-1]) if frames else None)
@@ -163,7 +161,7 @@ class PeakRecorder:
     def _wants_names(self, is_last_chance: bool) -> bool:
         if self._moment.is_named:
             return is_last_chance and self._has_moved_unheard(counter().peak_blocks())
-        return is_last_chance or self._has_time()
+        return is_last_chance or self._allowance.affords()
 
     def _describe(self, key: int, size: int, phase: Phase, origin: Origin) -> PeakTensor:
         moment = self._moment
@@ -196,16 +194,11 @@ class PeakRecorder:
             return False
         return all(each.is_dead() for each in variables)
 
-    def _has_time(self) -> bool:
-        return self._seconds < 0.2 + TIME_SHARE * (time.perf_counter() - self._started)
-
     @contextlib.contextmanager
     def _timed(self) -> Iterator[None]:
         """The heap holds anything, and the script must go on whatever it is."""
-        start = time.perf_counter()
-        with contextlib.suppress(Exception), torch._C.DisableTorchFunction():
+        with self._allowance.spending(), contextlib.suppress(Exception), torch._C.DisableTorchFunction():
             yield
-        self._seconds += time.perf_counter() - start
 
     def _take(self, frames: list[types.FrameType], site: Site | None) -> None:
         self._moment = Moment(site, self._beats)
@@ -235,15 +228,13 @@ class PeakRecorder:
         users = [each for each in frames if is_user_file(each.f_code.co_filename)]
         with self._timed():
             variables = roots.user_variables(in_modules=not users, frames=users) + self._extra
-            # An optimizer comes late, because its way to a parameter is shorter than the model's but says less.
-            others = [each for each in variables if not issubclass(type(each.target), torch.optim.Optimizer)]
             libraries = [
                 link._replace(key=f"{frame.f_code.co_name}'s {link.key}")
                 for frame in frames
                 if frame not in users
                 for link in roots.local_variables([frame])
             ]
-            reach = labels.reach_from(others, variables, libraries)
+            reach = labels.reach_from(variables, libraries)
             found = labels.labels_in(reach)
             labels.mark_only_ways(found, variables + libraries)
             self._borrowed = {key: label for key, label in found.items() if key < 0 < label.bytes}

@@ -32,6 +32,12 @@ def _handed_over_at(finding: Finding, loop: Loop) -> Site | None:
     return sites[0] if len(sites) == 1 else None
 
 
+def may_become_full(finding: Finding) -> bool:
+    keeper = finding.keeper or finding.made
+    is_cut = keeper is not None and any(source.is_bounded_by_hand(name, keeper) for name in finding.names())
+    return finding.has_room or (is_cut and not finding.is_chained)
+
+
 def read_source(finding: Finding, loop: Loop) -> None:
     for other in finding.others:
         other.keeper = other.keeper or _keeper_from_text(other, loop) or finding.keeper

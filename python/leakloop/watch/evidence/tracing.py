@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import collections
-import sys
 import threading
 import types
 from typing import Callable
@@ -16,6 +15,7 @@ from leakloop.watch.facts.finding import Finding
 from leakloop.watch.facts.source import is_user_file
 from leakloop.watch.measure import lines, roots
 from leakloop.watch.measure.session import Session
+from leakloop.watch.measure.shield import has_compiled
 
 MAX_LINES = 20_000
 MAX_TENSORS_FOR_EACH_LINE = 2000
@@ -23,8 +23,7 @@ MAX_TENSORS_FOR_EACH_LINE = 2000
 
 def can_trace() -> bool:
     """Not under a debugger or a coverage tool; and not with `torch.compile`, which would compile the tracer."""
-    compiled = getattr(sys.modules.get("torch._dynamo.utils"), "counters", {}).get("stats")
-    return lines.is_available() and not compiled
+    return lines.is_available() and not has_compiled()
 
 
 def line_of_survivors(marks: list[tuple[int, Site]]) -> Site | None:

@@ -9,6 +9,7 @@ from typing import NamedTuple, Union
 
 from leakloop.memory.gauges import HANDLES, Gauge, Resource
 from leakloop.memory.site import Site
+from leakloop.watch.facts.allowance import Allowance
 from leakloop.watch.facts.finding import Fate, Finding, Pile
 from leakloop.watch.facts.series import MIN_SAMPLES, Trend, judge, judge_resident, late_rise
 
@@ -55,7 +56,7 @@ class Sample(NamedTuple):
     """Seconds since the watching began."""
     gauges: Mapping[Gauge, int] = {}
     watching: float = 0
-    """The part of `clock` that sampling and examining have taken."""
+    """The seconds that leakloop itself has taken so far."""
 
     def value(self, figure: Figure) -> int:
         return self.gauges.get(figure, 0) if isinstance(figure, Gauge) else int(getattr(self, figure))
@@ -78,7 +79,7 @@ class Loop:
     peak: int = 0
     stride: int = 1
     """Only every so many iterations are sampled, once that has become costly."""
-    seconds: float = 0
+    sampling: Allowance = field(default_factory=lambda: Allowance(seconds=0.25, share=0.004))
     samples: list[Sample] = field(default_factory=list)
     finding: Finding | None = None
     """Who holds the tensors that rise."""
@@ -87,7 +88,11 @@ class Loop:
     """Who takes the first of `rising_resources`."""
     piles: list[Pile] = field(default_factory=list)
     examined_at: int = 0
-    saw_children_at: int = 0
+    is_settled: bool = False
+    """Whether the finding has been confirmed, and examining again would cost too much."""
+    last_counted: tuple[Sample, dict[str, Trend]] | None = None
+    """Once the census has stopped, this has its last sample, and the trends that it had measured."""
+    thorough_at: int = 0
     threads: set[int] = field(default_factory=set)
     """The first two that have run it."""
     _trends: dict[Figure, tuple[int, Trend]] = field(default_factory=dict)
@@ -119,6 +124,8 @@ class Loop:
         """With its rate and period in iterations."""
         if not self.is_decided:
             return Trend()
+        if self.last_counted and isinstance(figure, str) and figure in self.last_counted[1]:
+            return self.last_counted[1][figure]
         if self._trends.get(figure, (-1,))[0] != self.samples[-1].iteration:
             found = judge(self._until_exhausted(figure))
             period = found.period * self.stride if found.period > 1 else 1

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import sys
+import threading
+import types
 from collections.abc import Iterator
 from typing import Any, Callable
 
@@ -14,9 +17,12 @@ from leakloop.memory.quiet import ignoring_warnings
 from leakloop.watch.facts.loops import Work
 from leakloop.watch.facts.peaks import Activity
 from leakloop.watch.measure import lines
-from leakloop.watch.measure.shield import Shield, is_compiling, never_compiled
+from leakloop.watch.measure.shield import AtReturn, Shield, has_compiled, is_compiling, never_compiled
 
 EXPORTERS = ("export", "export_for_training", "draft_export")
+MAX_MODULES_TO_HOOK = 8
+MAX_IDLE_FORWARDS = 64
+"""After that many forward passes in a row have told the listener nothing, modules go unheard until `wake`."""
 
 
 @contextlib.contextmanager
@@ -51,17 +57,23 @@ def _retains(arguments: tuple[Any, ...], options: dict[str, Any]) -> bool:
 
 class Beats:
     def __init__(
-        self, shield: Shield, listener: Callable[[Work], None], before_backward: Callable[[object, bool, bool], None]
+        self, shield: Shield, listener: Callable[[Work], bool], before_backward: Callable[[object, bool, bool], None]
     ) -> None:
-        """`before_backward` gets the roots, whether their graph is retained, and whether it is not `autograd.grad`."""
+        """`listener` returns whether it had a use for the event.
+
+        `before_backward` gets the roots, whether their graph is retained, and whether it is not `autograd.grad`."""
         self.activity = Activity.SETUP
         self.evaluation_began = self.forward_began = 0
         """These are marks of the counter."""
+        self._idle_forwards = 0
+        self._asleep_with_grad: bool | None = None
         self._has_stepped = False
         self._listener = listener
         self._before_backward = shield(before_backward)
         self._inner_modules: set[int] = set()
-        self._outer_modules: set[int] = set()
+        self._outer_modules: dict[int, int] = {}
+        """How many modules each has in it."""
+        self._threads: set[int] = set()
         self._trained_modules: set[int] = set()
         self._on_forward = shield(self._hear_forward)
         self._on_phase = shield(self._hear_phase)
@@ -71,7 +83,8 @@ class Beats:
     def listening(self) -> Iterator[None]:
         with contextlib.ExitStack() as undo:
             self._hook_modules()
-            undo.callback(lambda: self._forward_hook.remove())
+            undo.callback(self._unhook_modules)
+            undo.callback(self.wake)
             undo.enter_context(ignoring_warnings("Using `torch.compile.module.` when there are global hooks"))
             for name in EXPORTERS:
                 undo.enter_context(replaced(getattr(torch, "export", None), name, self._without_module_hook))
@@ -84,18 +97,38 @@ class Beats:
             undo.enter_context(replaced(torch.autograd, "grad", self._observing))
             yield
 
+    @never_compiled
     def _hook_modules(self) -> None:
+        self._unhook_modules()
         self._forward_hook = torch.nn.modules.module.register_module_forward_pre_hook(self._before_forward)
+
+    @never_compiled
+    def _unhook_modules(self) -> None:
+        if self._forward_hook is not None:
+            self._forward_hook.remove()
+        self._forward_hook = None
+
+    @never_compiled
+    def _unhook_during(self, call: types.FrameType) -> None:
+        """Any global hook puts each call of a module on a slow path, and a model's inner modules tell us nothing."""
+        hook, hooks = self._forward_hook, torch.nn.modules.module._global_forward_pre_hooks
+        if call.f_trace is None and hook is not None and hook.id in hooks:
+            del hooks[hook.id]
+            call.f_trace = AtReturn(functools.partial(self._hook_again, hook))
+
+    @never_compiled
+    def _hook_again(self, hook: Any) -> None:
+        if self._forward_hook is hook:
+            torch.nn.modules.module._global_forward_pre_hooks[hook.id] = self._before_forward
 
     def _without_module_hook(self, export: Callable[..., Any]) -> Callable[..., Any]:
         """A strict export fails if there is any global hook on modules."""
 
         def wrapper(*arguments: Any, **options: Any) -> Any:
-            self._forward_hook.remove()
+            self._unhook_modules()
             try:
                 return export(*arguments, **options)
             finally:
-                self._forward_hook.remove()  # One exporter may call another.
                 self._hook_modules()
 
         return wrapper
@@ -104,6 +137,9 @@ class Beats:
     def _before_forward(self, module: torch.nn.Module, _: object) -> None:
         if not is_compiling() and id(module) not in self._inner_modules and not _is_in_backward():
             self._on_forward(module)
+            # Another thread's model would go unheard.
+            if self._outer_modules.get(id(module), 0) > MAX_MODULES_TO_HOOK and len(self._threads) == 1:
+                self._unhook_during(sys._getframe(1))
 
     @never_compiled
     def _before_step(self, *_: object) -> None:
@@ -142,8 +178,10 @@ class Beats:
 
     def _hear_forward(self, module: torch.nn.Module) -> None:
         if id(module) not in self._outer_modules:
-            self._outer_modules.add(id(module))
-            self._inner_modules.update(id(each) for each in module.modules() if each is not module)
+            inner = [id(each) for each in module.modules() if each is not module]
+            self._outer_modules[id(module)] = len(inner)
+            self._inner_modules.update(inner)
+        self._threads.add(threading.get_ident())
         if module.training:
             self._trained_modules.add(id(module))
         # A model that has never been in training mode may be trained all the same.
@@ -151,7 +189,19 @@ class Beats:
         # A loss function, or a frozen model that serves a step of training, does not end the forward pass.
         if self.activity is not Activity.FORWARD and (module._modules or module._parameters):
             self._note_forward(is_evaluation=not trains)
-        self._listener(Work.FORWARD)
+        self._idle_forwards = 0 if self._listener(Work.FORWARD) else self._idle_forwards + 1
+        # Compiled code is specialised on the global hooks, and would be compiled again.
+        if self._idle_forwards > MAX_IDLE_FORWARDS and len(self._threads) == 1 and not has_compiled():
+            self._asleep_with_grad = torch.is_grad_enabled()
+            self._unhook_modules()
+
+    def wake(self) -> None:
+        """Call this whenever the job may have turned to something else."""
+        had_grad, self._asleep_with_grad, self._idle_forwards = self._asleep_with_grad, None, 0
+        if had_grad is not None:
+            self._hook_modules()
+            if had_grad != torch.is_grad_enabled():
+                self._note_forward(is_evaluation=had_grad)
 
     def _note_forward(self, is_evaluation: bool) -> None:
         self.forward_began = counter().mark()
@@ -160,6 +210,7 @@ class Beats:
         self.activity = Activity.EVALUATION if is_evaluation else Activity.FORWARD
 
     def _hear_phase(self, phase: Phase, finished: Work | None) -> None:
+        self.wake()
         if phase is Phase.OPTIMIZER:
             self.activity = Activity.STEP if self._has_stepped else Activity.FIRST_STEP
         elif phase is Phase.BACKWARD or finished is not None:  # A pass that has raised stays the last activity.

@@ -14,13 +14,12 @@ from collections.abc import Callable
 from typing import Any
 
 from leakloop.memory.gauges import Gauge, Resource
+from leakloop.watch.facts.allowance import Allowance
 from leakloop.watch.facts.series import MIN_RESIDENT_RISE
 
 BYTES_OF_GARBAGE = 2**19
 BLOCKS_OF_GARBAGE = 1000
 """A collection has freed much if it has freed these bytes; or these blocks, where the heap cannot be read."""
-WASTED_SHARE = 0.005
-"""Of the run's time, for collections that free nothing."""
 MAX_PEAKS_SPARE = 4
 """`malloc` may keep this many times the tensors' peak for reuse. More than that is fragmentation, which is growth."""
 SMALL_OBJECT_BYTES = 32
@@ -52,18 +51,29 @@ def _read_sizes(path: str, field: bytes) -> int:
         return 1024 * sum(map(int, re.findall(rb"^(?:%s):\s*(\d+)" % field, file.read(), re.MULTILINE)))
 
 
+def _may_have_children() -> bool:
+    """Listing them takes a pass over all processes. This neither waits for a child nor reaps one."""
+    try:
+        if sys.platform == "linux":
+            os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+    except ChildProcessError:
+        return False
+    return True
+
+
 class HostMeter:
     def __init__(self, is_wanted: bool) -> None:
         self.is_on = is_wanted and importlib.util.find_spec("psutil") is not None
         self._heap = _heap_reader()
-        self._children = 0
+        self._heap_reading = Allowance(seconds=0.2, share=0.003)
+        self._in_use = self._free = self._children = 0
         self._descriptors = 0
         self._resident = 0
         self._level: int | None = None
         self._rise = MIN_RESIDENT_RISE // 2
         self._samples = 0
-        self._started = time.perf_counter()
-        self._wasted_seconds = 0.0
+        self._in_vain = Allowance(seconds=0.3, share=0.005)
+        """For collections that free nothing."""
         self._samples_between_collections: int | None = None
         if self.is_on:
             import psutil
@@ -86,16 +96,21 @@ class HostMeter:
                 self._descriptors = self._process.num_fds()
         return {Gauge(Resource.THREADS): threading.active_count(), Gauge(Resource.DESCRIPTORS): self._descriptors}
 
-    def read(self, tensor_bytes: int, peak: int, looks_at_children: bool) -> tuple[int, int, int, int]:
-        """Gives the `host`, `heap`, `children` and `spare` of a sample. `peak` is that of the tensors."""
+    def read(self, tensor_bytes: int, peak: int, is_thorough: bool) -> tuple[int, int, int, int]:
+        """Gives the `host`, `heap`, `children` and `spare` of a sample. `peak` is that of the tensors.
+
+        Unless it is thorough, it repeats the figures that are slow to read: glibc walks all its free blocks."""
         if not self.is_on:
             return 0, 0, 0, 0
-        if looks_at_children:
+        if is_thorough:
             with contextlib.suppress(OSError):
-                self._children = sum(map(self._bytes_of_child, self._process.children(recursive=True)))
-        in_use, free = self._heap()
-        spare = min(free, MAX_PEAKS_SPARE * peak)
-        return self.resident() - tensor_bytes, max(in_use - tensor_bytes, 0), self._children, spare
+                children = self._process.children(recursive=True) if _may_have_children() else []
+                self._children = sum(map(self._bytes_of_child, children))
+        if is_thorough or self._heap_reading.affords():
+            with self._heap_reading.spending():
+                in_use, self._free = self._heap()
+            self._in_use = max(in_use - tensor_bytes, 0)
+        return self.resident() - tensor_bytes, self._in_use, self._children, min(self._free, MAX_PEAKS_SPARE * peak)
 
     def _bytes_of_child(self, child: Any) -> int:
         try:
@@ -108,7 +123,7 @@ class HostMeter:
     def may_be_garbage(self, level: int) -> bool:
         """Python rarely collects old garbage, which would pass for growth until then. This says when to collect."""
         self._samples += 1
-        if self._wasted_seconds > 0.3 + WASTED_SHARE * (time.perf_counter() - self._started):
+        if not self._in_vain.affords():
             return False
         self._level = level if self._level is None else self._level
         if level < self._level + self._rise and self._samples != self._samples_between_collections:
@@ -125,5 +140,5 @@ class HostMeter:
         )
         self._samples_between_collections = self._samples if has_freed else None
         self._rise *= 1 if has_freed else 2
-        self._wasted_seconds += 0 if has_freed else time.perf_counter() - start
+        self._in_vain.spent += 0 if has_freed else time.perf_counter() - start
         self._samples = 0

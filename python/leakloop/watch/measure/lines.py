@@ -6,6 +6,7 @@ into a library that have proved long and have led to no loop."""
 from __future__ import annotations
 
 import collections
+import functools
 import inspect
 import sys
 import threading
@@ -16,7 +17,7 @@ from typing import Any, Optional
 
 from leakloop.watch.facts.source import PACKAGE, is_user_file
 from leakloop.watch.measure import roots
-from leakloop.watch.measure.shield import never_compiled
+from leakloop.watch.measure.shield import AtReturn, never_compiled
 
 Listener = Callable[[types.FrameType, str], None]
 """It gets the frame, and "line", "return" or "exception"."""
@@ -36,20 +37,15 @@ def _call_site(caller: types.FrameType | None) -> CallSite:
     return caller and (caller.f_code.co_filename, caller.f_code.co_firstlineno, caller.f_lasti)
 
 
-class _Resumer:
-    """A library's frame holds it in place of a trace function, so that it dies when that call returns."""
-
+class _Resumer(AtReturn):
     def __init__(self) -> None:
-        self._thread = threading.get_ident()
+        super().__init__(functools.partial(_resume_on, threading.get_ident()))
 
-    @never_compiled
-    def __call__(self, *_: object) -> None:
-        pass
 
-    @never_compiled
-    def __del__(self) -> None:
-        if _follower is not None and self._thread == threading.get_ident() and _gettrace() is None:
-            sys.settrace(_on_call)
+@never_compiled
+def _resume_on(thread: int) -> None:
+    if _follower is not None and thread == threading.get_ident() and _gettrace() is None:
+        sys.settrace(_on_call)
 
 
 class Follower:
@@ -66,7 +62,7 @@ class Follower:
         self._looks: collections.Counter[CallSite] = collections.Counter()
 
     def is_followed(self, frame: types.FrameType) -> bool:
-        return is_user_file(frame.f_code.co_filename) or frame.f_code.co_filename in self.files
+        return is_user_file(file := frame.f_code.co_filename) or file in self.files
 
     def note_loop(self, frame: types.FrameType) -> None:
         """The calls that have led to this frame's loop are never suspended again."""
@@ -90,8 +86,8 @@ class Follower:
 
 @never_compiled
 def _suspend_during(frame: types.FrameType) -> None:
-    """This file's own frames are exempt: suspending in `_Resumer.__del__` would make a new resumer each time."""
-    if not _listeners and not frame.f_code.co_flags & RESUMABLE and frame.f_code.co_filename != __file__:
+    """Suspending while a resumer dies would make a new one each time."""
+    if not _listeners and not frame.f_code.co_flags & RESUMABLE and frame.f_code is not AtReturn.__del__.__code__:
         frame.f_trace = _Resumer()
         sys.settrace(None)
 
@@ -141,10 +137,9 @@ def has_missed_a_loop() -> bool:
     """Whether code with loops is running on this thread while tracing is off."""
     if _follower is None or _gettrace() is not None:
         return False
-    frame: types.FrameType | None = sys._getframe()
+    frame: types.FrameType | None = sys._getframe(1)  # This one's own would be a cycle, if the search ended there.
     while frame is not None and type(frame.f_trace) is not _Resumer:
-        file = frame.f_code.co_filename
-        if (is_user_file(file) or file in _follower.files) and _follower.has_loops(frame.f_code):
+        if _follower.is_followed(frame) and _follower.has_loops(frame.f_code):
             return True
         frame = frame.f_back
     return False

@@ -30,11 +30,13 @@ from leakloop.watch.measure.shield import Shield, delivering_interrupts
 TORCH = os.path.dirname(torch.__file__) + os.sep
 MIN_SAMPLES_TO_THIN = 64
 MAX_SAMPLES = 2048
-SAMPLING_SHARE = 0.03
-"""Of the run's time, for one loop, before it is sampled half as often."""
-CHILDREN_PACE = 1.1
-"""Finding the children takes a pass over all processes, so each look comes this much later in a loop than the last."""
+COUNTED = ("nodes", "borrowed")
+THOROUGH_PACE = 1.1
+"""Each thorough reading of host memory comes this much later in a loop than the last."""
 MAX_TENSORS_TO_FOLLOW = 20_000
+"""Once a leak of tensors is known, new ones are no longer sought beyond this many; or a quarter, if it is confirmed."""
+MAX_TENSORS_TO_REVISIT = 1_000
+"""And beyond this many, those that it has kept are not looked at again."""
 
 
 class Observer(Protocol):
@@ -86,7 +88,6 @@ class Session:
         self._follows_tensors = True
         self._reading = Reading()
         self._started = time.perf_counter()
-        self._seconds = 0.0
 
     def __enter__(self) -> Session:
         with contextlib.ExitStack() as undo:
@@ -142,6 +143,7 @@ class Session:
             if loop is None:
                 loop = self.loops[site] = Loop(site, active[-1] if active else None)
             loop.runs += 1
+            self.beats.wake()
             if self.beats.activity is Activity.SETUP:
                 self.beats.activity = Activity.BETWEEN
             self._counter.set_phase(Phase.FORWARD)
@@ -162,6 +164,7 @@ class Session:
         with self._lock:
             self._read()
             self._active.set(active[: len(active) - 1 - active[::-1].index(loop)])
+            self.beats.wake()
             self._observer.on_leave(loop)
 
     def leave_all(self) -> None:
@@ -195,20 +198,26 @@ class Session:
         borrowed = self.census.borrowed_bytes(reading.bytes - reading.on_devices)
         return Figures(reading.bytes, self.census.known_nodes(), reading.blocks, borrowed, self.census.known_hooks())
 
-    def _figures(self, also: Loop | None) -> Figures:
+    def _figures(self, also: Loop | None, is_known: bool) -> Figures:
         self._find_tensors()
         self._read(also)
-        self.census.count_nodes(Birth(self.time))
-        self.census.count_hooks()
+        tensors = self.census.ends(MAX_TENSORS_TO_REVISIT, self.time - 1) if is_known else self.census.tensors()
+        self.census.count_nodes(Birth(self.time), tensors)
+        self.census.count_hooks(tensors)
+        del tensors
         self._find_tensors()  # counting gave gradients their Python objects, which must not seem new next time
         return self._known_figures()
 
     def _figures_without_census(self, loop: Loop, also: Loop | None) -> Figures:
-        """The nodes are taken to go on as they did."""
+        """What only the census can count is taken to go on as it did."""
         self._read(also)
-        last = loop.samples[-1]
-        nodes = last.nodes + round(loop.trend("nodes").rate * (loop.iterations - last.iteration))
-        return self._known_figures()._replace(nodes=nodes - self.collector.freed.nodes)
+        last, trends = loop.last_counted = loop.last_counted or (
+            loop.samples[-1],
+            {each: loop.trend(each) for each in COUNTED},
+        )
+        since, freed = loop.iterations - last.iteration, self.collector.freed._asdict()
+        guessed = {each: last.value(each) + round(trend.rate * since) - freed[each] for each, trend in trends.items()}
+        return self._known_figures()._replace(**guessed)
 
     def _tick(self, loop: Loop, is_library: bool = False) -> None:
         with self._lock:
@@ -217,12 +226,10 @@ class Session:
                 return
             if not loop.is_concurrent:
                 loop.threads.add(threading.get_ident())
-            start = time.perf_counter()
             self._sample(loop, is_library)
             self._observer.on_sample(loop)
             if self.host.may_be_garbage(loop.samples[-1].heap or loop.samples[-1].host) and not loop.rising():
                 self.host.note_collection(self.collector.collect)
-            self._seconds += time.perf_counter() - start
 
     def _is_idle(self, loop: Loop) -> bool:
         """Whether it runs no model, and only serves a loop that does."""
@@ -232,18 +239,20 @@ class Session:
     def _sample(self, loop: Loop, is_library: bool) -> None:
         start = time.perf_counter()
         self._observer.before_sample()
-        # Once a leak is known, looking at each of its many tensors would cost more than the script's own work.
-        is_known = loop.finding is not None and len(self.census) > MAX_TENSORS_TO_FOLLOW and "blocks" in loop.rising()
-        self._follows_tensors = not is_known
+        is_known = loop.finding is not None and len(self.census) > MAX_TENSORS_TO_REVISIT and "blocks" in loop.rising()
+        self._follows_tensors = not is_known or len(self.census) <= MAX_TENSORS_TO_FOLLOW // (
+            4 if loop.is_settled else 1
+        )
         also = loop if is_library else None
-        figures = self._figures_without_census(loop, also) if is_known else self._figures(also)
+        loop.last_counted = None if self._follows_tensors else loop.last_counted
+        figures = self._figures(also, is_known) if self._follows_tensors else self._figures_without_census(loop, also)
         live, nodes, blocks, borrowed, hooks = (a + b for a, b in zip(figures, self.collector.freed))
         run = loop.parent.iterations if is_library and loop.parent is not None else loop.runs
         mark = self._counter.mark()
         tensors = (live, nodes, blocks, borrowed, loop.peak, hooks)
-        looks_at_children = loop.iterations >= CHILDREN_PACE * loop.saw_children_at
-        loop.saw_children_at = loop.iterations if looks_at_children else loop.saw_children_at
-        host = self.host.read(figures.bytes - self._reading.on_devices, self.peak, looks_at_children)
+        is_thorough = loop.iterations >= (2 if loop.is_settled else THOROUGH_PACE) * loop.thorough_at
+        loop.thorough_at = loop.iterations if is_thorough else loop.thorough_at
+        host = self.host.read(figures.bytes - self._reading.on_devices, self.peak, is_thorough)
         devices = (self._reading.on_devices, self._reading.reserved)
         gauges = self.gauges()
         loop.samples.append(
@@ -257,16 +266,14 @@ class Session:
                 *devices,
                 start - self._started,
                 gauges,
-                self._seconds,
+                self.shield.seconds,
             )
         )
         loop.peak = 0
         self.time += 1
-        now = time.perf_counter()
         # The first sample meets all that was imported.
-        loop.seconds += now - start if len(loop.samples) > 1 else 0
-        is_costly = loop.seconds > SAMPLING_SHARE * (now - self._started) + 0.25
-        if len(loop.samples) >= (MIN_SAMPLES_TO_THIN if is_costly else MAX_SAMPLES):
+        loop.sampling.spent += time.perf_counter() - start if len(loop.samples) > 1 else 0
+        if len(loop.samples) >= (MAX_SAMPLES if loop.sampling.affords() else MIN_SAMPLES_TO_THIN):
             loop.stride *= 2
             loop.samples = [sample for sample in loop.samples if sample.iteration % loop.stride == 0]
 
@@ -278,28 +285,40 @@ class Session:
                 loop.calls_grad = True
         self._observer.before_backward(roots)
 
-    def _on_beat(self, work: Work) -> None:
-        iterations.catch_up()
-        if self.only is not None or self.is_a_loaders_worker():
-            return
+    def _is_routine(self, work: Work) -> bool:
+        """Whether a beat would change nothing, wherever it comes from."""
+        active = self._active.get()
+        is_credited = all(each.nested_work >= work for each in active) and all(
+            each.work >= work for each in active[-1:]
+        )
+        return work is Work.FORWARD and work < self._most_work and is_credited
+
+    def _on_beat(self, work: Work) -> bool:
+        if self.only is not None or self._is_routine(work):
+            iterations.catch_up()
+            if self.only is not None or self._is_routine(work):
+                return False
+        if self.is_a_loaders_worker():
+            return False
         with self._lock:
             loop = self._library_loop(work)
         active = self._active.get()
         for outer in active:
             outer.nested_work = max(outer.nested_work, work)
-        if loop is not None:
-            # In a library's loop we cannot see optimizer steps, so a backward pass counts as one.
-            work = Work.STEP if work == Work.BACKWARD else work
+        if loop is not None and work == Work.BACKWARD:
+            work = Work.STEP  # In a library's loop we cannot see optimizer steps, so a backward pass counts as one.
         if owner := loop or (active[-1] if active else None):
             owner.work = max(owner.work, work)
             self._most_work = max(self._most_work, work if loop is None or loop.iterations > 0 else Work.TENSORS)
         if loop is not None and loop.work >= self._most_work:
             self._tick(loop, is_library=True)
+        return True
 
     def _library_loop(self, work: Work) -> Loop | None:
         """A loop that does not tick is measured at each beat that comes from the same stack."""
         key = (work, *roots.stack_key())
         if key not in self._library_loops:
+            iterations.catch_up()
             self._library_loops[key] = None
             frames = [frame for frame in roots.running_frames() if not frame.f_code.co_filename.startswith(TORCH)]
             sites = [Site.of(frame) for frame in frames]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import gc
 import sys
+import time
 import traceback
 import types
 from collections.abc import Callable, Iterator
@@ -21,6 +22,10 @@ _dynamo: Any = getattr(getattr(torch._C, "_dynamo", None), "eval_frame", None)
 _set_compiler: Callable[[object], object] = getattr(_dynamo, "set_eval_frame", lambda compiler: None)
 
 
+def has_compiled() -> bool:
+    return bool(getattr(sys.modules.get("torch._dynamo.utils"), "counters", {}).get("stats"))
+
+
 def never_compiled(function: Function) -> Function:
     """While `torch.compile` is at work, it tries to compile every function that is called, unless told otherwise."""
     if hasattr(_dynamo, "set_code_exec_strategy"):
@@ -29,6 +34,21 @@ def never_compiled(function: Function) -> Function:
     elif hasattr(_dynamo, "skip_code"):
         _dynamo.skip_code(function.__code__)
     return function
+
+
+class AtReturn:
+    """A frame holds it in place of a trace function, so that it dies when that call returns."""
+
+    def __init__(self, action: Callable[[], None]) -> None:
+        self._action = action
+
+    @never_compiled
+    def __call__(self, *_: object) -> None:
+        pass
+
+    @never_compiled
+    def __del__(self) -> None:
+        self._action()
 
 
 def _is_the_jobs(error: BaseException) -> bool:
@@ -44,6 +64,8 @@ class Shield:
         self.failure: str | None = None
         self.job_collects = True
         """Whether the job has Python's collector on."""
+        self.seconds = 0.0
+        """How long the calls that have ended took."""
         self._depth = 0
         self._on_failure = on_failure
 
@@ -55,6 +77,7 @@ class Shield:
             if is_compiling() or self.is_off:
                 return otherwise
             compiler, collects = _set_compiler(None), gc.isenabled()
+            start = time.perf_counter()
             try:
                 self._depth += 1
                 if self._depth == 1:
@@ -70,6 +93,7 @@ class Shield:
                 if collects:
                     gc.enable()
                 self._depth -= 1
+                self.seconds += 0 if self._depth else time.perf_counter() - start
                 _set_compiler(compiler)
 
         return cast(Function, shielded)

@@ -17,7 +17,7 @@ from leakloop.watch.verdict.classify import Kind, Outcome
 from leakloop.watch.verdict.outlook import iterations_left
 
 SECONDS_BETWEEN_SAVES = 1
-TIME_SHARE = 0.01
+TIME_SHARE = 0.003
 CERTAIN_ITERATIONS = 20
 CERTAIN_HOST_ITERATIONS = 200
 URGENT_ITERATIONS = 100

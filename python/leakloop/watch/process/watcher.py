@@ -109,6 +109,7 @@ class Watcher:
 
     def _hear_allocation(self, is_peak: bool) -> int:
         iterations.catch_up()
+        self.session.beats.wake()
         return self._peak.on_allocation(is_peak)
 
     def before_sample(self) -> None:
@@ -117,7 +118,7 @@ class Watcher:
     def on_sample(self, loop: Loop) -> None:
         self._examiner.on_sample(loop)
         # The peak of a loop that leaks moves in every iteration.
-        if len(loop.samples) <= 3 or loop.iterations & (loop.iterations - 1) == 0:
+        if len(loop.samples) <= 3 or (loop.iterations & (loop.iterations - 1) == 0 and not loop.is_settled):
             self._peak.look(loop.samples[-1].bytes)
         self._after_sample(self, loop)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import os
 import statistics
 from collections.abc import Iterator
@@ -54,9 +55,10 @@ def iterations_left(result: Outcome) -> float | None:
     else:
         # Nodes and Python's objects take host memory too, and may outweigh the tensors.
         # The median leaves out what examining the heap has taken or freed.
-        figure, late = "heap" if loop.samples[-1].heap else "host", loop.samples[len(loop.samples) // 2 :]
-        rises = ((b.value(figure) - a.value(figure)) / (b.iteration - a.iteration) for a, b in zip(late, late[1:]))
-        beside = statistics.median(rises)
+        figure, late = "heap" if loop.samples[-1].heap else "host", loop.samples[len(loop.samples) // 4 :]
+        fresh = [next(same) for _, same in itertools.groupby(late, lambda each: each.value(figure))]
+        rises = [(b.value(figure) - a.value(figure)) / (b.iteration - a.iteration) for a, b in zip(fresh, fresh[1:])]
+        beside = statistics.median(rises[1:] or rises or [0])
         free = result.evidence.free_host_bytes
         rate = result.bytes_per_iteration + (0 if result.memory == "host" else max(beside, 0))
     return free / rate if free is not None and rate > 0 else None
