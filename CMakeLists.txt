@@ -8,6 +8,7 @@ option(LEAKLOOP_CUDA "Build the CUDA device if the toolkit is found" ${PROJECT_I
 option(LEAKLOOP_UNITY "Compile each folder as one unit" ON)
 cmake_dependent_option(LEAKLOOP_SANITIZED "Build the fuzzers, and the tests under ASan and UBSan (needs Clang)"
   ON LEAKLOOP_PROGRAMS OFF)
+option(LEAKLOOP_SANITIZE_ALL "Sanitize all code, and not only the engine, the interpreter and the model" OFF)
 # The source that pip installs has no tests.
 cmake_dependent_option(LEAKLOOP_TESTS "Build the tests and benchmarks" ON
   "LEAKLOOP_PROGRAMS;EXISTS \"${PROJECT_SOURCE_DIR}/tests\"" OFF)
@@ -34,32 +35,33 @@ include(cmake/Cuda.cmake)
 include(cmake/Assets.cmake)
 
 # The engine that other projects link has every planted defect compiled out.
-foreach(flavour IN LISTS LEAKLOOP_FLAVOURS ITEMS library)
-  leakloop_library(engine ${flavour} HOT engine/*.cpp)
-  target_link_libraries(engine_${flavour} PUBLIC fmt::fmt PRIVATE BLAS::BLAS ${CMAKE_DL_LIBS})
-  if(NOT flavour STREQUAL "library")
-    target_compile_definitions(engine_${flavour} PUBLIC LEAKLOOP_PLANT_DEFECTS)
-  endif()
+foreach(engine engine_release engine_library)
+  leakloop_library(${engine} HOT engine/*.cpp)
+  target_link_libraries(${engine} PUBLIC fmt::fmt PRIVATE BLAS::BLAS ${CMAKE_DL_LIBS})
 endforeach()
+target_compile_definitions(engine_release PUBLIC LEAKLOOP_PLANT_DEFECTS)
 add_library(leakloop::engine ALIAS engine_library)
 
-foreach(flavour IN LISTS LEAKLOOP_FLAVOURS)
-  leakloop_library(properties ${flavour} HOT properties/*.cpp
-    COLD properties/plumbing/*.cpp properties/report/*.cpp properties/fixes/*.cpp properties/corpus/*.cpp)
-  target_include_directories(properties_${flavour} PRIVATE ${PROJECT_BINARY_DIR}/generated)
-  target_link_libraries(properties_${flavour} PUBLIC rapidcheck nlohmann_json::nlohmann_json
-    $<BUILD_INTERFACE:engine_$<IF:$<BOOL:${LEAKLOOP_PROGRAMS}>,${flavour},library>>
-    $<INSTALL_INTERFACE:leakloop::engine>)
-endforeach()
+leakloop_library(properties_release HOT properties/*.cpp
+  COLD properties/plumbing/*.cpp properties/report/*.cpp properties/fixes/*.cpp properties/corpus/*.cpp)
+target_include_directories(properties_release PRIVATE ${PROJECT_BINARY_DIR}/generated)
+target_link_libraries(properties_release PUBLIC rapidcheck nlohmann_json::nlohmann_json
+  $<BUILD_INTERFACE:engine_$<IF:$<BOOL:${LEAKLOOP_PROGRAMS}>,release,library>> $<INSTALL_INTERFACE:leakloop::engine>)
 add_library(leakloop::checks ALIAS properties_release)
 
 if(NOT LEAKLOOP_PROGRAMS)
   set_target_properties(engine_release PROPERTIES EXCLUDE_FROM_ALL ON)
   return()
 endif()
+set_target_properties(engine_library PROPERTIES EXCLUDE_FROM_ALL ON)
 
 find_package(CLI11 REQUIRED)
-find_package(mimalloc QUIET)
+# Checking a loop allocates many small objects.
+find_library(LEAKLOOP_JEMALLOC jemalloc)
+if(LEAKLOOP_JEMALLOC)
+  add_library(jemalloc INTERFACE)
+  target_link_libraries(jemalloc INTERFACE ${LEAKLOOP_JEMALLOC})
+endif()
 add_subdirectory(steps)
 add_subdirectory(fuzz)
 add_subdirectory(cli)

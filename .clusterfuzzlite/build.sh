@@ -7,7 +7,7 @@ flags="${CXXFLAGS//-stdlib=libc++/} -stdlib=libstdc++"
 # The fuzzers run in an image without those libraries, so they go along in $OUT/lib.
 # shellcheck disable=SC2016
 CXXFLAGS='' cmake -G Ninja -B "$WORK/build" -DCMAKE_CXX_COMPILER="$CXX" -DCMAKE_CXX_FLAGS_RELEASE= \
-  -DLEAKLOOP_CUDA=OFF -DLEAKLOOP_TESTS=OFF -DLEAKLOOP_INSTALL=OFF \
+  -DLEAKLOOP_CUDA=OFF -DLEAKLOOP_TESTS=OFF -DLEAKLOOP_INSTALL=OFF -DLEAKLOOP_SANITIZE_ALL=ON \
   -DLEAKLOOP_SANITIZER_FLAGS="$flags" -DLEAKLOOP_FUZZING_ENGINE="$LIB_FUZZING_ENGINE" \
   -DCMAKE_BUILD_RPATH='$ORIGIN/lib' -DCMAKE_EXE_LINKER_FLAGS=-Wl,--disable-new-dtags
 ninja -C "$WORK/build" leakloop-fuzzer leakloop-parser-fuzzer

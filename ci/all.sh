@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# What every change must pass. It stays under 25 minutes on two cores; anything longer is in ci/nightly.sh.
+# What every change must pass; ci/nightly.sh has what takes longer. $LEAKLOOP_CI_CACHE is the folder to keep between runs.
 set -euo pipefail
 
 root=$(dirname "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")")
@@ -7,9 +7,16 @@ root=$(dirname "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")")
 source "$root/ci/common.sh"
 cd "$root"
 
-ci/test.sh
-use_pytorch & # The installation uses only one core, so it runs beside the tests.
-ctest --test-dir build --output-on-failure --parallel "$(nproc)" --label-regex sanitized --no-tests=error
+install_packages ccache python3-venv git patch
+export CCACHE_DIR=$ci_cache/ccache CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime
+export CMAKE_CXX_COMPILER_LAUNCHER=ccache CMAKE_CUDA_COMPILER_LAUNCHER=ccache
+export CUDAARCHS=75
+mkdir -p build "$ci_cache/python"
+[[ -e build/python ]] || ln -sfn "$ci_cache/python" build/python
+
+use_pytorch & # The installation mostly waits for the network and the disk, so it runs beside the build.
+build all
 wait $!
+ctest --test-dir build --output-on-failure --parallel "$(nproc)"
 ci/pytorch.sh
 ci/lint.sh

@@ -2,6 +2,9 @@
 # Installing and building, for the launcher and the scripts in ci/. They set `root` first.
 : "${root:?}"
 
+# shellcheck disable=SC2034
+ci_cache=${LEAKLOOP_CI_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/leakloop-ci}
+
 say() { printf 'leakloop: %s\n' "$*" >&2; }
 
 is_installed() { [[ $(dpkg-query -W -f '${db:Status-Status}' "$1" 2>/dev/null) == installed ]]; }
@@ -75,7 +78,7 @@ install_clang() {
 }
 
 build_packages=(cmake ninja-build g++ libopenblas-dev libfmt-dev nlohmann-json3-dev libcli11-dev librapidcheck-dev
-  libmimalloc-dev libtomlplusplus-dev libdw-dev)
+  libjemalloc-dev libtomlplusplus-dev libdw-dev)
 
 name_missing_packages() {
   local package missing=()
@@ -124,8 +127,9 @@ build() {
 # Installs Python packages into a virtual environment under build/, and puts it first on the path.
 use_python_tools() {
   local folder=$root/build/python
+  mkdir -p "$root/build"
   install_packages python3-venv
-  [[ -x $folder/bin/pip ]] || python3 -m venv "$folder"
+  [[ -x $folder/bin/pip ]] || python3 -m venv "$(readlink -f "$folder")"
   say "installing with pip, into build/python: $*"
   "$folder/bin/pip" install --quiet --disable-pip-version-check "$@"
   PATH=$folder/bin:$PATH

@@ -22,7 +22,7 @@ if [[ ${1:-} == --pack ]]; then
   cp "$root"/build/lib/leakloop/{cuda,preload}.so "$folder/lib/leakloop"
   cp -r "$root"/{python,targets} "$folder/share/leakloop"
   ldd "$folder/bin/leakloop" "$folder/lib/leakloop/cuda.so" |
-    awk '$1 ~ /fmt|mimalloc|openblas|gfortran|quadmath|libdw|libelf|cudart/ { print $3 }' | xargs cp -L -t "$folder/lib"
+    awk '$1 ~ /fmt|jemalloc|openblas|gfortran|quadmath|libdw|libelf|cudart/ { print $3 }' | xargs cp -L -t "$folder/lib"
   exit
 fi
 
@@ -74,7 +74,7 @@ tests=(bash -c 'set -o pipefail; "$0" --gtest_filter="$1" | awk "{ print } /cann
 checker=(compute-sanitizer --error-exitcode 1 --report-api-errors no --target-processes all env LEAKLOOP_CUDA_ISOLATE=1)
 
 on_pytorch=(--target torch --device cuda --mute corpus/pytorch/known.txt)
-unit_tests=(env -C tests OMP_NUM_THREADS=1 "$python" -m unittest)
+unit_tests=(env -C tests OMP_NUM_THREADS=1 LEAKLOOP_FULL_SIZE=1 "$python" -m unittest)
 
 if [[ $parts == *engine* ]]; then
   step device 15 "$LEAKLOOP" check --json --device cuda corpus/patterns/basic_train.py
@@ -96,7 +96,7 @@ fi
 if [[ $parts == *tests* ]]; then
   step referee 60 "${unit_tests[@]}" cuda_test.Allocator
   step scripts 180 "${unit_tests[@]}" cuda_test.Watch
-  LEAKLOOP_FULL_SIZE=1 step steps-and-extensions 340 "${unit_tests[@]}" cuda_test.Steps
+  step steps-and-extensions 340 "${unit_tests[@]}" cuda_test.Steps
 fi
 if ((${#rows[@]} == 0)); then
   say "LEAKLOOP_GPU_PART names no part that can run. The parts are pytorch, tests and, without --fake, engine."

@@ -22,7 +22,7 @@ use_actionlint() {
 }
 
 # Each version formats a little differently, so this one is fixed.
-install_packages clang-format-19 clang-tidy-19 shellcheck git
+install_packages clang-19 clang-format-19 clang-tidy-19 shellcheck git
 use_python_tools ruff==0.17.8 mypy==2.5.0 types-psutil
 use_pytorch
 use_actionlint
@@ -47,8 +47,22 @@ while IFS= read -r -d '' file; do
   echo "#include \"$file\"" >>"build/lint/${unit//\//_}.cpp"
 done < <(files '*.cpp')
 torch_headers=$(python -c 'import importlib.util as u; print(u.find_spec("torch").submodule_search_locations[0])')/include
+flags=(-std=c++20 -I. -Iinclude -isystem build/generated -idirafter "$torch_headers" -DLEAKLOOP_PLANT_DEFECTS
+  '-DLEAKLOOP_VERSION=""' '-DLEAKLOOP_SOURCE_DIR=""')
+
+# Usage: tidy UNIT FLAGS... It is skipped if it has passed with the very same text in all that it includes.
+tidy() {
+  local passed
+  passed=$tidy_cache/$({ clang-tidy-19 --version && git ls-files -z '*.clang-tidy' | xargs -0 cat && echo "${@:2}" &&
+    clang++-19 -E -frewrite-includes -P "$@"; } | sha256sum | cut -d ' ' -f 1)
+  [[ -f $passed ]] || clang-tidy-19 --quiet "$1" -- "${@:2}" 2> >(grep -v 'warnings generated' >&2) || return
+  touch "$passed"
+}
+export -f tidy
+export tidy_cache=$ci_cache/clang-tidy
+mkdir -p "$tidy_cache"
+find "$tidy_cache" -type f -mtime +30 -delete
 # The largest units start first, so that none is left to run alone at the end.
 find build/lint -name '*.cpp' -printf '%s %p\n' | sort -rn | cut -d ' ' -f 2 |
-  xargs -P "$(nproc)" -I '{}' clang-tidy-19 --quiet '{}' -- -std=c++20 -I. -Iinclude \
-    -isystem build/generated -idirafter "$torch_headers" -DLEAKLOOP_PLANT_DEFECTS '-DLEAKLOOP_VERSION=""' '-DLEAKLOOP_SOURCE_DIR=""' 2> >(grep -v 'warnings generated' >&2)
+  xargs -P "$(nproc)" -I '{}' bash -o pipefail -ec 'tidy "$@"' tidy '{}' "${flags[@]}"
 echo "lint: clean"

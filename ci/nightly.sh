@@ -7,11 +7,21 @@ root=$(dirname "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")")
 source "$root/ci/common.sh"
 cd "$root"
 
-# Every pattern at full size on the cpu, a chain of a million nodes through `check`, and failed allocations in 1,000
+# Every pattern at full size on the cpu, a chain of a million nodes through `check`, and 1,000 generated
 # loops on the stand-in for CUDA.
 stage_full_size() {
   LEAKLOOP_FULL_SIZE=1 build/bin/leakloop-tests-release --gtest_brief=1 \
-    --gtest_filter='*/Pattern.*:*Million*:StandIn.*FailedAllocations'
+    --gtest_filter='*/Pattern.*:*Million*:StandIn.GeneratedLoops*'
+}
+
+# The tests on PyTorch without sampling, and with those that are marked as nightly.
+stage_suites() { LEAKLOOP_FULL_SIZE=1 ci/pytorch.sh; }
+
+# All of the C++ under the sanitizers, and the cuda device for every architecture.
+stage_sanitizers() {
+  cmake --preset default -B build-sanitizers -DCMAKE_CXX_COMPILER="clang++-$(clang_version)" -DLEAKLOOP_SANITIZE_ALL=ON >/dev/null
+  ninja -C build-sanitizers leakloop-tests-sanitized leakloop-parser-fuzzer cuda_device
+  ctest --test-dir build-sanitizers --output-on-failure --parallel "$(nproc)" --label-regex sanitized --no-tests=error
 }
 
 stage_fuzz() {
@@ -43,10 +53,10 @@ stage_browser() {
 stage_pytorch() {
   use_pytorch
   python tests/differential.py 100000
-  LEAKLOOP_FULL_SIZE=1 ci/pytorch.sh watch_test.Scripts watch_causes_test
   python tests/watch_differential.py 5000 >/dev/null
 }
 
+# `suites` includes this.
 stage_ops() { LEAKLOOP_FULL_SIZE=1 ci/pytorch.sh ops_test waste_test; }
 
 stage_libraries() {
@@ -65,7 +75,7 @@ stage_fake_gpu() {
   python -m venv "$old"
   "$old/bin/pip" install -q --no-deps torch==2.8.0 filelock typing-extensions sympy mpmath networkx jinja2 markupsafe fsspec \
     numpy psutil
-  LEAKLOOP_PYTHON=$old/bin/python ci/pytorch.sh cuda_test.Watch cuda_test.Allocator fake_gpu_test.Features
+  LEAKLOOP_FULL_SIZE=1 LEAKLOOP_PYTHON=$old/bin/python ci/pytorch.sh cuda_test.Watch cuda_test.Allocator fake_gpu_test.Features
 }
 
 stage_sweep() {
@@ -98,7 +108,7 @@ stage_releases() {
     folder=$root/build/releases/$python
     [[ -x $folder/bin/python ]] || "$conda" create --quiet --yes --prefix "$folder" --override-channels \
       --channel conda-forge "python=$python" "pytorch=$pytorch=cpu*" "$numpy" psutil >/dev/null
-    LEAKLOOP_PYTHON=$folder/bin/python ci/pytorch.sh watch_test watch_jobs_test.Harm jobs_test inside_test </dev/null
+    LEAKLOOP_FULL_SIZE=1 LEAKLOOP_PYTHON=$folder/bin/python ci/pytorch.sh watch_test watch_jobs_test.Harm jobs_test inside_test </dev/null
   done <<'RELEASES'
 3.9 1.13.* numpy<2
 3.12 2.4.* numpy
@@ -138,7 +148,7 @@ stage_action() {
 build all
 stages=("$@")
 ((${#stages[@]} > 0)) ||
-  stages=(full_size fuzz prop coverage campaign clusterfuzzlite packaging action browser pytorch ops fake_gpu sweep paddle mlx
+  stages=(full_size suites sanitizers fuzz prop coverage campaign clusterfuzzlite packaging action browser pytorch fake_gpu sweep paddle mlx
     libraries releases oldest_compilers)
 for stage in "${stages[@]}"; do
   [[ $stage == gcc ]] && stage=oldest_compilers # its earlier name

@@ -63,7 +63,7 @@ try_wheel() {
   local package program
   package=$(echo "$scratch"/bare/lib/python*/site-packages/leakloop)
   for program in "$package"/native/bin/*; do
-    if ldd "$program" | grep -E 'fmt|blas|mimalloc|fortran|not found' | grep -vF "$scratch/bare"; then
+    if ldd "$program" | grep -E 'fmt|blas|jemalloc|fortran|not found' | grep -vF "$scratch/bare"; then
       say "$program needs a library from outside the wheel" && exit 1
     fi
   done

@@ -1,6 +1,6 @@
 add_executable(leakloop main.cpp campaign_commands.cpp campaign_report.cpp corpus_commands.cpp file_commands.cpp
   output.cpp python_commands.cpp targets.cpp)
-target_link_libraries(leakloop PRIVATE fuzz_release CLI11::CLI11 $<TARGET_NAME_IF_EXISTS:mimalloc>)
+target_link_libraries(leakloop PRIVATE fuzz_release CLI11::CLI11 $<TARGET_NAME_IF_EXISTS:jemalloc>)
 add_dependencies(leakloop preload)
 leakloop_unite(leakloop)
 # CLI11 takes long to optimise, and nothing here is hot.

@@ -23,7 +23,7 @@ if(NOT CMAKE_CUDA_COMPILER)
   return()
 endif()
 
-if(NOT CMAKE_CUDA_ARCHITECTURES)
+if(NOT CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
   # Machine code needs no driver as new as the toolkit, and serves all later GPUs of its major version: here Turing,
   # Ampere and Ada, Hopper, and both kinds of Blackwell. The driver compiles the PTX for any other.
   set(CMAKE_CUDA_ARCHITECTURES 75 80-real 90-real)

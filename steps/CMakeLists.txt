@@ -1,12 +1,10 @@
 # Only the programs need toml++ and libdw, so closed steps are a library apart from the checks that other projects link.
 find_path(LEAKLOOP_TOML_HEADERS toml++/toml.h REQUIRED)
 find_library(LEAKLOOP_DW_LIBRARY dw REQUIRED)
-foreach(flavour IN LISTS LEAKLOOP_FLAVOURS)
-  leakloop_library(steps ${flavour} HOT *.cpp COLD target_file.cpp script.cpp EXCEPT preload/*.cpp)
-  target_link_libraries(steps_${flavour} PUBLIC properties_${flavour} PRIVATE ${LEAKLOOP_DW_LIBRARY})
-  target_include_directories(steps_${flavour}_cold SYSTEM PRIVATE ${LEAKLOOP_TOML_HEADERS})
-  target_compile_options(steps_${flavour} PRIVATE -O1)
-endforeach()
+leakloop_library(steps_release HOT *.cpp COLD target_file.cpp script.cpp EXCEPT preload/*.cpp)
+target_link_libraries(steps_release PUBLIC properties_release PRIVATE ${LEAKLOOP_DW_LIBRARY})
+target_include_directories(steps_release_cold SYSTEM PRIVATE ${LEAKLOOP_TOML_HEADERS})
+target_compile_options(steps_release PRIVATE -O1)
 
 # This goes into someone else's Python, which may bring another C++ library. So it has a copy of its own, and hides it.
 file(GLOB sources CONFIGURE_DEPENDS preload/*.cpp)

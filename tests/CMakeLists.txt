@@ -8,7 +8,7 @@ add_executable(leakloop-referee referee/referee.cpp)
 target_link_libraries(leakloop-referee PRIVATE properties_release)
 target_compile_options(leakloop-referee PRIVATE -O0)
 
-# The tests are compiled once, and linked against each flavour of the libraries.
+# The tests are compiled once, and linked once more with the sanitized objects.
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_library(test_objects OBJECT ${sources})
 target_link_libraries(test_objects PRIVATE fuzz_release GTest::gtest)
@@ -16,23 +16,24 @@ target_compile_options(test_objects PRIVATE -O0)
 target_compile_definitions(test_objects PRIVATE LEAKLOOP_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 leakloop_unite(test_objects)
 
-foreach(flavour IN LISTS LEAKLOOP_FLAVOURS)
+set(flavours release)
+if(TARGET sanitized)
+  list(APPEND flavours sanitized)
+endif()
+foreach(flavour IN LISTS flavours)
   add_executable(leakloop-tests-${flavour} $<TARGET_OBJECTS:test_objects>)
-  target_link_libraries(leakloop-tests-${flavour} PRIVATE fuzz_${flavour} GTest::gtest_main)
+  target_link_libraries(leakloop-tests-${flavour} PRIVATE fuzz_release GTest::gtest_main)
   add_dependencies(leakloop-tests-${flavour} stand_in_cuda)
   # Under the sanitizers, the searches that take thousands of runs are left to the release build and the fuzzer.
-  set(filter "-*AThousand*")
+  set(filter "*")
   if(flavour STREQUAL "sanitized")
-    string(APPEND filter ":*PlantedDefect*:*EveryForm*:*CanFail/allocation_failure:*SurviveFailedAllocations")
+    target_link_libraries(leakloop-tests-sanitized PRIVATE sanitized)
+    set(filter "-*StandIn.GeneratedLoops*:*PlantedDefect*:*EveryForm*:*CanFail/allocation_failure")
   endif()
   gtest_discover_tests(leakloop-tests-${flavour} TEST_PREFIX ${flavour}. TEST_FILTER ${filter}
     NO_PRETTY_VALUES DISCOVERY_TIMEOUT 60
     PROPERTIES LABELS ${flavour} ENVIRONMENT OPENBLAS_NUM_THREADS=1)
 endforeach()
-# CTest starts the costliest tests first. These take minutes, and would otherwise end long after all the others.
-gtest_discover_tests(leakloop-tests-release TEST_PREFIX release. TEST_FILTER "*AThousand*"
-  NO_PRETTY_VALUES DISCOVERY_TIMEOUT 60
-  PROPERTIES LABELS release ENVIRONMENT OPENBLAS_NUM_THREADS=1 COST 1000)
 
 file(GLOB regressions CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/corpus/regressions/*.py)
 foreach(regression IN LISTS regressions)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import random
 import subprocess
 import tempfile
 import unittest
@@ -9,6 +10,15 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 CORPUS = ROOT / "corpus"
+IS_FULL_SIZE = bool(os.environ.get("LEAKLOOP_FULL_SIZE"))
+nightly = unittest.skipUnless(IS_FULL_SIZE, "it takes long, so ci/nightly.sh runs it")
+
+
+def sample(cases, count):
+    """All of them in the nightly run. Otherwise $LEAKLOOP_SEED chooses that many, which keep their order."""
+    cases = list(cases)
+    chosen = random.Random(os.environ.get("LEAKLOOP_SEED", "1")).sample(range(len(cases)), min(count, len(cases)))
+    return cases if IS_FULL_SIZE else [cases[index] for index in sorted(chosen)]
 
 
 def pattern(name):

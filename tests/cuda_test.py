@@ -13,11 +13,10 @@ import textwrap
 import unittest
 from pathlib import Path
 
-from command import CORPUS, ROOT, Command
+from command import CORPUS, ROOT, Command, nightly, sample
 
 DATA = ROOT / "tests/data/devices"
 IS_REAL = bool(os.environ.get("LEAKLOOP_REAL_GPU"))
-IS_FULL_SIZE = bool(os.environ.get("LEAKLOOP_FULL_SIZE"))
 GPU = [] if IS_REAL else ["--fake-gpu", "80GiB"]
 ON_CUDA = ["--device", "cuda", *GPU]
 ENVIRONMENT = {**os.environ, "PYTHONPATH": str(ROOT / "python"), "LEAKLOOP_FAKE_GPU": "" if IS_REAL else "80GiB"}
@@ -50,7 +49,7 @@ class OnCuda(Command):
 
 class Watch(OnCuda):
     def test_each_sample_script(self):
-        for row in rows("watch"):
+        for row in sample(rows("watch"), 2):
             with self.subTest(row["file"]):
                 found, text = self.watch(DATA / row["file"], code=int(row["verdict"] == "grows"))
                 figures = [found[name] or "" for name in ("verdict", "memory", "line")]
@@ -118,6 +117,7 @@ class Steps(OnCuda):
                 self.assertIn(row["says"], line)
                 self.assertEqual("no kernel ran" in found["device"], not IS_REAL)
 
+    @nightly
     def test_a_leaked_tensor_has_the_signature_that_it_has_on_the_cpu(self):
         files = [
             CORPUS / f"pytorch/{name}.py"
@@ -141,6 +141,7 @@ class Steps(OnCuda):
         self.assertIn("'CUDA' backend", found["step_forms"]["on_mkldnn"]["error"])
 
     @needs_nvcc
+    @nightly
     def test_pytest_fails_an_extension_that_loses_a_cuda_malloc_on_an_error_path(self):
         self.compile_kernel()
         shutil.copy(DATA / "scratch_suite.py", self.folder)
@@ -153,7 +154,7 @@ class Steps(OnCuda):
         self.assertEqual("no kernel ran" in output, not IS_REAL)
 
     @needs_nvcc
-    @unittest.skipUnless(IS_FULL_SIZE, "nvcc takes over a minute for PyTorch's headers")
+    @nightly
     def test_check_op_fails_a_registered_op_that_loses_a_cuda_malloc(self):
         from torch.utils import cpp_extension
 

@@ -8,8 +8,8 @@ import sys
 import unittest
 import venv
 
-from command import ROOT
-from cuda_test import DATA, IS_FULL_SIZE, MIB, OnCuda, needs_nvcc
+from command import IS_FULL_SIZE, ROOT, nightly
+from cuda_test import DATA, MIB, OnCuda, needs_nvcc
 
 sys.path.insert(0, str(ROOT / "python"))
 from leakloop.fake_gpu import Machine  # noqa: E402
@@ -42,6 +42,7 @@ class Features(OnCuda):
         self.assertEqual((found["peak_parts"]["parameter"], found["peak_parts"]["activation"]), (3 * GIB, 3 * GIB))
         self.assertIn("fits      no, not in 8,192 MiB", text)
 
+    @nightly
     def test_a_leak_whose_calls_fail_unnoticed_is_not_steady(self):
         for name in ("raw_malloc.py", "step_raw_malloc.py"):
             # PyTorch would otherwise raise the error at its next launch.
@@ -51,7 +52,7 @@ class Features(OnCuda):
         found = self.json_of("check", "--target", "torch", "--fake-gpu", "8MiB", "step_raw_malloc.py", code=4)
         self.assertIn("used up the device", found["message"])
 
-    @unittest.skipUnless(IS_FULL_SIZE, "each rank imports PyTorch")
+    @nightly
     def test_ddp_and_fsdp2(self):
         for kind, parameters in [("ddp", 16 * MIB), ("fsdp2", 8 * MIB)]:
             launcher = [sys.executable, "-m", "torch.distributed.run", "--master-addr=127.0.0.1", "--nproc-per-node=2"]
@@ -145,6 +146,7 @@ class Refusals(OnCuda):
 
 
 class LikeARealDriver(OnCuda):
+    @nightly
     def test_a_leak_is_confirmed_in_exclusive_process_mode(self):
         target = self.target("kept.append($a + 1)", "kept = []")
         options = ["--seed", 1, "--runs", 20, "--max-findings", 1]

@@ -14,6 +14,7 @@ import unittest
 import unittest.mock
 
 import torch
+from command import IS_FULL_SIZE, nightly
 from watch_test import DATA, FULL_SIZE, LEAKY, Watching
 
 from leakloop.reporting.folding import fold, name_ranks  # isort: skip
@@ -21,7 +22,6 @@ from leakloop.reporting.record import completed  # isort: skip
 from leakloop.watch.verdict.outlook import cgroup_limits  # isort: skip
 
 JOBS = DATA / "jobs"
-IS_NIGHTLY = bool(os.environ.get("LEAKLOOP_FULL_SIZE"))
 MIB = 2**20
 TRAINING = """\
 import torch
@@ -62,6 +62,7 @@ class Launchers(Watching):
         self.assertEqual(verdicts(found), [(0, "steady"), (1, "grows")])
         self.assertEqual((found["rank"], found["holder"], found["line"], found["iterations"]), (1, "kept", 15, 30))
 
+    @nightly
     def test_children_of_multiprocessing_are_followed_and_folded(self):
         for method, count in [("fork", 4), ("spawn", 2)]:
             start = f"torch.multiprocessing.start_processes(train, nprocs={count}, start_method='{method}')"
@@ -73,6 +74,7 @@ class Launchers(Watching):
             if method == "fork":
                 self.assertIn("train.py, ranks 0, 2-3: steady", self.watch("report", "job.json")[1])
 
+    @nightly
     def test_training_that_the_script_does_not_wait_for_is_watched(self):
         for worker in ["threading.Thread", "multiprocessing.get_context('fork').Process"]:
             start = f"{worker}(target=lambda: time.sleep(0.3) or train(1)).start()"
@@ -150,7 +152,7 @@ class Launchers(Watching):
 class BeforeTheEnd(Watching):
     def test_a_killed_job_leaves_a_notice_and_its_report(self):
         script = (JOBS / "killed.py").read_text()
-        self.write("killed.py", script if IS_NIGHTLY else script.replace("range(200)", "range(30)"))
+        self.write("killed.py", script if IS_FULL_SIZE else script.replace("range(200)", "range(30)"))
         code, _, errors = self.watch("--output", "job.json", "--html", "job.html", "killed.py")
         self.assertEqual(code, -signal.SIGKILL)
         self.assertRegex(errors, r"^leakloop: killed.py: .*512 KiB.*line 11 keeps.*`kept`.*runs out in about \d.*\n$")
@@ -292,7 +294,7 @@ class NoHarm(Watching):
         _, output, _ = self.in_fork(seeded)
         return output, 1024 * int((self.folder / "peak").read_text())
 
-    @unittest.skipUnless(IS_NIGHTLY, "this takes several minutes")
+    @nightly
     def test_each_sample_script_keeps_its_output_and_nearly_its_peak(self):
         import leakloop.cli
 

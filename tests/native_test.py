@@ -171,7 +171,7 @@ class NativeCode(WithKernels):
         # The loader splits its list at spaces, which this folder's name has.
         link = Path(self.enterContext(tempfile.TemporaryDirectory()), "answer.so")
         link.symlink_to(self.folder / "answer.so")
-        finding = self.first_finding(target, LD_PRELOAD=f"libmimalloc.so {link}")
+        finding = self.first_finding(target, LD_PRELOAD=f"libjemalloc.so {link}")
         self.assertEqual(finding["signature"], "steady-state: unbounded leak in loses, lost")
 
 

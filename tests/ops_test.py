@@ -13,7 +13,7 @@ import unittest
 from pathlib import Path
 
 import torch
-from command import ROOT, Command
+from command import ROOT, Command, nightly, sample
 from inside_test import ENVIRONMENT
 
 sys.path[:0] = [str(ROOT / "python"), str(ROOT / "tests/data/ops")]
@@ -51,19 +51,26 @@ class CheckOp(Command):
         plain = subprocess.run([sys.executable, "-c", counting % repro], capture_output=True, text=True, check=True)
         self.assertGreaterEqual(int(plain.stdout), 100)
 
-    def test_each_trait_of_an_operand_and_of_a_gradient_is_searched(self):
-        for condition, trigger in [
-            (lambda x: x.dim() == 3, r"x has shape \(1, 2, 4\)"),
-            (lambda x: x.storage_offset() > 0, "x has layout='offset'"),
-            (lambda x: 0 in x.stride(), "x has layout='expanded'"),
-            (lambda x: x.isinf().any(), "x has holding=torch.inf"),
-            (lambda x: x.dtype == torch.bfloat16, "x has dtype=torch.bfloat16"),
-            (lambda x: not x.requires_grad and x.is_floating_point(), "x has requires_grad=False"),
-        ]:
+    def test_each_trait_of_an_operand_is_searched(self):
+        for condition, trigger in sample(
+            [
+                (lambda x: x.dim() == 3, r"x has shape \(1, 2, 4\)"),
+                (lambda x: x.storage_offset() > 0, "x has layout='offset'"),
+                (lambda x: 0 in x.stride(), "x has layout='expanded'"),
+                (lambda x: x.isinf().any(), "x has holding=torch.inf"),
+                (lambda x: x.dtype == torch.bfloat16, "x has dtype=torch.bfloat16"),
+                (lambda x: not x.requires_grad and x.is_floating_point(), "x has requires_grad=False"),
+            ],
+            2,
+        ):
             op = functools.partial(samples.keeps_if, condition)
             self.assertRegex(self.failure(op, leaf(2, 4)), "^keeps_if leaks when " + trigger)
+
+    @nightly
+    def test_the_traits_of_a_gradient_are_searched(self):
         self.assertRegex(self.failure(samples.KeepsNanGradient, leaf(3), runs=2000), "gradient has holding=torch.nan")
 
+    @nightly
     def test_a_cache_by_size_fails_only_without_a_bound(self):
         text = self.failure(samples.planned, leaf(4))
         self.assertRegex(text, r"\(4 \+ i,\).*new on each call\n(.*\n)*  held by +samples\.PLANS")
@@ -71,6 +78,7 @@ class CheckOp(Command):
             covered = leakloop.check_op(op, leaf(4), runs=15, vary="shape")
             self.assertGreater(covered.variations["size=new on each call"]["returned"], 0)
 
+    @nightly
     def test_it_learns_which_sizes_agree_though_all_are_equal_in_the_example(self):
         covered = leakloop.check_op(torch.addmm, (leaf(4, 4), leaf(4, 4), leaf(4, 4)), runs=500, vary="shape")
         self.assertTrue(0.03 < covered.raised / covered.calls < 0.5, covered)
@@ -78,6 +86,7 @@ class CheckOp(Command):
         op = lambda a, b: samples.keeps_if(lambda y: len(a[0]) > 4 and y.shape == (4, 4), a @ b)  # noqa: E731
         self.assertIn("has shape (4, 5) instead of (4, 4) and", self.failure(op, (leaf(4, 4), leaf(4, 4)), runs=2000))
 
+    @nightly
     def test_closures_modules_and_registered_ops_with_nested_arguments_and_results(self):
         @torch.library.custom_op("ops_test::local", mutates_args=())
         def local(x: torch.Tensor, count: int) -> torch.Tensor:
@@ -159,7 +168,7 @@ class Plugin(Command):
         )
         self.assertRegex(done.stderr, r"pyproject.toml: `muted` is no key of \[tool.leakloop\]")
 
-    @unittest.skipUnless(os.environ.get("LEAKLOOP_FULL_SIZE"), "the extension takes a minute to compile")
+    @nightly
     def test_thirteen_bugs_of_a_cpp_extension_and_none_of_their_twins(self):
         shutil.copytree(ROOT / "tests/data/extension", self.folder, dirs_exist_ok=True)
         home = Path(torch.__file__).parent

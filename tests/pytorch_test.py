@@ -12,7 +12,7 @@ from pathlib import Path
 
 import differential
 import torch
-from command import CORPUS, ROOT, Command, pattern
+from command import CORPUS, IS_FULL_SIZE, ROOT, Command, nightly, pattern, sample
 
 LEAKS = CORPUS / "pytorch"
 TORCH = ["--target", "torch"]
@@ -25,9 +25,10 @@ def loop(set_up, body):
 
 class Differential(Command):
     def test_generated_loops_agree_or_a_rule_says_why(self):
-        tally, unexplained = differential.compare(0, 2500)
+        count = 2500 if IS_FULL_SIZE else 800
+        tally, unexplained = differential.compare(0, count)
         self.assertEqual(unexplained, [])
-        self.assertGreater(tally["agree to the byte"], 1400)
+        self.assertGreater(tally["agree to the byte"], 0.56 * count)
 
     def test_each_rule_is_a_difference_and_accounts_for_it(self):
         worker = differential.Worker()
@@ -119,7 +120,10 @@ class Patches(Command):
         texts.append("import torch\nxs = []\nwhile True:\n    if len(xs) > 1: break\n    xs.append(torch.rand(2))\n")
         files = [self.write(f"loop{number}.py", text) for number, text in enumerate(texts)]
         ours, theirs = (
-            [(each["verdict"], each["live_bytes"]) for each in map(json.loads, done.stdout.splitlines())]
+            [
+                (each["verdict"], each["bytes_per_iteration"] or each["live_bytes"])
+                for each in map(json.loads, done.stdout.splitlines())
+            ]
             for done in (
                 self.leakloop("check", "--json", *target, *files, code=1) for target in ([], ["--target", "torch"])
             )
@@ -211,8 +215,8 @@ class Target(Command):
 
     def test_the_fuzzer_is_guided_by_the_engine_as_a_stand_in(self):
         known = ["--mute", LEAKS / "known.txt"]
-        result = self.json_of("fuzz", *TORCH, "--only", "loops", *known, "--runs", 300, "--seed", 1, code=0)
-        self.assertEqual((result["loops"], result["sanitized"]), (300, 0))
+        result = self.json_of("fuzz", *TORCH, "--only", "loops", *known, "--runs", 100, "--seed", 1, code=0)
+        self.assertEqual((result["loops"], result["sanitized"]), (100, 0))
         self.assertGreater(result["kept"], 20)
 
     def test_without_pytorch_it_says_so(self):
@@ -224,20 +228,20 @@ class Target(Command):
             self.assertIn(cause, self.leakloop("prop", *TORCH, "--python", python, code=2).stderr)
 
     def test_the_corpus_fails_on_exactly_the_versions_that_it_names(self):
-        replayed = self.leakloop("replay", *TORCH, LEAKS, "--mute", LEAKS / "known.txt", "--json", code=0)
+        files = sample(sorted(LEAKS.glob("*.py")), 8)
+        replayed = self.leakloop("replay", *TORCH, *files, "--mute", LEAKS / "known.txt", "--json", code=0)
         self.assertNotIn("warning", replayed.stderr)
         result = json.loads(replayed.stdout)
         version = re.search(r"[\d.]+", result["device"])[0]
         named = [
-            file
-            for file in sorted(LEAKS.glob("*.py"))
-            if version in re.search("# (?:torch|seen in): (.*)", file.read_text())[1].split()
+            file for file in files if version in re.search("# (?:torch|seen in): (.*)", file.read_text())[1].split()
         ]
         self.assertGreaterEqual(len(named), 4)
         self.assertEqual([each["file"] for each in result["muted"]], list(map(str, named)))
         for each in result["muted"]:
             self.assertIn(f"# signature: {each['signature']}\n", Path(each["file"]).read_text())
 
+    @nightly
     def test_a_campaign_finds_a_leak_whose_issue_shows_it_without_leakloop(self):
         options = ["--only", "loops", "--seed", 1, "--runs", 3000, "--max-findings", 1]
         (finding,) = self.json_of("prop", *TORCH, *options, code=1)["findings"]

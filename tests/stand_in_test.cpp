@@ -39,10 +39,11 @@ class StandIn : public testing::Test {
   stand_in::Ledger* ledger = nullptr;
 };
 
-TEST_F(StandIn, AThousandGeneratedLoopsKeepTheInvariantsAndRarelyAllocate) {
-  expect_sound_loops(1000, Invariants::all().without(Invariant::AllocationFailure));
+TEST_F(StandIn, GeneratedLoopsKeepTheInvariantsAndRarelyAllocate) {
+  const int count = std::getenv("LEAKLOOP_FULL_SIZE") == nullptr ? 100 : 1000;
+  expect_sound_loops(count, Invariants::all().without(Invariant::AllocationFailure));
   EXPECT_LT(ledger->calls["cudaMalloc"], 100);
-  EXPECT_GT(ledger->calls["cudaLaunchKernelEx"], 10'000);
+  EXPECT_GT(ledger->calls["cudaLaunchKernelEx"], 10 * count);
   for (const auto& [function, count] : ledger->calls) fmt::print("{}: {}\n", function, count);
 }
 

@@ -7,7 +7,7 @@ import unittest
 from pathlib import Path
 
 import torch
-from command import CORPUS, ROOT, Command
+from command import CORPUS, ROOT, Command, nightly, sample
 
 TORCH = ["--target", "torch"]
 DATA = ROOT / "tests/data"
@@ -65,13 +65,13 @@ class Checking(Command):
 
 class Evidence(Checking):
     def test_cutting_the_named_link_ends_the_leak(self):
-        files = []
-        for name, (_, start, cut) in CUTS.items():
+        files, cuts = [], sample(CUTS.items(), 2)
+        for name, (_, start, cut) in cuts:
             files.append(CORPUS / f"pytorch/{name}.py")
             text = with_line_after(files[-1].read_text(), start, cut)
             files.append(self.write(f"cut_{name}.py", text.replace("import torch", "import gc, torch", "gc." in cut)))
         reports = self.check(*files, CORPUS / "pytorch/csr_product.py")
-        for name, (link, _, _) in CUTS.items():
+        for name, (link, _, _) in cuts:
             with self.subTest(name):
                 self.assertIn(link, " -> ".join(reports[name]["chain"]))
                 self.assertEqual(reports[f"cut_{name}"]["verdict"], "steady", reports[f"cut_{name}"]["signature"])
@@ -90,6 +90,7 @@ class Evidence(Checking):
 
 
 class Blame(Checking):
+    @nightly
     def test_the_known_bugs_do_not_hide_a_new_one(self):
         options = ["--seed", 1, "--runs", 1500, "--max-findings", 1, "--only", "steps"]
         regressed = {"PYTHONPATH": str(DATA / "regressed_exp")}
@@ -101,6 +102,7 @@ class Blame(Checking):
         result = self.json_of("fuzz", "--target", file, "--seed", 1, "--runs", 150, code=0)
         self.assertGreater(len(result["of_base"]), 2)
 
+    @nightly
     def test_ops_in_cpp_get_their_lines_and_not_the_blame_for_a_failed_apply(self):
         shutil.copytree(DATA / "extension", self.folder, dirs_exist_ok=True)
         home = Path(torch.__file__).parent

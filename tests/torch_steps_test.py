@@ -8,7 +8,7 @@ import re
 import tomllib
 import unittest
 
-from command import CORPUS, ROOT, Command
+from command import CORPUS, ROOT, Command, nightly
 
 TORCH = ["--target", "torch"]
 EXAMPLE = ROOT / "examples/torch_op"
@@ -52,6 +52,7 @@ class Steps(Command):
         result = self.json_of("fuzz", "--target", EXAMPLE / "rms_norm.toml", *options, code=0)
         self.assertGreaterEqual(result["step_forms"]["rms_norm"]["emitted"], 150)
 
+    @nightly
     def test_a_campaign_runs_both_kinds_of_loop_and_no_corpus_file_as_python(self):
         touch = f"open({str(self.folder / 'touched')!r}, 'w')"
         (self.folder / "work").mkdir()
@@ -77,6 +78,7 @@ class Steps(Command):
         self.assertEqual([name for name, form in result["step_forms"].items() if form["skipped"]], [])
         self.assertFalse((self.folder / "touched").exists())
 
+    @nightly
     def test_the_sweep_finds_a_leak_of_heap_alone(self):
         (finding,) = self.json_of("sweep", *TORCH, "--max-findings", 1, code=1)["findings"]
         self.assertEqual(finding["signature"], "steady-state: unbounded leak in at::mkl::sparse::add, lost")

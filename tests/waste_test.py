@@ -1,18 +1,16 @@
 """`--hunt waste` and `check_op(..., hunt="waste")` on a real PyTorch. commands_test.py has the engine's part."""
 
-import os
 import subprocess
 import sys
 import unittest
 
 import torch
-from command import CORPUS, ROOT, Command
+from command import CORPUS, ROOT, Command, nightly, sample
 
 sys.path[:0] = [str(ROOT / "python"), str(ROOT / "tests/data/ops")]
 import leakloop  # noqa: E402
 import wasteful  # noqa: E402
 
-IS_FULL_SIZE = bool(os.environ.get("LEAKLOOP_FULL_SIZE"))
 KNOWN = CORPUS / "waste/known.txt"
 ON_TORCH = ["--target", "torch"]
 
@@ -27,6 +25,7 @@ class Commands(Command):
             self.assertIn(failure["signature"] + "  #", KNOWN.read_text())
             self.assertAlmostEqual(failure["waste"]["bytes"], 2**20, delta=4, msg=failure["file"])
 
+    @nightly
     def test_bytes_that_the_step_holds_anyway_do_not_count(self):
         script = (CORPUS / "waste/avg_pool.py").read_text()
         held = self.write("held.py", script.replace("x + 1", "y := x + 1"))
@@ -34,12 +33,14 @@ class Commands(Command):
         self.assertIn("no waste", self.leakloop("check", *ON_TORCH, held, code=0).stdout)
         self.assertIn("no backward pass", self.leakloop("check", *ON_TORCH, idle, code=4).stdout)
 
+    @nightly
     def test_a_script_is_shrunk_to_an_issue(self):
         script = (CORPUS / "waste/gather.py").read_text().replace("def step():", "def step():\n    x.exp()")
         issue = self.leakloop("shrink", *ON_TORCH, "--issue", self.write("long.py", script), code=0).stdout
         self.assertIn("# Wasted memory: GatherBackward0 saves self for nothing", issue)
         self.assertNotIn("x.exp()", issue)
 
+    @nightly
     def test_the_sweep_tries_each_choice_of_the_inputs(self):
         found = self.json_of("sweep", *ON_TORCH, "--hunt", "waste", "--runs", 500, code=1)
         by_signature = {each["signature"]: each for each in found["findings"]}
@@ -47,6 +48,7 @@ class Commands(Command):
         self.assertEqual(first["waste"]["requires_grad"], [True, False, False])
         self.assertEqual([each for each in by_signature if each + "  #" not in KNOWN.read_text()], [])
 
+    @nightly
     def test_a_users_file_is_not_blamed_for_the_base_targets_ops(self):
         keys = "leakloop = 1\nextends = 'torch'\nbase_forms = ['complex_view', 'sin', 'backward']\n"
         target = self.write("op.toml", keys + "[forms.op]\nstep = '$out = $a * 2'\n")
@@ -81,7 +83,7 @@ class CheckOp(Command):
             self.assertEqual(self.wastes(op), [expected], op.__name__)
 
     def test_sound_ops_that_look_wasteful_pass(self):
-        for op in wasteful.SOUND:
+        for op in sample(wasteful.SOUND, 3):
             self.assertGreater(self.check(op).campaign["passes"], 0)
         self.assertIn("0% of the bytes", str(self.check(wasteful.ThriftyProduct, (8, 4), (8, 4))))
 
@@ -116,7 +118,7 @@ class CheckOp(Command):
         self.assertEqual(step["measured_bytes"], step["wasted_bytes"])
         self.assertRegex(str(error), r"layer +13\.6% +12\.2 KiB +1\.conv1 \(Conv2d\)")
 
-    @unittest.skipUnless(IS_FULL_SIZE, "PyTorch's headers take long to compile")
+    @nightly
     def test_functions_in_cpp(self):
         from torch.utils import cpp_extension
 

@@ -13,20 +13,20 @@ from collections import Counter
 
 import torch
 import watch_differential
+from command import IS_FULL_SIZE, nightly, sample
 from watch_test import DATA, Watching, rows
 
 import leakloop  # isort: skip
 from leakloop.watch.facts.loops import Loop, Sample  # isort: skip
 from leakloop.watch.facts.series import judge_resident  # isort: skip
 
-IS_NIGHTLY = bool(os.environ.get("LEAKLOOP_FULL_SIZE"))
 NEED_LIBRARIES = {"click_auroc.py", "click_auroc_fixed.py", "lightning_outputs.py", "reconstruction_plots.py"}
 MIB = 2**20
 
 
 class Reporting(Watching):
     def expect_rows(self, wanted):
-        for row in filter(wanted, rows("reports.tsv")):
+        for row in sample(filter(wanted, rows("reports.tsv")), 5):
             with self.subTest(row["file"]):
                 found = self.report(DATA / "reports" / row["file"], code=int(row["verdict"] == "grows"))
                 self.assertEqual((found["verdict"], found["memory"] or ""), (row["verdict"], row["memory"]), found)
@@ -43,14 +43,14 @@ class Reports(Reporting):
         self.expect_rows(lambda row: row["file"] not in NEED_LIBRARIES)
 
     def test_clean_training_is_steady_with_host_memory_measured(self):
-        for file in sorted((DATA / "clean").glob("*.py")) * (10 if IS_NIGHTLY else 1):
+        for file in sample(sorted((DATA / "clean").glob("*.py")), 1) * (10 if IS_FULL_SIZE else 1):
             with self.subTest(file.name):
                 self.assertEqual(self.report(file, code=0)["measured"], ["tensors", "host", "children"])
 
     def test_generated_loops_get_the_verdict_of_the_model(self):
-        tally = Counter(kind for kind, *_ in watch_differential.compare(0, 40))
+        tally = Counter(kind for kind, *_ in watch_differential.compare(0, 40 if IS_FULL_SIZE else 8))
         self.assertEqual(watch_differential.shares(tally)[0], 1, tally)
-        self.assertGreaterEqual(tally["agree: grows, with holder and line"], 8, tally)
+        self.assertGreaterEqual(tally["agree: grows, with holder and line"], 8 if IS_FULL_SIZE else 1, tally)
 
     def test_a_pile_is_released_only_if_no_backward_pass_uses_it(self):
         loops = """\
@@ -251,6 +251,7 @@ class Fixes(Reporting):
 
         return self.in_fork(run)[:2]
 
+    @nightly
     def test_a_patch_applies_and_makes_the_script_steady(self):
         self.assertIn('"loss": loss.item()', self.fix((DATA / "scripts/loss_history.py").read_text()))
 
@@ -284,7 +285,7 @@ class Fixes(Reporting):
         self.assertEqual([each["change"] for each in found["choices"]], ["kept.clear() at the end of each iteration"])
         self.assertIn("discards", found["choices"][0]["cost"])
 
-    @unittest.skipUnless(IS_NIGHTLY, "it runs every script several times")
+    @nightly
     def test_most_scripts_whose_tensors_grow_get_a_patch_or_a_choice(self):
         files = [DATA / "scripts" / row["file"] for row in rows("scripts.tsv") if row["verdict"] == "grows"]
         growing = (row["file"] for row in rows("reports.tsv") if row["memory"] == "tensors")

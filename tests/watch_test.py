@@ -15,7 +15,7 @@ import unittest
 import weakref
 
 import torch
-from command import CORPUS, ROOT, Command
+from command import CORPUS, IS_FULL_SIZE, ROOT, Command, nightly, sample
 
 # ci/packaging.sh runs these tests on an installed package.
 IS_INSTALLED = bool(os.environ.get("LEAKLOOP_INSTALLED"))
@@ -79,7 +79,7 @@ class Watching(Command):
 
 class Scripts(Watching):
     def test_each_script_gets_its_verdict_bytes_and_line(self):
-        for row in rows("scripts.tsv"):
+        for row in sample(rows("scripts.tsv"), 6):
             with self.subTest(row["file"]):
                 found = self.report(DATA / "scripts" / row["file"], code=int(row["verdict"] == "grows"))
                 self.assertEqual(
@@ -93,8 +93,8 @@ class Scripts(Watching):
                 self.assertTrue("".join(found["chain"]).startswith(row["chain_start"]), found)
 
     def test_each_pattern_gets_the_verdict_of_check(self):
-        for row in rows("patterns.tsv"):
-            if row["file"] in FULL_SIZE and not os.environ.get("LEAKLOOP_FULL_SIZE"):
+        for row in sample(rows("patterns.tsv"), 6):
+            if row["file"] in FULL_SIZE and not IS_FULL_SIZE:
                 continue
             with self.subTest(row["file"]):
                 found = self.report(
@@ -243,6 +243,7 @@ class Behaviour(Watching):
         )
         self.assertIsNone(self.report("train.py", code=1)["error"])
 
+    @nightly
     def test_without_a_compiler_the_profiler_counts(self):
         self.write("train.py", LEAKY)
         environment = {

@@ -14,4 +14,11 @@ jobs:
     timeout-minutes: 40
     steps:
       - uses: actions/checkout@v4
+      - uses: actions/cache@v4
+        with:
+          path: |
+            ~/.cache/leakloop-ci
+            ~/.cache/leakloop
+          key: tests-${{ github.sha }}
+          restore-keys: tests-
       - run: ci/all.sh
