@@ -74,7 +74,7 @@ std::vector<Finding> Blame::take_findings_of_base(Diagnosis& diagnosis) const {
   const auto take = [&](std::vector<evidence::Leak> leaks) {
     const Diagnosis alone{.symptom = diagnosis.symptom, .kind = diagnosis.kind, .leaks = std::move(leaks)};
     const std::string signature =
-        causes_of(target_, alone, telling_forms(target_, step_), Naming::AsOfFramework)[0].signature;
+        causes_of(target_, alone, signature_forms(target_, step_), Naming::AsOfFramework)[0].signature;
     const bool is_taken = is_of_base(alone, signature);
     if (is_taken) findings.push_back({Finding::Status::OfBase, signature});
     return is_taken;

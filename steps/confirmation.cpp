@@ -57,7 +57,8 @@ Finding unconfirmed(Runner& runner, const Suspect& suspect, const std::string& r
   const LeakKind kind = suspect.symptom.is_garbage() ? LeakKind::Collectable : LeakKind::Unbounded;
   Finding finding = finding_for(target, suspect.symptom, kind, suspect.step);
   finding.status = Finding::Status::Unconfirmed;
-  finding.signature = signature_by_forms(target, suspect.symptom, kind, telling_forms(target, suspect.step));
+  finding.signature =
+      signature_by_forms(target, suspect.symptom, kind, signature_forms(target, suspect.step));
   finding.reason = reason;
   finding.set_repro(header_for(runner), print_repro(target, suspect.step));
   return finding;
@@ -89,7 +90,7 @@ std::vector<Finding> confirm(Runner& runner, const Suspect& suspect, const Mutes
     std::vector<Finding> findings = blame->take_findings_of_base(glance);
     if (glance.result == Acquitted) return findings;
   }
-  const FormSet forms = telling_forms(target, step);
+  const FormSet forms = signature_forms(target, step);
   const IsKnown is_known = [&](const Diagnosis& seen) {
     return std::ranges::all_of(
         causes_of(target, seen, forms, Naming::AsOwn),

@@ -125,7 +125,7 @@ Report check_script(Runner& runner, const std::string& text, const std::filesyst
       const std::optional<Step> step = step_in(runner, text);
       add_causes(outcome.hung ? std::vector<Sighting::Cause>{{"crash: " + outcome.crash}}
                               : causes_of(target, describe_fault(runner, script, symptom, outcome),
-                                          step ? telling_forms(target, *step) : FormSet(), Naming::AsOwn),
+                                          step ? signature_forms(target, *step) : FormSet(), Naming::AsOwn),
                  report);
       report.verdict = Verdict::Fault;
       report.message = trimmed(cause_of(report.signature));
@@ -139,7 +139,7 @@ Report check_script(Runner& runner, const std::string& text, const std::filesyst
       continue;
     }
     const std::optional<Step> step = step_in(runner, text);
-    add_causes(causes_of(target, diagnosis, step ? telling_forms(target, *step) : FormSet(), Naming::AsOwn),
+    add_causes(causes_of(target, diagnosis, step ? signature_forms(target, *step) : FormSet(), Naming::AsOwn),
                report);
     if (const std::optional<Header> header = read_header(text);
         header && is_former_signature(header->signature, diagnosis))

@@ -70,7 +70,7 @@ std::optional<std::string_view> after_prefix(std::string_view signature, const D
 
 }  // namespace
 
-FormSet telling_forms(const TargetFile& target, const Step& step) {
+FormSet signature_forms(const TargetFile& target, const Step& step) {
   const FormSet all = forms_of(step);
   FormSet telling = all;
   std::erase_if(telling, [&](int number) {

@@ -8,7 +8,7 @@
 namespace leakloop::steps {
 
 /// The forms that tell something of a step. Its first tensor and the like are left out.
-FormSet telling_forms(const TargetFile& target, const Step& step);
+FormSet signature_forms(const TargetFile& target, const Step& step);
 
 /// For a fault, or a leak without evidence: "steady-state: unbounded leak in checkpoint + exp".
 std::string signature_by_forms(const TargetFile& target, const Symptom& symptom, LeakKind kind,

@@ -184,7 +184,7 @@ std::optional<Triage::Known> Triage::learn(Suspect suspect) {
     return std::nullopt;
   }
   suspect.step = drop_statements(target_, std::move(suspect.step), suspect.holds);
-  FormSet forms = telling_forms(target_, suspect.step);
+  FormSet forms = signature_forms(target_, suspect.step);
   suspect.step = shrink(target_, std::move(suspect.step), suspect.holds);
   if (symptom.is_leak() && !shows(runner_.screen(suspect.step), symptom)) {
     // Shrinking has used something up in the shared process, and may have stopped short for that.
@@ -194,7 +194,7 @@ std::optional<Triage::Known> Triage::learn(Suspect suspect) {
   suspect.holds = pinned_to(runner_, symptom);
   const bool is_real = conclude(suspect);
   const Trigger trigger = trigger_of(suspect.step);
-  for (const FormSet& each : {forms, telling_forms(target_, suspect.step)}) {
+  for (const FormSet& each : {forms, signature_forms(target_, suspect.step)}) {
     const auto is_same = [&](const Known& known) {
       return known.symptom == symptom && known.forms == each && known.trigger == trigger;
     };
@@ -238,7 +238,7 @@ bool Triage::conclude(const Suspect& suspect) {
 void Triage::audit(const Step& step, const Outcome& screened) {
   if (!may_audit_ || audit_credit_ <= 0 || runner_.seconds_left() <= 0) return;
   const auto is_due = [&](int form) { return audits_[form].is_due(kAuditGrowth); };
-  if (std::ranges::count_if(telling_forms(target_, step), is_due) > 0) look_longer(step, screened);
+  if (std::ranges::count_if(signature_forms(target_, step), is_due) > 0) look_longer(step, screened);
 }
 
 void Triage::look_longer(const Step& step, const Outcome& screened) {
@@ -264,7 +264,7 @@ void Triage::look_longer(const Step& step, const Outcome& screened) {
   if (!shows(measure(step, Length::Long), *leak)) return listener_.concluded({});
   suspect.step = shrink(target_, step, suspect.holds);
   if (conclude(suspect))
-    known_.push_back({*leak, telling_forms(target_, suspect.step), trigger_of(suspect.step)});
+    known_.push_back({*leak, signature_forms(target_, suspect.step), trigger_of(suspect.step)});
 }
 
 }  // namespace leakloop::steps

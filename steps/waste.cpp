@@ -62,7 +62,7 @@ void WasteTriage::examine(const Step& step, const Outcome& outcome) {
     const std::string signature = suspect.signature();
     if (concluded_.contains(signature) || is_of_test_code(target, suspect)) continue;
     // A suspect that was acquitted gets another look at ever longer intervals.
-    if (!std::has_single_bit(++meetings_[{signature, suspect.requires_grad, own}])) continue;
+    if (!std::has_single_bit(++hit_counts_[{signature, suspect.requires_grad, own}])) continue;
     const std::optional<Finding> finding = judge(step, suspect);
     if (finding && !finding->is_note()) concluded_.insert(signature);
     listener_.concluded(finding ? std::vector{*finding} : std::vector<Finding>());

@@ -23,7 +23,7 @@ class WasteTriage {
   Triage::Listener listener_;
   std::set<std::string> concluded_;  ///< the signatures that have a finding
   /// How often each signature has been suspected, with those inputs wanted and in a step of those own forms.
-  std::map<std::tuple<std::string, std::vector<bool>, FormSet>, unsigned> meetings_;
+  std::map<std::tuple<std::string, std::vector<bool>, FormSet>, unsigned> hit_counts_;
   std::pair<std::string, Outcome> last_proof_;  ///< One step often has several causes.
 };
 

@@ -96,7 +96,7 @@ class BlockTable {
   std::unordered_map<std::int64_t, Block> old_;
 };
 
-struct Books {
+struct AllocatorStats {
   std::mutex mutex;
   BlockTable blocks;
   std::array<Totals, 129> totals;
@@ -182,8 +182,8 @@ struct Books {
 };
 
 /// Never destroyed: tensors are freed until the very end of the process.
-inline Books& books() {
-  static auto* const instance = new Books;
+inline AllocatorStats& stats() {
+  static auto* const instance = new AllocatorStats;
   return *instance;
 }
 

@@ -22,8 +22,8 @@ c10::Allocator* inner = nullptr;
 
 void release(void* memory) {
   {
-    const std::lock_guard<std::mutex> lock(books().mutex);
-    books().remove(memory);
+    const std::lock_guard<std::mutex> lock(stats().mutex);
+    stats().remove(memory);
   }
   inner->raw_deallocate(memory);
 }
@@ -34,14 +34,14 @@ struct CountingAllocator final : c10::Allocator {
     try {
       memory = inner->raw_allocate(size);
     } catch (...) {
-      books().note_failure(kCpu);
+      stats().note_failure(kCpu);
       throw;
     }
     if (memory != nullptr) {
       const auto bytes = static_cast<std::int64_t>(size);
-      std::unique_lock<std::mutex> lock(books().mutex);
-      books().enter(memory, bytes, kCpu, books().on(kCpu).live + bytes);
-      books().announce(memory, lock);
+      std::unique_lock<std::mutex> lock(stats().mutex);
+      stats().enter(memory, bytes, kCpu, stats().on(kCpu).live + bytes);
+      stats().announce(memory, lock);
     }
     return {memory, memory, &release, c10::Device(c10::DeviceType::CPU)};
   }
@@ -75,63 +75,63 @@ extern "C" {
 
 /// With `from_heap`, tensors come from `malloc` whatever PyTorch itself would use.
 c10::Allocator* leakloop_install(bool from_heap) {
-  books();
+  stats();
   inner = from_heap ? new HeapAllocator : c10::GetCPUAllocator();
-  pthread_atfork([] { books().mutex.lock(); }, [] { books().mutex.unlock(); },
+  pthread_atfork([] { stats().mutex.lock(); }, [] { stats().mutex.unlock(); },
                  [] {
-                   books().listener = nullptr;
-                   books().peak.allocations = 0;
-                   books().mutex.unlock();
+                   stats().listener = nullptr;
+                   stats().peak.allocations = 0;
+                   stats().mutex.unlock();
                  });
   c10::SetCPUAllocator(new CountingAllocator, UINT8_MAX);
   return c10::GetCPUAllocator();
 }
 
 void leakloop_read(std::int64_t device, Totals* totals) {
-  const std::lock_guard<std::mutex> lock(books().mutex);
-  *totals = books().on(device);
-  books().on(device).peak = totals->live;
+  const std::lock_guard<std::mutex> lock(stats().mutex);
+  *totals = stats().on(device);
+  stats().on(device).peak = totals->live;
 }
 
 /// From now on, what is alive on the cpu counts for nothing, and neither does freeing it.
 void leakloop_forget() {
-  const std::lock_guard<std::mutex> lock(books().mutex);
-  auto& blocks = books().blocks.all();
+  const std::lock_guard<std::mutex> lock(stats().mutex);
+  auto& blocks = stats().blocks.all();
   for (auto each = blocks.begin(); each != blocks.end();)
     each = each->second.device == kCpu ? blocks.erase(each) : std::next(each);
-  books().on(kCpu) = {0, 0, 0, books().on(kCpu).allocations};
+  stats().on(kCpu) = {0, 0, 0, stats().on(kCpu).allocations};
 }
 
 /// From now on the peak's blocks are kept, and the listener hears of this thread's allocations. Null ends
 /// that.
 void leakloop_listen(Listener listener) {
-  const std::lock_guard<std::mutex> lock(books().mutex);
-  books().listener = listener;
-  books().listening_thread = pthread_self();
-  books().allocations_to_hear = kAllocationsHeard;
-  books().peaks_heard = 0;
-  books().peak = {};
+  const std::lock_guard<std::mutex> lock(stats().mutex);
+  stats().listener = listener;
+  stats().listening_thread = pthread_self();
+  stats().allocations_to_hear = kAllocationsHeard;
+  stats().peaks_heard = 0;
+  stats().peak = {};
 }
 
 void leakloop_set_phase(std::int64_t phase) {
-  const std::lock_guard<std::mutex> lock(books().mutex);
-  books().phase = phase;
+  const std::lock_guard<std::mutex> lock(stats().mutex);
+  stats().phase = phase;
 }
 
 /// Gives the peak's device and its bytes.
 void leakloop_peak(std::int64_t* figures) {
-  const std::lock_guard<std::mutex> lock(books().mutex);
-  figures[0] = books().peak.device;
-  figures[1] = books().peak.bytes;
+  const std::lock_guard<std::mutex> lock(stats().mutex);
+  figures[0] = stats().peak.device;
+  figures[1] = stats().peak.bytes;
 }
 
 /// Gives the largest blocks of the peak, and returns their number. `rest` gets the others' bytes for each
 /// phase.
 std::int64_t leakloop_peak_blocks(Block* largest, std::int64_t capacity, std::int64_t* rest) {
-  const std::lock_guard<std::mutex> lock(books().mutex);
-  std::vector<Block> all = books().peak.freed_since;
-  for (const auto& entry : books().blocks.all()) {
-    if (books().was_at_peak(entry.second)) all.push_back(entry.second);
+  const std::lock_guard<std::mutex> lock(stats().mutex);
+  std::vector<Block> all = stats().peak.freed_since;
+  for (const auto& entry : stats().blocks.all()) {
+    if (stats().was_at_peak(entry.second)) all.push_back(entry.second);
   }
   const auto end = all.begin() + std::min(capacity, static_cast<std::int64_t>(all.size()));
   std::partial_sort(all.begin(), end, all.end(), [](const Block& a, const Block& b) {
@@ -143,21 +143,21 @@ std::int64_t leakloop_peak_blocks(Block* largest, std::int64_t capacity, std::in
 
 /// The number of the allocation that is alive at that address, or -1.
 std::int64_t leakloop_allocation_at(void* memory) {
-  const std::lock_guard<std::mutex> lock(books().mutex);
-  const Block* found = books().blocks.find(memory);
+  const std::lock_guard<std::mutex> lock(stats().mutex);
+  const Block* found = stats().blocks.find(memory);
   return found != nullptr ? found->allocations_before : -1;
 }
 
 std::int64_t leakloop_mark() {
-  const std::lock_guard<std::mutex> lock(books().mutex);
-  return books().allocations;
+  const std::lock_guard<std::mutex> lock(stats().mutex);
+  return stats().allocations;
 }
 
 /// The live bytes that were allocated between two marks.
 std::int64_t leakloop_surviving(std::int64_t first, std::int64_t last) {
-  const std::lock_guard<std::mutex> lock(books().mutex);
+  const std::lock_guard<std::mutex> lock(stats().mutex);
   std::int64_t bytes = 0;
-  for (const auto& entry : books().blocks.all()) {
+  for (const auto& entry : stats().blocks.all()) {
     const Block& block = entry.second;
     if (block.allocations_before >= first && block.allocations_before < last)
       bytes += block.bytes - block.rounding;

@@ -32,10 +32,10 @@ void on_report(void* memory, std::int64_t change, Size allocated, Size reserved,
   if (device.is_cuda()) {
     if (leakloop_fake_gpu_forget != nullptr) leakloop_fake_gpu_forget(memory, std::abs(change));
     const std::int64_t index = static_cast<unsigned char>(device.index());
-    const std::lock_guard<std::mutex> lock(books().mutex);
-    if (change > 0) books().enter(memory, change, last_device = index, allocated);
-    if (change < 0) books().remove(memory);
-    books().on(index).live = allocated;
+    const std::lock_guard<std::mutex> lock(stats().mutex);
+    if (change > 0) stats().enter(memory, change, last_device = index, allocated);
+    if (change < 0) stats().remove(memory);
+    stats().on(index).live = allocated;
   }
   reinterpret_cast<decltype(&on_report<Size>)>(report_to_profiler)(memory, change, allocated, reserved,
                                                                    device);
@@ -52,15 +52,15 @@ c10::DataPtr on_allocate(c10::Allocator* allocator, std::size_t bytes) {
   try {
     memory = reinterpret_cast<decltype(&on_allocate)>(allocate_block)(allocator, bytes);
   } catch (...) {
-    books().note_failure(last_device);
+    stats().note_failure(last_device);
     throw;
   }
-  std::unique_lock<std::mutex> lock(books().mutex);
-  if (Block* found = books().blocks.find(memory.get())) {
+  std::unique_lock<std::mutex> lock(stats().mutex);
+  if (Block* found = stats().blocks.find(memory.get())) {
     Block& block = *found;
     block.rounding = block.bytes - static_cast<std::int64_t>(bytes);
-    books().on(block.device).rounding += block.rounding;
-    books().announce(memory.get(), lock);
+    stats().on(block.device).rounding += block.rounding;
+    stats().announce(memory.get(), lock);
   }
   return memory;
 }
@@ -70,10 +70,10 @@ c10::DataPtr on_allocate(c10::Allocator* allocator, std::size_t bytes) {
 template <std::size_t Workspace, class... Arguments>
 int on_workspace(Arguments... arguments) {
   {
-    const std::lock_guard<std::mutex> lock(books().mutex);
-    Block* found = books().blocks.find(std::array<void*, sizeof...(Arguments)>{arguments...}[Workspace]);
+    const std::lock_guard<std::mutex> lock(stats().mutex);
+    Block* found = stats().blocks.find(std::array<void*, sizeof...(Arguments)>{arguments...}[Workspace]);
     if (found != nullptr && std::exchange(found->phase, kWorkspace) != kWorkspace)
-      books().on(found->device).workspaces += found->bytes - found->rounding;
+      stats().on(found->device).workspaces += found->bytes - found->rounding;
   }
   return reinterpret_cast<int (*)(Arguments...)>(takes_workspace<Workspace>)(arguments...);
 }

@@ -121,7 +121,7 @@ class Region(Reach):
                 above += fresh.values()
 
     def _leading_to_cycles(self) -> set[int]:
-        """What holds nothing is on no cycle, and neither is what holds only that."""
+        """Removes the objects that hold nothing, again and again. What is left can reach a cycle."""
         remaining = {key: len(found) for key, found in self._within.items()}
         ends = [key for key, count in remaining.items() if count == 0]
         for end in ends:

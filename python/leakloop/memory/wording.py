@@ -1,4 +1,4 @@
-"""Paths through the heap, as people would name their stations."""
+"""Formats an ownership path for a report."""
 
 from __future__ import annotations
 

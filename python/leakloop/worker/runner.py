@@ -18,7 +18,7 @@ import torch
 from leakloop.memory.census import Birth, Census
 from leakloop.memory.counters import counter
 from leakloop.worker.crashes import FILE_NAME, PYTORCH_ASSERTION, Unmeasured, assertion_in, report_caught_errors
-from leakloop.worker.shapes import explain
+from leakloop.worker.ownership_causes import explain
 
 
 class Finished(BaseException):

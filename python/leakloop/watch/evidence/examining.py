@@ -21,7 +21,7 @@ from leakloop.watch.evidence.diagnosis import Examination
 from leakloop.watch.evidence.tracing import Tracer, can_trace, line_of_survivors
 from leakloop.watch.facts import source
 from leakloop.watch.facts.allowance import Allowance
-from leakloop.watch.facts.finding import Cause, Finding, Found, Pile
+from leakloop.watch.facts.finding import Cause, Finding, Found, GrowthWithinRun
 from leakloop.watch.facts.loops import Loop, Sample
 from leakloop.watch.facts.series import MIN_RESIDENT_RISE, MIN_SAMPLES, judge
 from leakloop.watch.measure import roots
@@ -75,7 +75,7 @@ class Examiner:
         self._next_look: dict[Loop, int] = {}
         self._piles: collections.Counter[tuple[Loop, Site | None]] = collections.Counter()
         self._looked_in_run: dict[Loop, int] = {}
-        self._allowance = Allowance(seconds=0.6, share=0.02)
+        self._allowance = Allowance(seconds=0.4, share=0.02)
         self._findings: collections.deque[Finding] = collections.deque(maxlen=3)
         self._lengths: dict[Loop, tuple[Sample, dict[int, int]]] = {}
         self._next_host_look: dict[Loop, int] = {}
@@ -181,7 +181,7 @@ class Examiner:
         if finding.made is None and (traced := next((each for each in same if each.made), None)):
             finding.made, finding.kept = traced.made, traced.kept
         is_confirmed = len(same) >= (1 if finding.keeper or finding.made else 2)
-        may_fill = loop.iterations <= (MAX_FILLING_ITERATIONS if reading.may_become_full(finding) else 16)
+        may_fill = loop.iterations <= (MAX_FILLING_ITERATIONS if reading.may_become_full(finding) else 12)
         loop.is_settled = is_confirmed and not may_fill and not self._allowance.affords(2 * seconds)
 
     @staticmethod
@@ -241,7 +241,7 @@ class Examiner:
             finding = self._guarded(search)
         if finding is not None and finding.holder:
             traced = [each.finding for each in loop.piles if each.finding.keeper]
-            loop.piles.append(Pile(finding, loop.runs, caller))
+            loop.piles.append(GrowthWithinRun(finding, loop.runs, caller))
             if same := next((each for each in traced if each.place == finding.place), None):
                 finding.keeper, finding.made, finding.kept = same.keeper, finding.made or same.made, same.kept
             else:
@@ -257,7 +257,7 @@ class Examiner:
             loop.fates.append(fate.follow(filter(None, map(history_of, tensors))))
 
     @staticmethod
-    def _measure_pile(loop: Loop, pile: Pile) -> None:
+    def _measure_pile(loop: Loop, pile: GrowthWithinRun) -> None:
         run = loop.last_run()
         nodes = judge([each.nodes for each in run]) if len(run) >= MIN_SAMPLES else None
         if nodes is not None and nodes.rate > 0 and not pile.finding.fate.dropped:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from leakloop.memory.census import Node
-from leakloop.watch.facts.finding import Fate
+from leakloop.watch.facts.finding import GraphUsage
 
 MAX_NODES = 256
 
@@ -13,7 +13,7 @@ MAX_NODES = 256
 class _Witness:
     """It is a hook on a node, and so dies with that node."""
 
-    def __init__(self, fate: Fate) -> None:
+    def __init__(self, fate: GraphUsage) -> None:
         self._fate = fate
         fate.followed += 1
 
@@ -24,8 +24,8 @@ class _Witness:
         self._fate.dropped += 1
 
 
-def follow(nodes: Iterable[Node], fate: Fate | None = None) -> Fate:
-    fate = fate or Fate()
+def follow(nodes: Iterable[Node], fate: GraphUsage | None = None) -> GraphUsage:
+    fate = fate or GraphUsage()
     for node, _ in zip(nodes, range(MAX_NODES)):
         # A leaf's accumulator serves the graphs of other iterations too.
         if not hasattr(type(node), "variable"):

@@ -28,7 +28,7 @@ from leakloop.watch.facts.allowance import Allowance
 from leakloop.watch.facts.peaks import Activity, Peak, PeakTensor, Role
 from leakloop.watch.facts.source import is_user_file
 from leakloop.watch.measure import roots
-from leakloop.watch.measure.beats import Beats
+from leakloop.watch.measure.beats import TrainingEventHooks
 
 GRAPHS_TO_WALK = 3
 ROLE_BY_PHASE = {
@@ -53,7 +53,7 @@ class Variable(NamedTuple):
 class Moment:
     """What is noted at the peak itself."""
 
-    def __init__(self, site: Site | None, beats: Beats) -> None:
+    def __init__(self, site: Site | None, beats: TrainingEventHooks) -> None:
         self.site = site
         self.mark = counter().mark()
         self.activity, self.records_graph = beats.activity, torch.is_grad_enabled()
@@ -69,7 +69,7 @@ def _newest(older: dict[int, Label], newer: dict[int, Label]) -> dict[int, Label
 
 
 class PeakRecorder:
-    def __init__(self, extra: dict[str, object], beats: Beats) -> None:
+    def __init__(self, extra: dict[str, object], beats: TrainingEventHooks) -> None:
         self._extra = [Link("variable", name, value) for name, value in extra.items()]
         self._beats = beats
         self._moment = Moment(None, beats)

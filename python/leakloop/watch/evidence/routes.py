@@ -13,7 +13,7 @@ from leakloop.memory.site import Site
 from leakloop.watch.evidence import fate
 from leakloop.watch.evidence.causes import CACHE
 from leakloop.watch.facts import source
-from leakloop.watch.facts.finding import Fate, Finding
+from leakloop.watch.facts.finding import Finding, GraphUsage
 from leakloop.watch.measure import roots
 
 MAX_ENTRIES_TO_COUNT = 2000
@@ -57,7 +57,7 @@ class Route:
 
     def follow_new_entries(self) -> None:
         """Call this before a backward pass, to learn whether that goes through what the container has just got."""
-        self.finding.entry_fate = self.finding.entry_fate or Fate()
+        self.finding.entry_fate = self.finding.entry_fate or GraphUsage()
         holder = self._start()
         for index, step in enumerate(self._route[1:], 1):
             if index > self.finding.named_from and step[0] == "item" and not isinstance(step[1], str):

@@ -92,7 +92,7 @@ class Kept(NamedTuple):
 
 
 @dataclass
-class Fate:
+class GraphUsage:
     """What has become of some graphs since they were examined."""
 
     followed: int = 0
@@ -120,7 +120,7 @@ class Finding:
     """The source takes old entries out of the container."""
     is_read_back: bool = False
     """The code that stores the entries also reads them, and a backward pass may go through them."""
-    entry_fate: Fate | None = None
+    entry_fate: GraphUsage | None = None
     """Of the entries that were added while lines were traced, if any were."""
     is_private: bool = False
     """The container that grows is a library's own business, and not the user's to change."""
@@ -134,7 +134,7 @@ class Finding:
     """Its graphs still have all their saved tensors, and the job has retained no graph: no backward pass ran there."""
     resettable: str | None = None
     """An object on the way that has a `reset` method, as a metric does."""
-    fate: Fate = field(default_factory=Fate)
+    fate: GraphUsage = field(default_factory=GraphUsage)
     chain: list[str] = field(default_factory=list)
     kept: list[Kept] = field(default_factory=list)
     kept_bytes: int = 0
@@ -161,7 +161,7 @@ class Finding:
 
 
 @dataclass
-class Pile:
+class GrowthWithinRun:
     """Memory that has piled up within one run of a loop, or within one tooth of a sawtooth."""
 
     finding: Finding
@@ -188,3 +188,7 @@ class TriedFix(NamedTuple):
     """What worked; or, without a patch, why nothing did."""
     patch: str | None = None
     choices: tuple[Choice, ...] = ()
+
+
+Fate, Pile = GraphUsage, GrowthWithinRun
+"""Releases have had these names."""

@@ -10,7 +10,7 @@ from typing import NamedTuple, Union
 from leakloop.memory.gauges import HANDLES, Gauge, Resource
 from leakloop.memory.site import Site
 from leakloop.watch.facts.allowance import Allowance
-from leakloop.watch.facts.finding import Fate, Finding, Pile
+from leakloop.watch.facts.finding import Finding, GraphUsage, GrowthWithinRun
 from leakloop.watch.facts.series import MIN_SAMPLES, Trend, judge, judge_resident, late_rise
 
 MIN_HANDLES = 6
@@ -71,7 +71,7 @@ class Loop:
     nested_work: Work = Work.TENSORS
     calls_grad: bool = False
     """Whether `autograd.grad` has been called in it."""
-    fates: list[Fate] = field(default_factory=list)
+    fates: list[GraphUsage] = field(default_factory=list)
     """Of the graphs that some of its runs have left behind."""
     iterations: int = 0
     runs: int = 0
@@ -86,13 +86,14 @@ class Loop:
     host_finding: Finding | None = None
     resource_finding: Finding | None = None
     """Who takes the first of `rising_resources`."""
-    piles: list[Pile] = field(default_factory=list)
+    piles: list[GrowthWithinRun] = field(default_factory=list)
     examined_at: int = 0
     is_settled: bool = False
     """Whether the finding has been confirmed, and examining again would cost too much."""
     last_counted: tuple[Sample, dict[str, Trend]] | None = None
     """Once the census has stopped, this has its last sample, and the trends that it had measured."""
     thorough_at: int = 0
+    peak_at: int = 0
     threads: set[int] = field(default_factory=set)
     """The first two that have run it."""
     _trends: dict[Figure, tuple[int, Trend]] = field(default_factory=dict)
@@ -102,7 +103,7 @@ class Loop:
         return len(self.samples) >= MIN_SAMPLES
 
     @property
-    def pile(self) -> Pile | None:
+    def pile(self) -> GrowthWithinRun | None:
         return self.piles[-1] if self.piles else None
 
     @property

@@ -21,8 +21,9 @@ from leakloop.watch.measure.shield import AtReturn, Shield, has_compiled, is_com
 
 EXPORTERS = ("export", "export_for_training", "draft_export")
 MAX_MODULES_TO_HOOK = 8
-MAX_IDLE_FORWARDS = 64
-"""After that many forward passes in a row have told the listener nothing, modules go unheard until `wake`."""
+MAX_IDLE_FORWARDS = 16
+"""After that many forward passes in a row have told the listener nothing, modules go unheard until `wake`. In training,
+one is enough, because the backward pass wakes them."""
 
 
 @contextlib.contextmanager
@@ -55,7 +56,7 @@ def _retains(arguments: tuple[Any, ...], options: dict[str, Any]) -> bool:
     return any([*arguments[:2], options.get("retain_graph"), options.get("create_graph")])
 
 
-class Beats:
+class TrainingEventHooks:
     def __init__(
         self, shield: Shield, listener: Callable[[Work], bool], before_backward: Callable[[object, bool, bool], None]
     ) -> None:
@@ -191,7 +192,8 @@ class Beats:
             self._note_forward(is_evaluation=not trains)
         self._idle_forwards = 0 if self._listener(Work.FORWARD) else self._idle_forwards + 1
         # Compiled code is specialised on the global hooks, and would be compiled again.
-        if self._idle_forwards > MAX_IDLE_FORWARDS and len(self._threads) == 1 and not has_compiled():
+        is_idle = self._idle_forwards > (0 if self.activity is Activity.FORWARD else MAX_IDLE_FORWARDS)
+        if is_idle and len(self._threads) == 1 and not has_compiled():
             self._asleep_with_grad = torch.is_grad_enabled()
             self._unhook_modules()
 
@@ -219,3 +221,7 @@ class Beats:
         counter().set_phase(phase)
         if finished is not None:
             self._listener(finished)
+
+
+Beats = TrainingEventHooks
+"""Releases have had this name."""

@@ -21,7 +21,7 @@ from leakloop.watch.facts import source
 from leakloop.watch.facts.loops import Loop, Sample, Work, choose
 from leakloop.watch.facts.peaks import Activity
 from leakloop.watch.measure import iterations, roots
-from leakloop.watch.measure.beats import Beats, replaced
+from leakloop.watch.measure.beats import TrainingEventHooks, replaced
 from leakloop.watch.measure.borrowing import BorrowingCensus
 from leakloop.watch.measure.collector import Collector, Figures
 from leakloop.watch.measure.host import HostMeter
@@ -31,6 +31,7 @@ TORCH = os.path.dirname(torch.__file__) + os.sep
 MIN_SAMPLES_TO_THIN = 64
 MAX_SAMPLES = 2048
 COUNTED = ("nodes", "borrowed")
+QUIET_ITERATIONS = 32
 THOROUGH_PACE = 1.1
 """Each thorough reading of host memory comes this much later in a loop than the last."""
 MAX_TENSORS_TO_FOLLOW = 20_000
@@ -69,7 +70,7 @@ class Session:
         self._counter = counter()
         self._resources = resources()
         self._undo = contextlib.ExitStack()
-        self.beats = Beats(shield, self._on_beat, self._before_differentiating)
+        self.beats = TrainingEventHooks(shield, self._on_beat, self._before_differentiating)
         self.start_over()
 
     def start_over(self) -> None:
@@ -285,13 +286,20 @@ class Session:
                 loop.calls_grad = True
         self._observer.before_backward(roots)
 
+    def note_peak(self) -> None:
+        for loop in self._active.get():
+            loop.peak_at = loop.iterations
+
     def _is_routine(self, work: Work) -> bool:
-        """Whether a beat would change nothing, wherever it comes from."""
+        """Whether a beat would tell nothing new, wherever it comes from."""
         active = self._active.get()
-        is_credited = all(each.nested_work >= work for each in active) and all(
-            each.work >= work for each in active[-1:]
-        )
-        return work is Work.FORWARD and work < self._most_work and is_credited
+        if work is not Work.FORWARD or any(each.nested_work < work for each in active):
+            return False
+        # While the peak stands still, a loop of the user's speaks for a library's loop within it.
+        if active and self._counter.has_blocks() and active[-1].iterations > 2 * active[-1].peak_at + QUIET_ITERATIONS:
+            active[-1].work = max(active[-1].work, work)
+            return True
+        return work < self._most_work and all(each.work >= work for each in active[-1:])
 
     def _on_beat(self, work: Work) -> bool:
         if self.only is not None or self._is_routine(work):

@@ -110,6 +110,8 @@ class Watcher:
     def _hear_allocation(self, is_peak: bool) -> int:
         iterations.catch_up()
         self.session.beats.wake()
+        if is_peak:
+            self.session.note_peak()
         return self._peak.on_allocation(is_peak)
 
     def before_sample(self) -> None:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from leakloop.memory.gauges import HANDLES, Resource
 from leakloop.memory.site import Site
-from leakloop.watch.facts.finding import Cause, Finding, Found, Pile, TriedFix
+from leakloop.watch.facts.finding import Cause, Finding, Found, GrowthWithinRun, TriedFix
 from leakloop.watch.facts.loops import Loop
 from leakloop.watch.facts.peaks import Peak
 from leakloop.watch.facts.series import MIN_SAMPLES
@@ -142,7 +142,7 @@ def _handles_explain_tensors(loop: Loop) -> bool:
     return is_in_threads or (Resource.DESCRIPTORS in rising and finding.is_shared)
 
 
-def _is_wasted(pile: Pile) -> bool:
+def _is_wasted(pile: GrowthWithinRun) -> bool:
     fate = pile.finding.fate
     return pile.nodes_per_iteration > 0 and fate.dropped == fate.followed > 0 and not fate.is_differentiated
 
