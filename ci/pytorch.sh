@@ -14,6 +14,6 @@ cores=$(nproc) # It is asked first, because nproc obeys OMP_NUM_THREADS.
 export LEAKLOOP=$root/build/bin/leakloop LEAKLOOP_PYTHON OMP_NUM_THREADS=1
 cd "$root/tests"
 (($# > 0)) ||
-  set -- ops_test pytorch_test cuda_test watch_test watch_causes_test torch_evidence_test jobs_test torch_steps_test fake_gpu_test \
-    waste_test watch_jobs_test inside_test accelerators_test
+  set -- pytorch_test ops_test cuda_test watch_jobs_test watch_causes_test watch_test torch_evidence_test jobs_test \
+    waste_test torch_steps_test fake_gpu_test accelerators_test inside_test
 printf '%s\n' "$@" | xargs -P "$cores" -n 1 python -m unittest

@@ -9,6 +9,7 @@ import sys
 import unittest
 import warnings
 
+import torch
 from command import ROOT, sample
 from watch_causes_test import MIB, Reporting
 from watch_test import DATA, LEAKY
@@ -20,6 +21,9 @@ from leakloop.watch.verdict.outlook import iterations_left  # isort: skip
 
 SCRIPTS = DATA / "watching"
 TRAINING = "for i in range(8):\n    (w * torch.rand(2**18, 4)).sum().backward()\n"
+needs_use_counts = unittest.skipUnless(
+    hasattr(torch._C, "_storage_Use_Count"), "this PyTorch cannot tell who shares a storage"
+)
 
 
 class Harm(Reporting):
@@ -192,6 +196,7 @@ class Peaks(Reporting):
     def remedies(self, found):
         return {each["kind"]: each for each in found["peak_remedies"]}
 
+    @needs_use_counts
     def test_a_del_saves_what_it_says(self):
         source = (SCRIPTS / "first_step_oom.py").read_text().replace("32000", "8000")
         found = self.report(self.write("train.py", source), 8, code=0)
@@ -202,6 +207,7 @@ class Peaks(Reporting):
         saving = found["peak_bytes"] - self.report(fixed, 8, code=0)["peak_bytes"]
         self.assertAlmostEqual(self.remedies(found)["del"]["bytes"] / saving, 1, delta=0.02)
 
+    @needs_use_counts
     def test_a_container_that_is_never_read_again_is_pointed_out(self):
         remedy = self.remedies(self.report(SCRIPTS / "checkpoint.py", code=0))["del"]
         self.assertEqual((remedy["change"].split(" before")[0], remedy["bytes"]), ("`del saved`", 4 * MIB + 4096))

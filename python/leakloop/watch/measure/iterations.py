@@ -16,7 +16,7 @@ from leakloop.memory.site import Site
 from leakloop.watch.facts import spans
 from leakloop.watch.facts.source import is_user_file
 from leakloop.watch.measure import lines, roots
-from leakloop.watch.measure.shield import Shield, never_compiled
+from leakloop.watch.measure.shield import Shield, never_compiled, without_compiler
 
 YIELDS = {dis.opmap.get(name) for name in ("YIELD_VALUE", "YIELD_FROM")}
 FREE_TOOL_IDS = (4, 3)
@@ -51,11 +51,12 @@ _follower: lines.Follower | None = None
 _tool: int | None = None
 
 
-@never_compiled
+@without_compiler
 def _table_of(code: types.CodeType) -> spans.Table | None:
     return spans.of(code) if is_user_file(code.co_filename) or code.co_filename in _files else None
 
 
+@without_compiler
 def _change_loops(position: _Position, loops: tuple[spans.Span, ...], frame: types.FrameType | None = None) -> None:
     before, position.loops = position.loops, loops
     for listener in tuple(_listeners):

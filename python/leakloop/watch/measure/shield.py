@@ -36,9 +36,24 @@ def never_compiled(function: Function) -> Function:
     return function
 
 
+def without_compiler(function: Function) -> Function:
+    """The same for all that it calls too, which older releases of PyTorch would still try to compile."""
+
+    @never_compiled
+    def wrapper(*arguments: Any) -> Any:
+        compiler = _set_compiler(None)
+        try:
+            return function(*arguments)
+        finally:
+            _set_compiler(compiler)
+
+    return cast(Function, wrapper)
+
+
 class AtReturn:
     """A frame holds it in place of a trace function, so that it dies when that call returns."""
 
+    @never_compiled
     def __init__(self, action: Callable[[], None]) -> None:
         self._action = action
 
