@@ -36,6 +36,7 @@ struct TensorImpl final : Object {
   VersionCounter version;
 
   bool wants_grad = false;
+  bool is_unlocked = false;  ///< It may be changed in place although inference mode has made its storage.
   bool retains_grad = false;
   bool is_parameter = false;  ///< whether a module registers it
   Edge history;               ///< stale on a view whose version has moved; read it through `grad_fn`

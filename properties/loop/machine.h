@@ -117,6 +117,8 @@ class Machine {
   /// afterwards.
   virtual void set_inference_mode(bool /*is_on*/) {}
   virtual bool is_inference(const Value& /*tensor*/) { return false; }
+  /// Such a tensor cannot be changed in place afterwards, except through its `.data` or `detach()`.
+  virtual bool is_read_only(const Value& /*tensor*/) { return false; }
   /// Returns a gradient for each of the request's inputs.
   virtual Values backward(const BackwardRequest& request) = 0;
   virtual void retain_grad(const Value& tensor) = 0;

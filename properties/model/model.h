@@ -28,7 +28,7 @@ class Model : public loop::Machine {
 
   Value detach(const Value& tensor) override;
   void detach_in_place(const Value& tensor) override;
-  Value data(const Value& tensor) override { return value_of(alias(tensor.as<Tensor>())); }
+  Value data(const Value& tensor) override { return unlocked(alias(tensor.as<Tensor>())); }
   void set_data(const Value& tensor, const Value& data) override;
   Value grad(const Value& tensor) override { return value_of(tensor.as<Tensor>().grad); }
   void set_grad(const Value& tensor, const Value& grad) override;
@@ -40,6 +40,9 @@ class Model : public loop::Machine {
   void set_grad_enabled(bool enabled) override { grad_enabled_ = enabled; }
   void set_inference_mode(bool is_on) override { is_inference_ = is_on; }
   bool is_inference(const Value& tensor) override { return tensor.as<Tensor>().storage->is_inference; }
+  bool is_read_only(const Value& tensor) override {
+    return is_inference(tensor) && !tensor.as<Tensor>().is_unlocked;
+  }
   Values backward(const loop::BackwardRequest& request) override;
   void retain_grad(const Value& tensor) override;
   Value register_hook(const Value& tensor, Ref<loop::Callback> hook) override;
@@ -81,6 +84,10 @@ class Model : public loop::Machine {
     std::size_t operator()(const Dims& dims) const;
   };
 
+  Value unlocked(Ref<Tensor> tensor) const {
+    tensor->is_unlocked = !is_inference_;
+    return value_of(std::move(tensor));
+  }
   const Dims* shared(const Dims& sizes);
   Ref<Node> new_node(Node::Role role);
   Ref<Tensor> allocate(const Layout& layout, std::int64_t bytes);

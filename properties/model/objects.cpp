@@ -19,7 +19,9 @@ std::uint64_t Tensor::fingerprint() const {
   std::uint64_t hash = mix(static_cast<std::uint64_t>(shape.dtype), shape.offset);
   for (int d = 0; d < shape.rank(); ++d) hash = mix(mix(hash, shape.sizes[d]), shape.strides[d]);
   const bool outdated = base && source_version != value_of(version);
-  for (const bool flag : {flagged, retains, outdated, restriction != nullptr}) hash = mix(hash, flag ? 1 : 2);
+  for (const bool flag :
+       {flagged, retains, outdated, is_unlocked && storage && storage->is_inference, restriction != nullptr})
+    hash = mix(hash, flag ? 1 : 2);
   return mix(hash, source.output);
 }
 

@@ -105,6 +105,7 @@ struct Tensor final : loop::TensorObject {
   Version version;
   bool flagged = false;  ///< `requires_grad` was set on this very tensor
   bool retains = false;
+  bool is_unlocked = false;  ///< See `Machine::is_read_only`.
   Port source;
   std::int64_t source_version = 0;
   Ref<Tensor> grad;

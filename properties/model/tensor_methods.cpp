@@ -51,7 +51,7 @@ double Model::item(const Value& tensor) {
   return 0;
 }
 
-Value Model::detach(const Value& tensor) { return value_of(versioned_alias(tensor.as<Tensor>())); }
+Value Model::detach(const Value& tensor) { return unlocked(versioned_alias(tensor.as<Tensor>())); }
 
 void Model::detach_in_place(const Value& tensor) {
   auto& self = tensor.as<Tensor>();

@@ -33,9 +33,9 @@ class EngineMachine : public loop::Machine {
   double item(const Value& tensor) override { return bridge::unwrap(tensor).item(); }
   void empty_cache() override { context_.allocator().empty_cache(); }
 
-  Value detach(const Value& tensor) override { return wrap(bridge::unwrap(tensor).detach()); }
+  Value detach(const Value& tensor) override { return unlocked(bridge::unwrap(tensor).detach()); }
   void detach_in_place(const Value& tensor) override { bridge::unwrap(tensor).detach_in_place(); }
-  Value data(const Value& tensor) override { return wrap(bridge::unwrap(tensor).data()); }
+  Value data(const Value& tensor) override { return unlocked(bridge::unwrap(tensor).data()); }
   void set_data(const Value& tensor, const Value& data) override {
     bridge::unwrap(tensor).set_data(bridge::unwrap(data));
   }
@@ -53,6 +53,9 @@ class EngineMachine : public loop::Machine {
   void set_grad_enabled(bool enabled) override { context_.autograd().grad_enabled = enabled; }
   void set_inference_mode(bool is_on) override { context_.autograd().is_inference = is_on; }
   bool is_inference(const Value& tensor) override { return bridge::unwrap(tensor)->storage->is_inference(); }
+  bool is_read_only(const Value& tensor) override {
+    return is_inference(tensor) && !bridge::unwrap(tensor)->is_unlocked;
+  }
   Values backward(const loop::BackwardRequest& request) override {
     const engine::BackwardOptions options{request.retain_graph, request.create_graph};
     if (!request.inputs.empty()) {
@@ -130,6 +133,10 @@ class EngineMachine : public loop::Machine {
     engine::HookHandle handle;
   };
 
+  Value unlocked(engine::Tensor tensor) const {
+    tensor->is_unlocked = !context_.autograd().is_inference;
+    return wrap(std::move(tensor));
+  }
   Value wrap(engine::Tensor tensor) const { return bridge::wrap(heap_, std::move(tensor)); }
 
   engine::Context& context_;

@@ -53,7 +53,7 @@ void require_current_machine(Interpreter& in, std::string_view feature) {
 
 void check_inference_tensors(Interpreter& in, std::span<const Value> inputs, bool writes_first) {
   Machine& machine = in.machine();
-  if (writes_first && machine.is_inference(inputs[0]))
+  if (writes_first && machine.is_read_only(inputs[0]))
     fail("a tensor made under inference_mode cannot be changed in place outside it; clone() it first");
   for (const Value& input : inputs) {
     if (machine.grad_enabled() && machine.is_inference(input) && machine.requires_grad(input))
