@@ -29,6 +29,9 @@ foreach(flavour IN LISTS flavours)
   if(flavour STREQUAL "sanitized")
     target_link_libraries(leakloop-tests-sanitized PRIVATE sanitized)
     set(filter "-*StandIn.GeneratedLoops*:*PlantedDefect*:*EveryForm*:*CanFail/allocation_failure")
+    if(NOT LEAKLOOP_SANITIZE_ALL)
+      string(APPEND filter ":Mutator.*:Horizon.Agrees*")
+    endif()
   endif()
   gtest_discover_tests(leakloop-tests-${flavour} TEST_PREFIX ${flavour}. TEST_FILTER ${filter}
     NO_PRETTY_VALUES DISCOVERY_TIMEOUT 60
