@@ -60,7 +60,13 @@ struct Totals {
 /// The live blocks by address. Most die young, and never get beyond a small table that stays in the cache.
 class BlockTable {
  public:
-  void insert(const Block& block) {
+  /// Which young blocks reach the map depends on their addresses. A closed step's heap must not, so it has
+  /// none.
+  void insert(const Block& block, bool may_be_young) {
+    if (!may_be_young) {
+      old_[block.address] = block;
+      return;
+    }
     Block& slot = slot_of(block.address);
     if (slot.address != 0 && slot.address != block.address) old_[slot.address] = slot;
     slot = block;
@@ -121,7 +127,8 @@ struct AllocatorStats {
 
   /// `live` is what the device has with this block.
   void enter(const void* memory, std::int64_t bytes, std::int64_t device, std::int64_t live) {
-    blocks.insert({reinterpret_cast<std::intptr_t>(memory), bytes, allocations++, phase, -1, device, 0});
+    blocks.insert({reinterpret_cast<std::intptr_t>(memory), bytes, allocations++, phase, -1, device, 0},
+                  listener != nullptr);
     Totals& total = on(device);
     total.live = live;
     total.peak = std::max(total.peak, live);
