@@ -150,7 +150,7 @@ Text hooked_layer(Draft& d, S shape) {
   const Text registration = fill(runs_before ? "$.register_forward_pre_hook(lambda m, x, k=$: $)"
                                              : "$.register_forward_hook(lambda m, x, y, k=$: $)",
                                  {layer, d.random.percent(70) ? "0" : d.constant(shape), body});
-  const Text call = fill("$($)", {layer, d.tensor(shape)});
+  Text call = fill("$($)", {layer, d.tensor(shape)});
   if (d.random.percent(60)) {
     d.in_set_up([&] { d.line(registration); });
     return call;

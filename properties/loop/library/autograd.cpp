@@ -99,7 +99,7 @@ Value checkpoint(Call& c) {
   return c.in.call(c[0], c.rest);
 }
 
-const Value& assignable(Interpreter& in, const Value& tensor) {
+Value assignable(Interpreter& in, const Value& tensor) {
   if (in.machine().is_inference(tensor.to_tensor()))
     unsupported(
         "assigning `.data` or `.grad` with a tensor made under inference_mode is not in the loop language");
