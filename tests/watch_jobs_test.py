@@ -57,9 +57,10 @@ class Harm(Reporting):
                     json.loads("{")
                 except ValueError as error:
                     kept = error
-                w.sum().backward()
+                if i % 100 == 0:
+                    w.sum().backward()
             """
-        self.assertGreater(self.report(self.script(source), code=0)["iterations"], 2900)
+        self.assertGreater(self.report(self.script(source), code=0)["iterations"], 2990)
 
     def test_a_model_s_inner_modules_run_without_our_hook(self):
         source = """\

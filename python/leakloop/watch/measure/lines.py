@@ -12,7 +12,7 @@ import sys
 import threading
 import traceback
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, Optional
 
 from leakloop.watch.facts.source import PACKAGE, is_user_file
@@ -33,18 +33,24 @@ _listeners: list[Listener] = []
 _follower: Follower | None = None
 
 
+@never_compiled
 def _call_site(caller: types.FrameType | None) -> CallSite:
     return caller and (caller.f_code.co_filename, caller.f_code.co_firstlineno, caller.f_lasti)
 
 
 class _Resumer(AtReturn):
-    def __init__(self) -> None:
-        super().__init__(functools.partial(_resume_on, threading.get_ident()))
+    def __init__(self, site: CallSite) -> None:
+        super().__init__(functools.partial(_resume_on, threading.get_ident(), site))
 
 
 @never_compiled
-def _resume_on(thread: int) -> None:
-    if _follower is not None and thread == threading.get_ident() and _gettrace() is None:
+def _resume_on(thread: int, site: CallSite) -> None:
+    if _follower is None:
+        return
+    if _call_site(sys._getframe(1).f_back) != site:
+        # The frame has outlived its call, as in a traceback, so the lines since the call went unheard.
+        _follower.never_suspend([site])
+    if thread == threading.get_ident() and _gettrace() is None:
         sys.settrace(_on_call)
 
 
@@ -66,7 +72,11 @@ class Follower:
 
     def note_loop(self, frame: types.FrameType) -> None:
         """The calls that have led to this frame's loop are never suspended again."""
-        self._hosts.update(_call_site(each.f_back) for each, _ in traceback.walk_stack(frame))
+        self.never_suspend(_call_site(each.f_back) for each, _ in traceback.walk_stack(frame))
+
+    @never_compiled
+    def never_suspend(self, sites: Iterable[CallSite]) -> None:
+        self._hosts.update(sites)
         self.quiet -= self._hosts
 
     @never_compiled
@@ -88,7 +98,7 @@ class Follower:
 def _suspend_during(frame: types.FrameType) -> None:
     """Suspending while a resumer dies would make a new one each time."""
     if not _listeners and not frame.f_code.co_flags & RESUMABLE and frame.f_code is not AtReturn.__del__.__code__:
-        frame.f_trace = _Resumer()
+        frame.f_trace = _Resumer(_call_site(frame.f_back))
         sys.settrace(None)
 
 
