@@ -66,6 +66,14 @@ function(leakloop_library library)
   endif()
 endfunction()
 
+# Links a program with the optimised objects of these libraries ahead of its other code. Of the many copies of an inline
+# function, the linker keeps the first. If that were a cold one, every loop would run through unoptimised code.
+function(leakloop_link_hot_first program)
+  foreach(library IN LISTS ARGN)
+    target_sources(${program} PRIVATE $<TARGET_OBJECTS:${library}>)
+  endforeach()
+endfunction()
+
 # Compiles the sources that match the patterns again, as objects with libFuzzer's edge counters. A program that is
 # linked with them takes only the rest from the release libraries.
 function(leakloop_instrumented name)
