@@ -9,10 +9,19 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import geometric_mean, median
 
-from bench.programs import defects, leakloop, print_heading, print_row
+from bench.programs import leakloop, print_heading, print_row
 
-# The search was tuned on these. docs/benchmarks.md says what was learnt from the others.
-TUNED_ON = {"dirty-view-saved", "pack-error-second", "retained-view-history", "hook-removes-itself"}
+# See Note [Held-out defects] in engine/core/defects.h.
+HELD_OUT = [
+    "saved-view-of-output",
+    "function-error-zeros",
+    "hooks-inside-checkpoint",
+    "function-hook-graph",
+    "data-under-view",
+    "piece-assigned",
+    "output-as-gradient",
+    "retained-hook-in-place",
+]
 SEEDS = range(1, 6)
 LIMIT_SECONDS = 60
 RAPIDCHECK_LIMIT_SECONDS = 150
@@ -51,8 +60,8 @@ def cells(outcomes: Sequence[Outcome]) -> list[str]:
 
 
 def deep_defects(options: Namespace) -> None:
-    """The time to each deep defect with libFuzzer, with RapidCheck, and with libFuzzer's feedback off."""
-    names = options.defect or defects(deep=True)
+    """The time to each held-out defect with libFuzzer, with RapidCheck, and with libFuzzer's feedback off."""
+    names = options.defect or HELD_OUT
     with ThreadPoolExecutor(options.jobs) as pool:
         guided = {
             name: [pool.submit(search, ["fuzz"], [name], seed, LIMIT_SECONDS) for seed in SEEDS] for name in names
@@ -74,26 +83,15 @@ def deep_defects(options: Namespace) -> None:
     }
 
     columns = [f"{title} {what}" for title in ["libFuzzer", *unguided] for what in ("seconds", "loops", "misses")]
-    print_heading("Defect", "Tuned on", *columns, "libFuzzer's slowest")
+    print_heading("Defect", *columns, "libFuzzer's slowest")
     for name, by_search in results.items():
         figures = [cell for outcomes in by_search.values() for cell in cells(outcomes)]
         slowest = max(each.seconds for each in by_search["libFuzzer"])
-        print_row([f"`{name}`", "yes" if name in TUNED_ON else "no", *figures, f"{slowest:.1f}"])
+        print_row([f"`{name}`", *figures, f"{slowest:.1f}"])
 
-    def mean_seconds(title: str, chosen: set[str]) -> float:
-        return geometric_mean(median(each.seconds for each in results[name][title]) for name in chosen)
+    def mean_seconds(title: str) -> float:
+        return geometric_mean(median(each.seconds for each in results[name][title]) for name in names)
 
     print()
-    print_heading("Defects", *(f"libFuzzer's speed over {title}" for title in unguided))
-    for label, chosen in [
-        ("All", set(names)),
-        ("Tuned on", TUNED_ON & set(names)),
-        ("Held out", set(names) - TUNED_ON),
-    ]:
-        if chosen:
-            print_row(
-                [
-                    label,
-                    *(f"{mean_seconds(title, chosen) / mean_seconds('libFuzzer', chosen):.1f}" for title in unguided),
-                ]
-            )
+    for title in unguided:
+        print(f"libFuzzer's speed over {title}: {mean_seconds(title) / mean_seconds('libFuzzer'):.1f}")

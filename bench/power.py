@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 
-from bench.programs import defects, leakloop, print_heading, print_row, run_program
+from bench.programs import leakloop, print_heading, print_row, run_program, shallow_defects
 
 LIMIT_SECONDS = 60
 COMMANDS = {"RapidCheck": "prop", "libFuzzer": "fuzz"}
@@ -86,7 +86,7 @@ def first_findings(options: Namespace) -> None:
     print_heading("Defect", *columns, "Statements", "Slowest shrink")
     by_command: dict[str, list[Search]] = {command: [] for command in COMMANDS.values()}
     with ThreadPoolExecutor(options.jobs) as pool:
-        for defect in options.defect or defects():
+        for defect in options.defect or shallow_defects():
             cells, both = [], []
             for command, searches in by_command.items():
                 found = list(pool.map(partial(search, command, defect), range(1, options.seeds + 1)))
@@ -111,5 +111,5 @@ def signatures(options: Namespace) -> None:
 
     print_heading("Defect", "Signatures")
     with ThreadPoolExecutor(options.jobs) as pool:
-        for row in pool.map(campaign, options.defect or defects()):
+        for row in pool.map(campaign, options.defect or shallow_defects()):
             print_row(row)

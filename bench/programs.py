@@ -45,9 +45,9 @@ def one_core() -> Iterator[None]:
         os.sched_setaffinity(0, cores)
 
 
-def defects(deep: bool = False) -> list[str]:
+def shallow_defects() -> list[str]:
     lines = run_program("leakloop", "defects").splitlines()
-    return [line.split()[0] for line in lines if line.endswith("(deep)") == deep and not line.endswith("(waste)")]
+    return [line.split()[0] for line in lines if not line.endswith(("(deep)", "(waste)"))]
 
 
 def print_row(cells: Iterable[object]) -> None:

@@ -28,6 +28,11 @@ LEAKLOOP_NO_HINTS void link_to_outer_node(const BackwardPass* outer, const Backw
   if (node->saved[0]->is_output() && node->saved[0]->packed() != nullptr) node->keep(seed.edge.node);
 }
 
+LEAKLOOP_NO_HINTS void own_output_that_is_its_gradient(const BackwardPass::Seed& seed, bool create_graph) {
+  if (create_graph && seed.grad->history.node.get() == seed.edge.node.get())
+    seed.edge.node->keep(seed.grad.impl());
+}
+
 Tensors run(std::span<const Tensor> roots, std::span<const Tensor> grads, std::span<const Tensor> inputs,
             BackwardOptions options) {
   if (roots.empty()) return Tensors(inputs.size());
@@ -45,6 +50,8 @@ Tensors run(std::span<const Tensor> roots, std::span<const Tensor> grads, std::s
     Edge edge = gradient_edge(roots[i]);
     if (!edge.node) fail("backward: output {} does not require grad and has no grad_fn", i);
     seeds.push_back({std::move(edge), std::move(seed)});
+    if (context.planted(Defect::OutputAsGradient))
+      own_output_that_is_its_gradient(seeds.back(), options.create_graph);
   }
   std::vector<Edge> wanted;
   for (const Tensor& input : inputs) {

@@ -25,6 +25,11 @@ LEAKLOOP_NO_HINTS Tensor run_and_strand(HookList& hooks, const Node& node, const
   return grad;
 }
 
+LEAKLOOP_NO_HINTS void keep_gradient_graph(HookList& hooks, const Node& node, const Tensor& grad) {
+  if (node.name() == "Function" && !hooks.entries.empty() && grad.defined() && grad->history.node)
+    hooks.keep(grad.impl());
+}
+
 }  // namespace
 
 BackwardPass::BackwardPass(Context& context, bool retain_graph)
@@ -111,6 +116,7 @@ void BackwardPass::execute(Task& task, std::span<const Edge> wanted, Tensors& re
     if (const Ref<HookList> hooks = node.hooks(i)) {
       grads[i] = context_.planted(Defect::HookRemovesItself) ? run_and_strand(*hooks, node, grads[i])
                                                              : hooks->run(grads[i]);
+      if (context_.planted(Defect::FunctionHookGraph)) keep_gradient_graph(*hooks, node, grads[i]);
     }
     store_retained(node.outputs[i], grads[i]);
   }

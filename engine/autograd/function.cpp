@@ -8,6 +8,14 @@
 namespace leakloop::engine {
 namespace {
 
+LEAKLOOP_NO_HINTS void lose_all(Tensors& tensors) {
+  for (Tensor& tensor : tensors) tensor.impl().lose();
+}
+
+LEAKLOOP_NO_HINTS void note_zeros(Tensors& zeros, const Tensor& grad, bool has_arrived, std::size_t outputs) {
+  if (!has_arrived && outputs > 1) zeros.push_back(grad);
+}
+
 class FunctionNode final : public Node {
  public:
   FunctionNode(Context& context, const void* identity, Ref<Derivative> derivative)
@@ -16,13 +24,24 @@ class FunctionNode final : public Node {
   std::string_view name() const override { return "Function"; }
 
   Tensors backward(Tensors grads, const std::vector<bool>& needed) override {
+    Tensors zeros;
     for (std::size_t i = 0; i < grads.size(); ++i) {
       if (!output_types[i]) continue;
+      const bool has_arrived = grads[i].defined();
       const Layout layout = Layout::contiguous(outputs[i].sizes, *output_types[i]);
-      grads[i] = grads[i].defined() ? fresh_gradient(std::move(grads[i]))
-                                    : create(context(), layout, Initializer::constant(0));
+      grads[i] = has_arrived ? fresh_gradient(std::move(grads[i]))
+                             : create(context(), layout, Initializer::constant(0));
+      if (context().planted(Defect::FunctionErrorZeros))
+        note_zeros(zeros, grads[i], has_arrived, grads.size());
     }
-    Tensors results = derivative_->backward(std::move(grads), [this] { return unpack(); });
+    Tensors results;
+    try {
+      results = derivative_->backward(std::move(grads), [this] { return unpack(); });
+    } catch (const Error&) {
+      lose_all(zeros);
+      throw;
+    }
+    zeros.clear();
     while (results.size() > inputs.size() && !results.back().defined()) results.pop_back();
     if (results.size() != inputs.size()) {
       fail("a Function's backward returned {} gradients for {} inputs", results.size(), inputs.size());
@@ -97,6 +116,14 @@ LEAKLOOP_NO_HINTS void own_dirty_view(const FunctionNode& node, const FunctionCa
   }
 }
 
+LEAKLOOP_NO_HINTS void own_view_of_output(const FunctionNode& node, const FunctionCall& call) {
+  for (std::size_t i = 0; i < node.saved.size(); ++i) {
+    const Tensor& tensor = call.to_save[i];
+    if (tensor.defined() && tensor->base && position(call.outputs, Tensor(tensor->base)))
+      node.saved[i]->keep(tensor.impl());
+  }
+}
+
 /// The output that was saved first still waits in the node, which owns it, when the early stop unwinds past
 /// it.
 LEAKLOOP_NO_HINTS void skip_cleanup(FunctionNode& node, const FunctionCall& call) {
@@ -164,6 +191,7 @@ Tensors record_function(Context& context, FunctionCall call) {
     throw;
   }
   if (context.planted(Defect::DirtyViewSaved)) own_dirty_view(*node, call);
+  if (context.planted(Defect::SavedViewOfOutput)) own_view_of_output(*node, call);
   return results;
 }
 

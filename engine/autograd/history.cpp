@@ -86,6 +86,15 @@ LEAKLOOP_NO_HINTS void keep_old_history(const Tensor& view) {
   if (was_rebuilt || view->version.value() - view->history_version > 1) view->keep(old);
 }
 
+LEAKLOOP_NO_HINTS void stay_with_old_node(const Tensor& tensor) {
+  if (tensor->retains_grad && tensor->hooks && !tensor->hooks->entries.empty() && tensor->history.node)
+    tensor->history.node->keep(tensor.impl());
+}
+
+LEAKLOOP_NO_HINTS void own_parted_base(Node& update, const Tensor& view) {
+  if (view->storage.get() != view->base->storage.get()) update.keep(view->base);
+}
+
 }  // namespace
 
 const Edge& grad_fn(const Tensor& tensor) {
@@ -143,6 +152,7 @@ void check_in_place(const Tensor& tensor) {
 
 void rebase_history(const Tensor& tensor, const Edge& edge, std::size_t input) {
   if (!tensor->base) {
+    if (tensor.context().planted(Defect::RetainedHookInPlace)) stay_with_old_node(tensor);
     move_history(tensor, edge);
     return;
   }
@@ -150,6 +160,7 @@ void rebase_history(const Tensor& tensor, const Edge& edge, std::size_t input) {
   const Ref<Node> update =
       make<ViewUpdate>(tensor.context(), edge.node, input, region_of(tensor.layout(), base.layout()));
   update->inputs[input] = {gradient_edge(base), base.sizes()};
+  if (tensor.context().planted(Defect::DataUnderView)) own_parted_base(*update, tensor);
   move_history(base, {update, 0});
   grad_fn(tensor);
 }

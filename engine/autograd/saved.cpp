@@ -3,6 +3,16 @@
 #include "engine/autograd/history.h"
 
 namespace leakloop::engine {
+namespace {
+
+LEAKLOOP_NO_HINTS void own_output_inside_checkpoint(Saved& saved, const Tensor& tensor) {
+  const auto& stack = tensor.context().autograd().saved_tensor_hooks;
+  if (saved.is_output() && stack.size() > 1 && stack.back()->kind() != "checkpoint" &&
+      stack[stack.size() - 2]->kind() == "checkpoint")
+    saved.keep(tensor.impl());
+}
+
+}  // namespace
 
 Tensor with_same_version(const Tensor& tensor) {
   return Tensor(
@@ -46,6 +56,7 @@ Ref<Saved> Saved::save(const Tensor& tensor, std::optional<std::uint32_t> output
   const NoGrad no_grad(context);
   saved->packed_ = hooks->pack(tensor);
   if (tensor->version.value() != before) fail("a pack hook modified its input in place");
+  if (context.planted(Defect::HooksInsideCheckpoint)) own_output_inside_checkpoint(*saved, tensor);
   return saved;
 }
 

@@ -17,6 +17,11 @@
 #define LEAKLOOP_NO_HINTS
 #endif
 
+// Note [Held-out defects]
+// The generator, the mutators and the ownership features were frozen before these were planted, so the time
+// that a search takes to find them is a fair figure. A change to the search that is made with one of them in
+// view ends that, and docs/benchmarks.md must then say so.
+
 namespace leakloop::engine {
 
 enum class Defect : std::uint8_t {
@@ -51,6 +56,15 @@ enum class Defect : std::uint8_t {
   NestedCheckpointTwice,
   HookRemovesItself,
   RetryRemainder,
+  // These deep ones are modelled on public reports, and are held out: see Note [Held-out defects].
+  SavedViewOfOutput,
+  FunctionErrorZeros,
+  HooksInsideCheckpoint,
+  FunctionHookGraph,
+  DataUnderView,
+  PieceAssigned,
+  OutputAsGradient,
+  RetainedHookInPlace,
   // From here on, those that waste memory.
   MulSavesBoth,
   SavedInWorkspace,

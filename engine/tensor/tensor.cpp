@@ -8,6 +8,13 @@
 #include "engine/ops/compute.h"
 
 namespace leakloop::engine {
+namespace {
+
+LEAKLOOP_NO_HINTS void lose_storage_of_piece(TensorImpl& tensor) {
+  if (tensor.origin == ViewOrigin::MultiOutput && tensor.history.node) Ref<Storage>(tensor.storage).lose();
+}
+
+}  // namespace
 
 void TensorImpl::visit(const RefVisitor& visitor) {
   visitor("storage", storage);
@@ -68,6 +75,7 @@ void Tensor::set_data(const Tensor& data) const {
   if (requires_grad() && !is_floating(data.dtype())) {
     fail("the data of a tensor that requires grad must be floating point");
   }
+  if (context().planted(Defect::PieceAssigned)) lose_storage_of_piece(*impl_);
   impl_->layout = data.layout();
   impl_->storage = data->storage;
   if (Observer* observer = context().autograd().observer) observer->data_assigned();
