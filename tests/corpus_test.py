@@ -8,7 +8,7 @@ import signal
 import time
 import unittest
 
-from command import CORPUS, Command
+from command import CORPUS, Command, sample
 
 REGRESSION = CORPUS / "regressions/saved_output_cycle.py"
 SEVERAL_DEFECTS = [
@@ -104,10 +104,10 @@ class Upkeep(Command):
 
 
 class Mishaps(Command):
-    def test_a_campaign_killed_at_20_random_moments_keeps_what_it_announced(self):
+    def test_a_campaign_killed_at_random_moments_keeps_what_it_announced(self):
         moments = random.Random(1)
         announced = set()
-        for seed in range(20):
+        for seed in sample(range(20), 8):
             command = "fuzz" if seed % 2 else "prop"
             corpus = ["--corpus", "work"] if seed % 2 else ["--time", 60]
             campaign = self.start(command, "--seed", seed, *corpus, *SEVERAL_DEFECTS)

@@ -135,6 +135,7 @@ class Steps(OnCuda):
         self.assertRegex(found["findings"][0]["signature"], "^crash: a device-side assert on the GPU")
         self.assertEqual(found["step_forms"]["tensor_1"]["raised"], 0)
 
+    @nightly
     def test_the_sweep_runs_on_the_device(self):
         found = self.json_of("sweep", "--target", "torch", *ON_CUDA, "--runs", 36, code=0)
         self.assertEqual(found["step_forms"]["differentiated"]["raised"], 0)

@@ -97,6 +97,7 @@ class Blame(Checking):
         (finding,) = self.json_of("fuzz", *TORCH, *KNOWN, *options, code=1, environment=regressed)["findings"]
         self.assertIn("sitecustomize.exp", finding["signature"])
 
+    @nightly
     def test_a_form_that_only_multiplies_is_not_blamed(self):
         file = self.write("mine.toml", 'leakloop = 1\nextends = "torch"\nforms.mine.step = "op = $a @ $a"\n')
         result = self.json_of("fuzz", "--target", file, "--seed", 1, "--runs", 150, code=0)
