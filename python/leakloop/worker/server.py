@@ -181,8 +181,7 @@ def serve(start: Callable[[io.BufferedIOBase], Service]) -> int:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     crashes = CrashLog()
     sys.stdout.flush()
-    gc.collect()
-    gc.freeze()
+    gc.freeze()  # The imports' garbage is frozen too, because collecting it would take a sixth of the start.
     shared = None
     for line in channel:
         request = json.loads(line)
