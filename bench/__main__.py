@@ -7,6 +7,7 @@ from bench import against_pytorch, closed_steps, guidance, native_coverage, powe
 PARTS = {
     "defects": power.first_findings,
     "deep": guidance.deep_defects,
+    "feedback": guidance.causes_on_pytorch,
     "searches": scaling.searches,
     "throughput": against_pytorch.throughput,
     "jobs": scaling.jobs,
@@ -32,7 +33,7 @@ parser = argparse.ArgumentParser(
     formatter_class=argparse.RawDescriptionHelpFormatter,
 )
 parser.add_argument("parts", nargs="*", help=f"default: {' '.join(DEFAULT_PARTS)}")
-parser.add_argument("--seeds", type=int, default=10, help="for each defect (default: 10)")
+parser.add_argument("--seeds", type=int, default=10, help="for each defect, or for the part `feedback` (default: 10)")
 parser.add_argument("--defect", action="append", help="only this one; may be repeated")
 parser.add_argument("--jobs", type=int, default=1, help="searches at once, each on one core (default: 1)")
 parser.add_argument("--against", help="another build's `leakloop`, which the part `searches` measures too")

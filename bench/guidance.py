@@ -1,5 +1,7 @@
-"""What guidance is worth: how soon libFuzzer finds the deep defects, beside the two searches that have none."""
+"""What guidance is worth: how soon it finds deep defects of the engine, and how many bugs of PyTorch."""
 
+import math
+import re
 import sys
 import tempfile
 from argparse import Namespace
@@ -25,6 +27,7 @@ HELD_OUT = [
 SEEDS = range(1, 6)
 LIMIT_SECONDS = 60
 RAPIDCHECK_LIMIT_SECONDS = 150
+CAMPAIGN_SECONDS = 600
 
 
 @dataclass(frozen=True)
@@ -95,3 +98,34 @@ def deep_defects(options: Namespace) -> None:
     print()
     for title in unguided:
         print(f"libFuzzer's speed over {title}: {mean_seconds(title) / mean_seconds('libFuzzer'):.1f}")
+
+
+def cause_of(signature: str) -> str:
+    """Some leaks are signed by their step's forms, so one bug has many signatures. Each such kind counts once."""
+    return re.sub(r".*, (a lost reference|through a cycle that could not be traced)$", r"\1", signature)
+
+
+def causes_on_pytorch(options: Namespace) -> None:
+    """The causes that ten minutes find on $LEAKLOOP_PYTHON's PyTorch, with and without feedback side by side."""
+
+    def campaign(seed: int, flags: list[str]) -> list[str]:
+        with tempfile.TemporaryDirectory() as out:
+            result = leakloop(
+                "fuzz", "--target=torch", "--seed", seed, "--time", CAMPAIGN_SECONDS, "--out", out, *flags
+            )
+        if result["errors"]:
+            raise RuntimeError(result["errors"][0])
+        confirmed = [each for each in result["findings"] if not each["unconfirmed"]]
+        print("seed", seed, *flags, confirmed, file=sys.stderr)
+        counts = [
+            len({cause_of(each["signature"]) for each in confirmed if each["found_after_seconds"] <= seconds})
+            for seconds in (CAMPAIGN_SECONDS / 10, CAMPAIGN_SECONDS / 2, math.inf)
+        ]
+        return [f"{result['loops']:,}", *map(str, counts)]
+
+    print_heading("Seed", "Feedback", "Loops", "Causes after 1 minute", "After 5", "After 10")
+    with ThreadPoolExecutor(2) as pool:
+        for seed in range(1, options.seeds + 1):
+            runs = {"on": pool.submit(campaign, seed, []), "off": pool.submit(campaign, seed, ["--no-feedback"])}
+            for feedback, run in runs.items():
+                print_row([seed, feedback, *run.result()])
