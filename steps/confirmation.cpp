@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "properties/loop/budget.h"
 #include "properties/plumbing/stopwatch.h"
 #include "properties/targets/fake_gpu.h"
 #include "steps/blame.h"
@@ -10,10 +11,6 @@
 namespace leakloop::steps {
 namespace {
 
-/// Shrinking stops where it is after this long. Only hangs, compilers and rare leaks take it there.
-constexpr double kMaxShrinkingSeconds = 15;
-/// While a hang is shrunk, a candidate that takes this long is taken to hang too.
-constexpr int kBriefHangSeconds = 2;
 constexpr int kMaxSecondsForBase = 10;
 
 Finding finding_for(const TargetFile& target, const Symptom& symptom, LeakKind kind, const Step& step) {
@@ -37,10 +34,10 @@ std::vector<std::string> differences_in(const TargetFile& target, const Step& st
 
 Test pinned_to(Runner& runner, const Symptom& symptom) {
   Runner::Screening screening;
-  if (symptom.kind == Symptom::Kind::Hang) screening.seconds = kBriefHangSeconds;
+  if (symptom.kind == Symptom::Kind::Hang) screening.seconds = loop::Budget::kBriefHangSeconds;
   return [&runner, symptom, screening, stopwatch = Stopwatch()](const Step& candidate) {
-    const bool has_time =
-        stopwatch.seconds() < kMaxShrinkingSeconds && (symptom.is_leak() || runner.seconds_left() > 0);
+    const bool has_time = stopwatch.seconds() < loop::Budget::kMaxShrinkingSeconds &&
+                          (symptom.is_leak() || runner.seconds_left() > 0);
     return has_time && shows(runner.screen(candidate, screening), symptom);
   };
 }

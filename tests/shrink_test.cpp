@@ -1,6 +1,7 @@
 #include "properties/shrink/shrink.h"
 
 #include "properties/loop/printer.h"
+#include "properties/loop/walk.h"
 #include "properties/shrink/shrinking.h"
 #include "tests/support.h"
 
@@ -51,6 +52,39 @@ TEST(Shrink, KeepsToOneOfTwoBugs) {
     signatures.insert(signature);
   }
   EXPECT_EQ(signatures.size(), 2);
+}
+
+/// A framework on which every loop with `exp` hangs. It adds up how long those runs would have taken.
+class Hanging final : public Target {
+ public:
+  std::string name() const override { return "hanging"; }
+  const TargetProfile& profile() const override { return kPyTorchProfile; }
+  Trace run(const loop::Program& program, const Plan& plan) override {
+    Trace trace;
+    trace.iterations.resize(plan.iterations);
+    if (loop::print(program.loop).find("exp") == std::string::npos) return trace;
+    waits.push_back(plan.budget.seconds);
+    trace.iterations.clear();
+    trace.hung = true;
+    trace.crash = "a hang in an operation";
+    trace.error = {0, 0, "Crash", *trace.crash};
+    return trace;
+  }
+
+  std::vector<int> waits;
+};
+
+TEST(Shrink, WaitsInFullForAHangOnlyOnceAndShowsThatItIsAlive) {
+  const std::string text = loop_with("", "a = w.sin()\nb = w.exp()\nc = w.cos()");
+  Hanging target;
+  std::size_t checks = 0;
+  const CheckOptions options{.budget = loop::Budget::for_campaigns(), .on_check = [&] { ++checks; }};
+  const std::string signature = check(program_of(text), target, options).signature;
+  target.waits.clear();
+  EXPECT_EQ(loop::count_statements(shrink(loop::parse(text), signature, target, options)), 1);
+  EXPECT_EQ(std::ranges::count(target.waits, options.budget.seconds), 1);
+  EXPECT_GT(std::ranges::count(target.waits, loop::Budget::kBriefHangSeconds), 2);
+  EXPECT_GT(checks, target.waits.size());
 }
 
 }  // namespace

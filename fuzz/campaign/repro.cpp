@@ -44,6 +44,7 @@ std::vector<Finding> shrunk_findings(const std::string& text, Hunt hunt, Target&
   hunt.role = Hunt::Role::Bare;
   CheckOptions checking = options_for(hunt.pinned, {.budget = hunt.budget()});
   checking.budget.seconds = loop::Budget::for_campaigns().seconds;
+  checking.on_check = options.on_check;
   const auto shows_it = [&](loop::Loop loop, Target& on) {
     return check(loop::compile(std::move(loop)), on, checking).shows(hunt.pinned);
   };

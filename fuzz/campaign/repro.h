@@ -8,6 +8,7 @@ namespace leakloop::fuzz {
 struct ShrinkOptions {
   Effort minimiser;  ///< by default, none
   bool passes = true;
+  std::function<void()> on_check;  ///< as in CheckOptions
 };
 
 /// The finding of a loop as it is, which has the signature pinned in `hunt`.

@@ -221,8 +221,10 @@ std::vector<Finding> LoopLanguage::triage(Sighted sighted) {
     return {};
   // The minimiser starts a process for every step.
   const bool minimises = is_guided_ && !target_->profile().is_slow_to_start;
-  return shrunk_findings(sighted.loop, pinned, *target_, {minimises ? Effort::before_passes() : Effort()},
-                         has_evidence ? &hunter_.runner() : nullptr);
+  return shrunk_findings(
+      sighted.loop, pinned, *target_,
+      {.minimiser = minimises ? Effort::before_passes() : Effort(), .on_check = [this] { hunter_.report(); }},
+      has_evidence ? &hunter_.runner() : nullptr);
 }
 
 }  // namespace leakloop::fuzz

@@ -153,6 +153,7 @@ Report check(const loop::Program& program, Target& target, const CheckOptions& o
 
 Report check(const loop::Program& program, model::Prediction prediction, Target& target,
              const CheckOptions& options) {
+  if (options.on_check) options.on_check();
   Report report{.expected = expectation(prediction), .prediction = std::move(prediction)};
   const Trace& model = report.prediction.trace;
   if (!model.exhausted || model.stopped_in >= 0) {  // the set-up is within the budget

@@ -19,6 +19,8 @@ struct CheckOptions {
   std::vector<OwnershipFeature>* ownership_features = nullptr;
   /// Of the model, and of the engine if that is the target.
   Rules rules = Rules::Engine;
+  /// This is called as each check begins. A worker shows through it that it is alive while it shrinks.
+  std::function<void()> on_check;
 };
 
 /// The verdict of a correct target.

@@ -15,6 +15,11 @@ struct Budget {
   int call_depth = 50;
   int seconds = 3600;  ///< after which PyTorch, whose work cannot be counted, is taken to hang
 
+  /// While a hang is shrunk, a candidate that takes this long is taken to hang too.
+  static constexpr int kBriefHangSeconds = 2;
+  /// The shrinking of a hang, or of any closed step, stops where it is after this long.
+  static constexpr double kMaxShrinkingSeconds = 15;
+
   /// For generated loops, where one slow case must not stall a campaign.
   static Budget for_campaigns() {
     return {.iterations = 200,

@@ -40,6 +40,7 @@ bool Shrinking::attempt(loop::Loop candidate) {
 }
 
 bool Shrinking::judge(const loop::Loop& candidate, bool must_shrink) {
+  if (since_hang_ && since_hang_->seconds() > loop::Budget::kMaxShrinkingSeconds) return false;
   // What is judged is the text, because that is what will be saved.
   std::string text = loop::print(candidate);
   const Size size = size_of(candidate, text);
@@ -52,6 +53,10 @@ bool Shrinking::judge(const loop::Loop& candidate, bool must_shrink) {
       size_ = size;
       expected_ = report.expected;
       ++improvements_;
+      if (report.trace.hung && !since_hang_) {
+        since_hang_.emplace();
+        options_.budget.seconds = loop::Budget::kBriefHangSeconds;
+      }
       return true;
     }
   } catch (const loop::Refusal&) {  // NOLINT(bugprone-empty-catch): rejected like any other

@@ -7,6 +7,7 @@
 
 #include "properties/check/check.h"
 #include "properties/loop/edit.h"
+#include "properties/plumbing/stopwatch.h"
 
 namespace leakloop::shrinker {
 
@@ -42,6 +43,7 @@ class Shrinking {
   Verdict expected_ = Verdict::Undecided;
   std::unordered_set<std::string> rejected_;
   int improvements_ = 0;
+  std::optional<Stopwatch> since_hang_;  ///< It runs once the loop is known to hang.
 };
 
 void drop_statements(Shrinking& shrinking);
