@@ -148,12 +148,13 @@ Trial StepLanguage::check(std::string_view text) {
   const steps::Step step = step_of(text);
   const steps::Outcome outcome = examine(step, true);
   // The mutants of a step with a bug would mostly meet that bug again; and a costly step will seldom be
-  // mutated.
+  // mutated. A framework's own steps are kept whole: a backward pass seldom reaches a new line of Python, so
+  // trimming would take it out.
   Trial trial{.stored = {steps::target_line(target_) + steps::print_script(target_, step)},
               .work = outcome.work(),
               .may_be_kept = !outcome.runs.empty() && steps::symptoms_of(outcome).empty() &&
                              !steps::has_growing_operand(step),
-              .is_worth_trimming = outcome.work() < 8 * steps::kUsualWork};
+              .is_worth_trimming = !target_.is_built_in && outcome.work() < 8 * steps::kUsualWork};
   for (const std::uint32_t feature : outcome.features) trial.features.push_back({mix(1, feature)});
   for (const std::uint32_t feature : outcome.native_features) trial.features.push_back({mix(2, feature)});
   native_features_.insert(outcome.native_features.begin(), outcome.native_features.end());
