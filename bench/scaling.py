@@ -105,7 +105,7 @@ def replay(_: Namespace) -> None:
         # As in a campaign's corpus, which keeps none that it could not decide.
         samples = [sample for sample in map(json.loads, lines) if sample["verdict"] != "undecided"]
         for sample in samples[:10_000]:
-            header = f"# leakloop: 1\n# verdict: {sample['verdict']}\n"
-            Path(folder, f"{sample['seed']}.py").write_text(header + sample["loop"])
+            # A sample's verdict is under PyTorch's rules, which `replay` does not use.
+            Path(folder, f"{sample['seed']}.py").write_text(sample["loop"])
         result, seconds = timed("replay", folder)
     print(f"{result['files']:,} files, {result['passed']:,} passed, in {seconds:.1f} s")

@@ -175,11 +175,24 @@ TEST(Language, ModulesRaiseWherePyTorchDoes) {
       {"with torch.inference_mode(): x = w + 1", "x.requires_grad_()", "RuntimeError"},
       {"with torch.inference_mode(): x = w + 1", "(x + w) * x.clone()", ""},
       {"", "torch.nn.functional.cross_entropy(w, torch.randint(2, (3,)))", "ValueError"},
+      {"", "torch.nn.functional.cross_entropy(w[None], torch.randint(2, (1, 2)), reduction='none').detach_()",
+       "RuntimeError"},
+      {"x = w + 1", "with torch.inference_mode(): x.detach_()\nx.retain_grad()", ""},
       {"", "torch.nn.Dropout(1.5)", "ValueError"},
       {"", "w.permute(0, 0)", "RuntimeError"},
   };
   for (const auto& [set_up, body, type] : table)
     EXPECT_EQ(check_text(loop_with(set_up, body)).error.value_or(Raised()).type, type) << body;
+}
+
+TEST(Language, WhatPyTorchMayKeepUnseenIsUndecided) {
+  const std::string hooks = "with torch.autograd.graph.saved_tensors_hooks(lambda t: t, lambda t: t): ";
+  const std::string reshaped =
+      "a = torch.rand((), requires_grad=True)\nb = a + 1\na.data = torch.rand(1)\n"
+      "try: b.backward()\nexcept RuntimeError: pass";
+  for (const std::string& body : {hooks + "print(w.exp())", hooks + "print(f'{w * w}')", reshaped})
+    EXPECT_EQ(check_text(loop_with("", body)).verdict, Verdict::Undecided) << body;
+  EXPECT_EQ(check_text(loop_with("", hooks + "print(w.sum().item())")).verdict, Verdict::Steady);
 }
 
 TEST(Language, AContainerThatDoublesIsNotSteady) {

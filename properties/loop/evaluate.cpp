@@ -18,6 +18,16 @@ constexpr int kMaxEvaluationDepth = 1000;
   throw LimitExceeded("calls and expressions are nested too deeply");
 }
 
+/// Whether this step of a displayed expression could save a tensor for backward.
+bool may_save(const Expr& displayed) {
+  constexpr auto kSavingNothing = std::to_array<std::string_view>(
+      {"item", "detach", "sum", "mean", "size", "numel", "dim", "len", "int", "float", "str", "format"});
+  if (displayed.kind == Expr::Kind::Binary)
+    return displayed.op > Operator::Add && displayed.op != Operator::Sub;
+  return displayed.kind == Expr::Kind::Call &&
+         std::ranges::count(kSavingNothing, displayed.parts[0].text) == 0;
+}
+
 }  // namespace
 
 Slot& Interpreter::slot_of(const Expr& name) {
@@ -141,6 +151,10 @@ void Interpreter::evaluate_effects(const Expr& displayed) {
     evaluate(displayed);
     return;
   }
+  // A pack hook can keep what it is given, or close a cycle with it.
+  if (pack_hooks > 0 && machine_.grad_enabled() && may_save(displayed))
+    throw LimitExceeded(
+        "an op in a printed value would call the pack hook; compute that value in a statement of its own");
   for (const Expr& part : displayed.parts) evaluate_effects(part);
 }
 

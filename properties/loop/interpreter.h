@@ -80,6 +80,8 @@ class Interpreter {
   /// Tensors need to be asked whether inference mode has made them only once that has been on.
   enum class Inference : std::uint8_t { Unused, Off, On };
   Inference inference = Inference::Unused;
+  /// How many of the loop's own saved-tensor hooks are in force.
+  int pack_hooks = 0;
 
  private:
   struct Cell;

@@ -205,7 +205,10 @@ void Pass::accumulate(Node& node, const Ref<Tensor>& grad) {
   if (!leaf.requires_grad()) return;
   const Dims& sizes = *node.outputs[0].sizes;
   if (sizes != leaf.shape.sizes) {
-    fail("a gradient of shape {} reached a leaf of shape {}", to_string(sizes), to_string(leaf.shape.sizes));
+    // The engine raises here. PyTorch may go on with a `.grad` of the wrong shape, and then grow.
+    throw LimitExceeded(
+        fmt::format("a gradient of shape {} reaches a leaf to which `.data` has given shape {}",
+                    to_string(sizes), to_string(leaf.shape.sizes)));
   }
   if (!leaf.grad) {
     Layout layout = leaf.shape.is_dense() ? dense_like(leaf.shape) : Layout::contiguous(sizes);

@@ -44,7 +44,11 @@ class SavedHooksGuard final : public Guard {
   }
   void around(Interpreter& in, const std::function<void()>& body) override {
     in.machine().push_saved_hooks(pack_, unpack_);
-    const Finally pop([&] { in.machine().pop_saved_hooks(); });
+    ++in.pack_hooks;
+    const Finally pop([&] {
+      --in.pack_hooks;
+      in.machine().pop_saved_hooks();
+    });
     body();
   }
 
@@ -132,6 +136,7 @@ void add_methods(Library& library) {
     return c.machine().detach(c.tensor());
   });
   library.mutator({kTensor}, "detach_", "self", [](Call& c) {
+    if (c.in.inference == Interpreter::Inference::On) return c[0];  // PyTorch does nothing then.
     const Unrecorded guard(c.in, true);
     c.machine().detach_in_place(c[0]);
     return c[0];

@@ -46,13 +46,17 @@ Value against_indices(Interpreter& in, const Value& input, Value target, const A
     fail(ErrorKind::Value, "cross_entropy: the input has a batch of {}, and the target of {}",
          input.sizes()[0], target.sizes()[0]);
   }
-  if (input.rank() == 3 || input.rank() > 4) target = run(in, Op::Contiguous, {target});
+  // PyTorch takes these ranks through its kernel for images, and returns a view of that result.
+  const bool is_reshaped = input.rank() == 3 || input.rank() > 4;
+  if (is_reshaped) target = run(in, Op::Contiguous, {target});
   const Value each = run(in, Op::Neg, {run(in, Op::Pick, {logarithms, target}, classes)});
   // PyTorch saves the sum of the weights for every reduction, though only a mean depends on it.
   const Value counted = combine(in, Op::NotEqual, target, static_cast<double>(classes.ignored));
   const Value weight = run(in, Op::Cast, {run(in, Op::Sum, {counted}, Axes{})}, DType::Float32);
   if (reduction != Reduction::Mean) run_in_place(in, Op::Fill, {weight}, Scalars{1});
-  return run(in, Op::Div, {reduction == Reduction::None ? each : run(in, Op::Sum, {each}, Axes{}), weight});
+  if (reduction != Reduction::None) return run(in, Op::Div, {run(in, Op::Sum, {each}, Axes{}), weight});
+  const Value losses = run(in, Op::Div, {each, weight});
+  return is_reshaped ? run(in, Op::Reshape, {losses}, Resize{losses.sizes(), Resize::Mode::View}) : losses;
 }
 
 Loss cross_entropy(const Call& c, std::size_t first) {
