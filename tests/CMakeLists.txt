@@ -30,6 +30,8 @@ foreach(flavour IN LISTS flavours)
     leakloop_link_hot_first(leakloop-tests-release engine_release properties_release fuzz_release)
   else()
     target_link_libraries(leakloop-tests-sanitized PRIVATE sanitized)
+    # Otherwise GoogleTest's need for a function of std::string would pull in a release copy of a sanitized object.
+    target_link_options(leakloop-tests-sanitized PRIVATE -lstdc++)
     set(filter "-*StandIn.GeneratedLoops*:*PlantedDefect*:*EveryForm*:*CanFail/allocation_failure")
     if(NOT LEAKLOOP_SANITIZE_ALL)
       string(APPEND filter ":Mutator.*:Horizon.Agrees*")
