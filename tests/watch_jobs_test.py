@@ -20,7 +20,8 @@ from leakloop.watch.process import script  # isort: skip
 from leakloop.watch.verdict.outlook import iterations_left  # isort: skip
 
 SCRIPTS = DATA / "watching"
-TRAINING = "for i in range(8):\n    (w * torch.rand(2**18, 4)).sum().backward()\n"
+# glibc always maps tensors of this size. Smaller ones fragment its heap by chance, and resident memory then rises.
+TRAINING = "for i in range(8):\n    (w * torch.rand(2**21, 4)).sum().backward()\n"
 needs_use_counts = unittest.skipUnless(
     hasattr(torch._C, "_storage_Use_Count"), "this PyTorch cannot tell who shares a storage"
 )
@@ -260,10 +261,10 @@ class Gate(Reporting):
         options = ["--baseline", "saved.json", "--output", "saved.json"]
         before = self.report(*options[2:], self.script(TRAINING), code=0)
         self.assertEqual(self.report(*options, "train.py", code=0)["baseline"], [])
-        after = self.report(*options, self.script(TRAINING.replace("2**18", "2**19")), code=0)
+        after = self.report(*options, self.script(TRAINING.replace("2**21", "2**22")), code=0)
         change = {"field": "peak_bytes", "before": before["peak_bytes"], "after": after["peak_bytes"]}
         self.assertIn(change, after["baseline"])
-        self.assertRegex(gate.word_change(change), r"peak: from 8 MiB to 16 MiB, 8 MiB more")
+        self.assertRegex(gate.word_change(change), r"peak: from 64 MiB to 128 MiB, 64 MiB more")
 
     @unittest.skipUnless(importlib.util.find_spec("pytest"), "this needs pytest")
     def test_the_marker_takes_a_peak(self):
