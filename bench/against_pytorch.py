@@ -23,8 +23,8 @@ GENERATED_LOOPS = 3000
 LOOPS_ON_A_GPU = 500
 LOOPS_A_TURN = 500
 STACKS = {
-    "trainer_steady.py": ("max_steps=80", "max_steps=560"),
-    "generate_steady.py": ("range(40)", "range(1100)"),
+    "trainer_steady.py": ("max_steps=80", "max_steps=1100"),
+    "generate_steady.py": ("range(40)", "range(2000)"),
     "ppo_callback.py": ("learn(1536", "learn(28672"),
 }
 """Each script, with the change that makes it run for more than 30 seconds."""

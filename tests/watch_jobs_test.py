@@ -63,6 +63,24 @@ class Harm(Reporting):
             """
         self.assertGreater(self.report(self.script(source), code=0)["iterations"], 2990)
 
+    def test_a_library_s_call_runs_untraced_again_after_its_lines_were_listened_to(self):
+        source = """\
+            import copy
+            from leakloop.watch.measure import lines
+            class Probe:
+                def __deepcopy__(self, memo):
+                    traced.append(lines._gettrace() is not None)
+                    if i == 20:
+                        lines.subscribe(listener)
+                        lines.unsubscribe(listener)
+            traced, listener = [], lambda frame, event: None
+            for i in range(40):
+                copy.deepcopy([Probe(), *([] for _ in range(1000))])
+                w.sum().backward()
+            assert not any(traced[30:]), traced
+            """
+        self.assertEqual(self.report(self.script(source), code=0)["iterations"], 40)
+
     def test_a_model_s_inner_modules_run_without_our_hook(self):
         source = """\
             class Probe(torch.nn.Module):

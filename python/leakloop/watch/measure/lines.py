@@ -98,7 +98,8 @@ class Follower:
 def _suspend_during(frame: types.FrameType) -> None:
     """Suspending while a resumer dies would make a new one each time."""
     if not _listeners and not frame.f_code.co_flags & RESUMABLE and frame.f_code is not AtReturn.__del__.__code__:
-        frame.f_trace = _Resumer(_call_site(frame.f_back))
+        if type(frame.f_trace) is not _Resumer:  # One that was replaced would seem to have outlived its call.
+            frame.f_trace = _Resumer(_call_site(frame.f_back))
         sys.settrace(None)
 
 
