@@ -16,6 +16,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 RULES = [
     "fresh_gradients",
+    "copied_seeds",
     "clean_failures",
     "composite_products",
     "newer_leaves_first",

@@ -8,6 +8,7 @@ import gc
 from unittest import mock
 
 import torch
+import torch.utils._pytree
 import torch.utils.checkpoint
 from leakloop.memory.census import Census
 
@@ -51,6 +52,13 @@ def fresh_gradients():
     yield wrapping(torch.autograd, "backward", backward)
 
 
+def copied_seeds():
+    def backward(original, roots, seeds=None, *args, **kwargs):
+        return original(roots, torch.utils._pytree.tree_map(fresh, seeds), *args, **kwargs)
+
+    yield wrapping(torch.autograd, "backward", backward)
+
+
 def clean_failures():
     def run(original, *args, **kwargs):
         try:
@@ -71,7 +79,7 @@ def composite_products():
 
     def with_vectors_viewed(original, left, right):
         if min(left.dim(), right.dim()) != 1:
-            return original(left, right)
+            return unviewed(original, left, right)
         product = original(left[None] if left.dim() == 1 else left, right[:, None] if right.dim() == 1 else right)
         *batch, rows, columns = product.shape
         return torch.ops.aten._unsafe_view(product, batch + [rows] * (left.dim() > 1) + [columns] * (right.dim() > 1))
@@ -140,6 +148,7 @@ RULES = {
     rule.__name__: rule
     for rule in [
         fresh_gradients,
+        copied_seeds,
         clean_failures,
         composite_products,
         newer_leaves_first,

@@ -68,6 +68,12 @@ class Differential(Command):
                 None,
             ),
             (
+                "copied_seeds",
+                loop("v = torch.rand(2, 2, requires_grad=True)", "v.sum().backward()\n(v + 1).backward(v.grad.t())"),
+                "RuntimeError",
+                None,
+            ),
+            (
                 "checked_shapes",
                 loop(
                     f"from torch.utils.checkpoint import checkpoint\n{reshaping}",
@@ -82,6 +88,32 @@ class Differential(Command):
                 self.assertEqual(errors, [plain, ours])
                 report = self.leakloop("check", self.write("loop.py", text), code=3 if ours else 0).stdout
                 self.assertIn(ours or "steady", report)
+
+    def test_check_raises_exactly_where_pytorch_does(self):
+        worker = differential.Worker()
+        self.addCleanup(worker.close)
+        branching = (
+            "from torch.utils.checkpoint import checkpoint\ndef f(x): return (x.exp() if x.is_leaf else x).exp()"
+        )
+        saving = (
+            "class F(torch.autograd.Function):\n"
+            "    @staticmethod\n    def forward(ctx, x):\n        ctx.save_for_backward(x)\n        return x * 2\n"
+            "    @staticmethod\n    def backward(ctx, g): return g * ctx.saved_tensors[0]"
+        )
+        hooks = "with torch.autograd.graph.saved_tensors_hooks(lambda t: t.detach(), lambda t: t):"
+        for set_up, body, raises in [
+            ("", "x = w + 1\ny = x.sin()\nx.detach_()\ny.sum().backward()", True),
+            ("", "x = w.exp()\ny = x + 1\nx.detach_()\ny.sum().backward()", False),
+            (saving, "x = w + 1\ny = F.apply(x)\nx.detach_()\ny.sum().backward()", False),
+            (branching, f"{hooks} y = checkpoint(f, w, use_reentrant=False)\ny.sum().backward()", False),
+            ("", "torch.rand(1).expand(3)[::2] = 0.5", True),
+            ("", "torch.rand(1).expand(3).zero_()", False),
+            ("", "x = torch.rand(2, 3)\nx[None] = x.expand(1, 2, 3)", False),
+        ]:
+            with self.subTest(body):
+                text = loop(set_up, body)
+                self.assertEqual("error" in worker.run(text, 2), raises)
+                self.leakloop("check", self.write("loop.py", text), code=3 if raises else 0)
 
     def test_only_the_engine_refuses_an_unpack_hook_that_changes_the_type(self):
         hooks = "with torch.autograd.graph.saved_tensors_hooks(lambda t: t, lambda t: t + 0): y = w * (w > 0)"

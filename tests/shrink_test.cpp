@@ -54,7 +54,7 @@ TEST(Shrink, KeepsToOneOfTwoBugs) {
   EXPECT_EQ(signatures.size(), 2);
 }
 
-/// A framework on which every loop with `exp` hangs. It adds up how long those runs would have taken.
+/// A framework on which every loop with `exp` hangs. It records how long each such run would be waited for.
 class Hanging final : public Target {
  public:
   std::string name() const override { return "hanging"; }

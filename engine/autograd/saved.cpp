@@ -36,6 +36,7 @@ Ref<Saved> Saved::save(const Tensor& tensor, std::optional<std::uint32_t> output
   Ref<Saved> saved = make<Saved>(context, tensor.layout());
   saved->is_output_ = output.has_value();
   saved->edge_ = output ? Edge{{}, *output} : gradient_edge(tensor);
+  saved->was_leaf_ = !output && !tensor->history.node;
   if (output && context.planted(Defect::SavedOutputCycle)) saved->edge_.node = tensor->history.node;
   if (!output && context.planted(Defect::SavedInputObject)) saved->keep(tensor.impl());
 
@@ -72,6 +73,11 @@ Tensor Saved::unpack(Node* owner) {
       fail("{} was saved for backward, but {} came back", to_string(layout_), to_string(data.layout()));
     }
     tensor = with_same_version(data);
+    if (was_leaf_ && edge_.node) {  // It comes back as a leaf whose gradient goes to the original.
+      tensor->wants_grad = true;
+      tensor->accumulator = Weak<Node>(*edge_.node);
+      return tensor;
+    }
   } else {
     if (version_.value() != saved_version_) {
       fail("{} was saved for backward at version {}, but an in-place operation has taken it to version {}",

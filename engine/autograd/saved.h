@@ -38,6 +38,8 @@ class Saved final : public Object {
   std::string_view kind() const override { return "saved"; }
   const Layout& layout() const { return layout_; }
   bool is_output() const { return is_output_; }
+  /// Whether `detach_` has since taken the history of the tensor object that it holds.
+  bool is_detached() const { return original_.defined() && !was_leaf_ && !original_->history.node; }
   /// What a pack hook made of the tensor. It is null if no hooks were in force.
   const Packed* packed() const { return packed_.get(); }
 
@@ -62,6 +64,7 @@ class Saved final : public Object {
   std::int64_t saved_version_ = 0;
   Edge edge_;
   bool is_output_ = false;
+  bool was_leaf_ = false;
   Ref<Packed> packed_;  ///< in place of the storage
   Tensor original_;     ///< in place of the storage and the edge, where tensor objects are saved
   Counted counted_;

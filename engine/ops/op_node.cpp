@@ -116,6 +116,8 @@ Tensors OpNode::derivatives(const Tensor& grad, const Tensors& values,
 }
 
 Tensors OpNode::backward(Tensors grads, const std::vector<bool>& needed) {
+  if (std::ranges::any_of(saved, [](const Ref<Saved>& value) { return value && value->is_detached(); }))
+    fail("a tensor that {} has saved was detached in place; use detach()", name());
   const Tensors values = unpack();
   if (!grads[0].defined()) return Tensors(inputs.size());
   Tensors results = derivatives(grads[0], values, needed);

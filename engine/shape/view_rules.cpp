@@ -43,7 +43,12 @@ Layout expand(const Layout& input, const Dims& wanted) {
     fail("Expand: shape {} cannot be expanded to {}", to_string(input.sizes), to_string(wanted));
   }
   sizes.numel();  // refuses negative and absurd sizes
-  return {sizes, input.broadcast_strides(sizes), input.offset, input.dtype};
+  Dims strides = input.broadcast_strides(sizes);
+  // A new dimension of size 1 gets PyTorch's stride, because its test for overlap compares even that one.
+  for (int d = shift; input.rank() > 0 && d-- > 0;) {
+    if (sizes[d] == 1) strides[d] = sizes[d + 1] * strides[d + 1];
+  }
+  return {sizes, strides, input.offset, input.dtype};
 }
 
 Layout slice(Layout layout, const Range& range) {

@@ -112,6 +112,7 @@ Ref<Saved> Model::save(const Ref<Tensor>& tensor, std::optional<std::size_t> out
   Ref<Saved> saved = heap_.make<Saved>(usage_.live, tensor->shape);
   saved->is_output = output.has_value();
   saved->source = output ? Port{{}, *output} : port_of(*tensor);
+  saved->was_leaf = !output && !tensor->source.node;
   const std::int64_t version = *tensor->shared_version();
   if (packers.empty() || tensor->shape.is_number) {
     if (!output && rules_ == Rules::PyTorch) {
@@ -150,8 +151,13 @@ Ref<Tensor> Model::restore(const Saved& saved, Node* owner) {
   if (tensor->shape.sizes != saved.layout.sizes || tensor->shape.dtype != saved.layout.dtype) {
     fail("{} was saved for backward, but {} came back", to_string(saved.layout), to_string(tensor->shape));
   }
-  if (!saved.original)
+  if (saved.packed && saved.was_leaf && saved.source.node) {
+    // What a hook gives back for a leaf is a leaf too, whose gradient goes to the original.
+    tensor->flagged = true;
+    tensor->accumulator = Weak<Node>(*saved.source.node);
+  } else if (!saved.original) {
     tensor->source = {saved.is_output ? Ref<Node>(owner) : saved.source.node, saved.source.output};
+  }
   return tensor;
 }
 

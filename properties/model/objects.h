@@ -138,8 +138,9 @@ struct Saved final : loop::Object {
   std::string_view kind() const override { return "saved"; }
   void visit(HoldVisitor& visitor) override;
   void describe(loop::Vertex& vertex) const override;
-  std::uint64_t fingerprint() const override { return static_cast<std::uint64_t>(is_stale()); }
+  std::uint64_t fingerprint() const override { return (is_stale() ? 1 : 0) + (is_detached() ? 2 : 0); }
   bool is_stale() const { return value_of(version) != expected_version; }
+  bool is_detached() const { return original && !was_leaf && !original->source.node; }
 
   Layout layout;
   Ref<Storage> storage;  ///< null if only the shape is kept, or if something below stands in for it
@@ -147,6 +148,7 @@ struct Saved final : loop::Object {
   std::int64_t expected_version = 0;
   Port source;  ///< without a node for a saved output, which must not hold its own node
   bool is_output = false;
+  bool was_leaf = false;
   Ref<Packed> packed;
   Ref<Tensor> original;  ///< by PyTorch's rules, this stands in for an input's storage and source
   Entry entry;

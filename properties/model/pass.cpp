@@ -175,6 +175,11 @@ Tensors Pass::differentiate(Node& node, Tensors grads, const std::vector<bool>& 
     case Node::Role::Function: return through_function(node, std::move(grads), needed);
     case Node::Role::Op: break;
   }
+  for (const Ref<Saved>& value : node.saved) {
+    if (value && value->is_detached())
+      fail("{} was saved for backward at line {}, and has been detached in place since; use detach()",
+           to_string(value->layout), value->born().line);
+  }
   const Tensors saved = unpack(node);
   Tensors results(needed.size());
   for (std::size_t i = 0; grads[0] && i < needed.size(); ++i) {

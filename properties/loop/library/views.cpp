@@ -125,6 +125,9 @@ void assign_to_tensor(Interpreter& in, const Value& tensor, const Value& index, 
   if (!value.is_tensor() && !value.is_number()) value.mismatch("a tensor or a number");
   const Value target = index_tensor(in, tensor, index);
   if (value.is_number()) {
+    // Unlike `fill_`, this is a copy in PyTorch.
+    if (target.layout().is_expanded())
+      fail("several elements of the assigned tensor share one address; clone() it first");
     run_in_place(in, Op::Fill, {target}, scalar(value));
     return;
   }
