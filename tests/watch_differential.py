@@ -4,6 +4,7 @@
 
 $LEAKLOOP is the program leakloop, and leakloop-sample is beside it."""
 
+import contextlib
 import gc
 import json
 import os
@@ -15,7 +16,8 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
-import torch._dynamo  # noqa: F401  once here, rather than by the optimizer in each fork
+with contextlib.suppress(ImportError):
+    import torch._dynamo  # noqa: F401  once here, rather than by the optimizer in each fork
 
 ROOT = Path(__file__).resolve().parent.parent
 sys.path.insert(0, str(ROOT / "python"))

@@ -6,6 +6,7 @@ import contextlib
 import functools
 import sys
 import threading
+import traceback
 import types
 from collections.abc import Iterator
 from typing import Any, Callable
@@ -48,7 +49,12 @@ def _on_this_thread() -> Any:
 
 def _is_in_backward() -> bool:
     """A checkpoint runs its forward pass again there, and a hook may run a backward pass of its own."""
-    return bool(torch._C._current_graph_task_id() >= 0)
+    if hasattr(torch._C, "_current_graph_task_id"):
+        return bool(torch._C._current_graph_task_id() >= 0)
+    # Before 2.0 only the stack tells.
+    return any(
+        frame.f_code.co_filename == torch.autograd.__file__ for frame, _ in traceback.walk_stack(sys._getframe(1))
+    )
 
 
 def _retains(arguments: tuple[Any, ...], options: dict[str, Any]) -> bool:
