@@ -23,7 +23,7 @@ onload = () => {
     charts: all("polyline").map((line) => line.getBBox().height > 0),
     owners: all(".owners li:not(.repeats)").map((owner) => owner.textContent),
     loops: all(".repeats ol, .cycle").map((loop) => [...loop.children].map((owner) => owner.textContent)),
-    keptListed: page.body.innerText.split("saved by Tanh").length - 1,
+    keptListed: page.body.innerText.split("float32[3, 5] saved by Tanh").length - 1,
     parts: all(".bar li").map((part) => part.getBoundingClientRect().width > 0),
     patch: all("pre").map((patch) => patch.textContent),
     scrollsSideways: page.documentElement.scrollWidth > page.documentElement.clientWidth,
