@@ -25,7 +25,7 @@ LOOPS_A_TURN = 500
 STACKS = {
     "trainer_steady.py": ("max_steps=80", "max_steps=1100"),
     "generate_steady.py": ("range(40)", "range(2000)"),
-    "ppo_callback.py": ("learn(1536", "learn(28672"),
+    "ppo_callback.py": ("learn(1536", "learn(36864"),
 }
 """Each script, with the change that makes it run for more than 30 seconds."""
 

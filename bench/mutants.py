@@ -67,7 +67,7 @@ def mutants() -> Iterator[Mutant]:
 
 
 def copy_sources() -> None:
-    for name in ["engine", "properties", "steps", "fuzz", "cli", "cmake", "include"]:
+    for name in ["engine", "properties", "steps", "fuzz", "cli", "cmake", "include", "python"]:
         shutil.rmtree(COPY / name, ignore_errors=True)
         # The copies get new times, or the build would keep the last mutant of an earlier run.
         shutil.copytree(ROOT / name, COPY / name, copy_function=shutil.copy)
@@ -83,7 +83,7 @@ def copy_sources() -> None:
         "-DCMAKE_CXX_FLAGS_RELEASE=-O1",
         "--no-warn-unused-cli",
     ]
-    subprocess.run(["cmake", "-GNinja", "-B", "out", *options], cwd=COPY, check=True, capture_output=True)
+    subprocess.run(["cmake", "-GNinja", "-B", "out", *options], cwd=COPY, check=True, stdout=subprocess.DEVNULL)
 
 
 def build(target: str) -> None:
