@@ -6,6 +6,7 @@ import os
 import re
 import subprocess
 import sys
+import textwrap
 import unittest
 import warnings
 
@@ -234,7 +235,7 @@ class Peaks(Reporting):
 
     def test_each_remedy_is_given_in_its_own_phase(self):
         model = """\
-            layers = [torch.nn.Sequential(torch.nn.Linear(64, 64), torch.nn.Tanh()) for _ in range(8)]
+            layers = [torch.nn.Sequential(torch.nn.Linear(64, 64), torch.nn.GELU()) for _ in range(8)]
             net = torch.nn.Sequential(*layers)
             for i in range(6):
                 net(torch.rand(1024, 64)).sum().backward()
@@ -251,6 +252,36 @@ class Peaks(Reporting):
                     self.write("train.py", (self.folder / self.script(model)).read_text() + rest), code=0
                 )
                 self.assertEqual((found["peak_phase"], set(self.remedies(found))), (phase, kinds))
+
+    def test_the_remedies_for_a_pass_save_about_what_they_say(self):
+        training = textwrap.dedent("""\
+            import torch
+            from torch.utils.checkpoint import checkpoint
+            layers = [torch.nn.Sequential(torch.nn.Linear(16, 16), torch.nn.Tanh()) for _ in range(24)]
+            net = torch.nn.Sequential(*(torch.nn.Sequential(*layers[i : i + 3]) for i in range(0, 24, 3)))
+            def run(x):
+                for block in net:
+                    x = block(x)
+                return x
+            for i in range(6):
+                run(torch.rand(1024, 16)).sum().backward()
+            net.eval()
+            """)
+        evaluation = "for i in range(3):\n    run(torch.rand(8192, 16)).sum().item()\n"
+        gathering = (
+            "with torch.no_grad():\n    outputs = [net(torch.rand(8192, 16)) for i in range(60)]\nlen(outputs)\n"
+        )
+        for kind, rest, old, new in [
+            ("checkpoint", "", "block(x)", "checkpoint(block, x, use_reentrant=False)"),
+            ("batch", "", "1024", "512"),
+            ("no_grad", evaluation, "net.eval()", "net.eval()\ntorch.set_grad_enabled(False)"),
+            ("gathering", gathering, " for i in range(60)", ".sum() for i in range(60)"),
+        ]:
+            with self.subTest(kind):
+                found = self.report(self.write("train.py", training + rest))
+                mended = self.report(self.write("mended.py", (training + rest).replace(old, new)))
+                saving = found["peak_bytes"] - mended["peak_bytes"]
+                self.assertAlmostEqual(self.remedies(found)[kind]["bytes"] / saving, 1, delta=0.15)
 
     def test_garbage_counts_while_the_job_has_its_collector_off(self):
         self.assertAlmostEqual(self.report(SCRIPTS / "collector_off.py", code=1)["peak_bytes"] / MIB, 40, delta=1)

@@ -54,17 +54,16 @@ def _make_no_graph(peak: Peak) -> Remedy:
 
 
 def _checkpoint(peak: Peak) -> Iterator[Remedy]:
-    """Of a stack of layers, one is alive again while it is recomputed."""
-    stacks: dict[str, collections.Counter[str]] = collections.defaultdict(collections.Counter)
-    for each in peak.tensors:
-        layer = re.match(r"(.*?)\[\d+\](?=.)", each.module or "")
+    """Each layer of a stack still keeps its output, for the next. One layer is alive again while it is recomputed."""
+    stacks: dict[str, dict[str, list[int]]] = collections.defaultdict(lambda: collections.defaultdict(list))
+    for each in sorted(peak.tensors, key=lambda each: each.number):
+        layer = re.match(r"(.*?)\[\d+\]", each.module or "")
         if layer and each.role is Role.ACTIVATION and (each.saved_by or not each.holder):
-            stacks[layer[1]][layer[0]] += each.bytes
+            stacks[layer[1]][layer[0]].append(each.bytes)
     for stack, layers in stacks.items():
+        inner = [sum(sizes[:-1]) for sizes in layers.values()]
         change = f"call each layer of `{stack}` through `torch.utils.checkpoint.checkpoint`"
-        yield Remedy(
-            "checkpoint", change, sum(layers.values()) - max(layers.values()), "their forward passes run twice"
-        )
+        yield Remedy("checkpoint", change, sum(inner) - max(inner), "their forward passes run twice")
 
 
 def _halve_the_batch(peak: Peak, trains: bool) -> Remedy:

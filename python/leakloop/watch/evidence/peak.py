@@ -170,7 +170,9 @@ class PeakRecorder:
         role = label.role if label else ROLE_BY_PHASE[phase]
         layout = next((each.layout for each in seen if each.layout), dict(origin.gradients).get(size))
         saved_by = next((each.saved_by for each in seen if each.saved_by), None)
-        is_of_evaluation = moment.activity is Activity.EVALUATION and key >= moment.evaluation_began and not saved_by
+        # A graph that is never differentiated is not walked. What an earlier module has left without a holder is in it.
+        is_in_graph = saved_by or (moment.records_graph and origin.model and not (label and label.holder))
+        is_of_evaluation = moment.activity is Activity.EVALUATION and key >= moment.evaluation_began and not is_in_graph
         is_left_over = key < moment.forward_began or (origin.model is None and origin.function is not None)
         return PeakTensor(
             size,
@@ -184,6 +186,7 @@ class PeakRecorder:
             origin.function,
             saved_by,
             counter().has_blocks() and is_of_evaluation and is_left_over,
+            key,
         )
 
     def _is_never_read(self, key: int) -> bool:

@@ -53,6 +53,8 @@ class PeakTensor(NamedTuple):
     saved_by: str | None = None
     is_gathered: bool = False
     """Whether an evaluation has kept it from one batch for later."""
+    number: int = 0
+    """A tensor that was made later has a higher one."""
 
 
 @dataclass
