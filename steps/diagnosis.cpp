@@ -146,7 +146,9 @@ class Diagnoser {
     longer.records_midway = longer.waits_for_threads = true;
     const Outcome lasting = scan(longer, Scan::Holders);
     std::string failure = failure_of(lasting);
-    if (failure.empty() && begins_to_raise(lasting)) failure = "it has raised " + lasting.last_caught;
+    // A leak that goes on while the step raises is on the path of that error.
+    if (failure.empty() && begins_to_raise(lasting) && !matching(lasting, diagnosis_.symptom))
+      failure = "it has raised " + lasting.last_caught;
     if (!failure.empty()) {
       // What was seen to grow until the process could not go on is a leak.
       diagnosis_.remark = "after more calls, " + failure;

@@ -65,6 +65,19 @@ class Oracle(WithMisleadingOps):
                 frame = next(each for each in finding["stack"] if each["function"] == op)
                 self.assertIn(line, self.line_of(frame))
 
+    def test_a_leak_on_an_error_path_that_later_calls_take_has_not_ended_with_that_error(self):
+        lines = [
+            "try:",
+            "    if i > 12:",
+            "        t1.lose_heap()",
+            "        raise ValueError",
+            "except Exception:",
+            "    pass",
+        ]
+        found = self.json_of("check", *self.target("keep"), self.write("late.py", script(*lines)), code=1)
+        self.assertEqual(found["ownership"], "lost")
+        self.assertNotIn("ValueError", found["message"])
+
     def test_growth_that_ends_is_acquitted(self):
         for op in ["bounded_cache", "log_line", "deferred_free"]:
             with self.subTest(op):
