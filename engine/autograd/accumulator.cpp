@@ -9,7 +9,9 @@ namespace {
 /// A copy of `grad` laid out as `wanted`, or `grad` itself if nobody could tell the difference.
 Tensor own_copy(const Tensor& grad, const Layout& wanted) {
   const bool unshared = grad->use_count() == 1 && grad->storage->use_count() == 1;
-  if (unshared && !grad.context().autograd().grad_enabled && grad.layout().strides == wanted.strides &&
+  const AutogradState& state = grad.context().autograd();
+  if (unshared && !state.grad_enabled && grad->storage->is_inference() == state.is_inference &&
+      grad.layout().strides == wanted.strides &&
       grad->storage->bytes() == wanted.numel() * size_of(wanted.dtype)) {
     return Tensor(make<TensorImpl>(grad.context(), wanted, grad->storage));
   }
