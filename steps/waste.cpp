@@ -113,7 +113,7 @@ Report check_waste(Runner& runner, const std::string& text, const std::filesyste
   const std::string recorded = records_waste(text) ? read_header(text).value_or(Header()).signature : "";
   if (const auto same = std::ranges::find(proof.waste, recorded, &Waste::signature);
       same != proof.waste.end())
-    std::ranges::rotate(proof.waste.begin(), same, same + 1);
+    std::rotate(proof.waste.begin(), same, same + 1);
   for (const Waste& waste : proof.waste) {
     if (!waste.is_failure()) {
       report.remarks.push_back(waste.cause());

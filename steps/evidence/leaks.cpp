@@ -175,7 +175,7 @@ class Describer {
     const auto are_tracebacks = [](const std::string& one, const std::string& next) {
       return one == "traceback" && next == one;
     };
-    chain.erase(std::ranges::unique(chain, are_tracebacks).begin(), chain.end());
+    chain.erase(std::unique(chain.begin(), chain.end(), are_tracebacks), chain.end());
     chain.push_back("back to " + name_of(root.vertex));
     // Python's way back to a tensor varies with the step, but not where it ends.
     if (graph_[root.vertex].role == kTensorRole && !in_python.empty()) in_python = {last_in_python};
@@ -245,7 +245,7 @@ class Describer {
         chain.push_back(step["name"]);
       }
     }
-    chain.erase(std::ranges::unique(chain).begin(), chain.end());  // A linked list is named once.
+    chain.erase(std::unique(chain.begin(), chain.end()), chain.end());  // A linked list is named once.
     chain.push_back(name_of(root.vertex));
     const int keeper = kept_by(root);
     leak.evidence.stack = stacks_.python_frames(keeper != 0 ? keeper : call_of(root.vertex));
