@@ -224,6 +224,7 @@ def import_databases(device: str) -> None:
     """They would start CUDA, to find out whether cuDNN works."""
     if device == "cpu":
         os.environ["CUDA_VISIBLE_DEVICES"] = ""
+    os.environ["NUMBA_DISABLE_CUDA"] = "1"  # The databases ask numba for a GPU, which would start CUDA too.
     flags: Any = importlib.import_module("torch.testing._internal.common_cuda")
     if torch.cuda.is_available():
         flags.TEST_CUDNN = _in_fork(lambda: bool(flags.TEST_CUDNN))
