@@ -279,6 +279,32 @@ class NoHarm(Watching):
             """)
         self.assertEqual(self.watch("--json", script)[2], "interrupted\n")
 
+    def test_what_a_signal_handler_raises_during_a_search_of_the_heap_reaches_the_job(self):
+        for module, function in [
+            ("origins", "Origins.of"),
+            ("labels", "reach_from"),
+            ("diagnosis", "Examination.find_holder"),
+        ]:
+            script = self.script(f"""\
+                import signal
+                from leakloop.watch.evidence import {module}
+                def on_alarm(*_):
+                    raise TimeoutError
+                def interrupted(*arguments):
+                    {module}.{function} = original
+                    signal.raise_signal(signal.SIGALRM)
+                signal.signal(signal.SIGALRM, on_alarm)
+                kept, original = [], {module}.{function}
+                try:
+                    {module}.{function} = interrupted
+                    for i in range(20):
+                        kept.append(torch.rand(1000) * torch.rand(1000, requires_grad=True))
+                except TimeoutError:
+                    print("interrupted")
+                """)
+            with self.subTest(function):
+                self.assertIn("interrupted\n", self.watch("--json", script)[2])
+
     def measured(self, action):
         """Gives the output and the peak resident bytes of a fork, in which random numbers are always the same."""
 

@@ -26,6 +26,7 @@ from leakloop.watch.facts.loops import Loop, Sample
 from leakloop.watch.facts.series import MIN_RESIDENT_RISE, MIN_SAMPLES, judge
 from leakloop.watch.measure import roots
 from leakloop.watch.measure.session import Session
+from leakloop.watch.measure.shield import tolerating
 
 # Releases have had this function here.
 from leakloop.watch.evidence.reading import read_source  # noqa: F401  # isort: skip
@@ -187,9 +188,9 @@ class Examiner:
     @staticmethod
     def _guarded(search: Callable[[], Finding | None]) -> Finding | None:
         try:
-            with torch._C.DisableTorchFunction():
+            # The heap holds anything, and the script must go on whatever it is.
+            with tolerating(), torch._C.DisableTorchFunction():
                 return search()
-        except Exception:  # The heap holds anything, and the script must go on whatever it is.
             return Finding(Cause.UNREADABLE)
         finally:
             roots.drop_snapshots()

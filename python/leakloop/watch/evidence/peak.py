@@ -29,6 +29,7 @@ from leakloop.watch.facts.peaks import Activity, Peak, PeakTensor, Role
 from leakloop.watch.facts.source import is_user_file
 from leakloop.watch.measure import roots
 from leakloop.watch.measure.beats import TrainingEventHooks
+from leakloop.watch.measure.shield import tolerating
 
 GRAPHS_TO_WALK = 3
 ROLE_BY_PHASE = {
@@ -90,7 +91,7 @@ class PeakRecorder:
         # Autograd's own thread may call this, on behalf of the one that waits for its backward pass.
         waiting = None if threading.get_ident() == self._thread else sys._current_frames().get(self._thread)
         origin = Origin()
-        with contextlib.suppress(Exception):  # The allocation must succeed, whatever is there.
+        with tolerating():  # The allocation must succeed, whatever is there.
             origin = self._stacks.of(waiting, is_peak)
         if is_peak:
             self._moment = Moment(origin.site, self._beats)
@@ -200,7 +201,7 @@ class PeakRecorder:
     @contextlib.contextmanager
     def _timed(self) -> Iterator[None]:
         """The heap holds anything, and the script must go on whatever it is."""
-        with self._allowance.spending(), contextlib.suppress(Exception), torch._C.DisableTorchFunction():
+        with self._allowance.spending(), tolerating(), torch._C.DisableTorchFunction():
             yield
 
     def _take(self, frames: list[types.FrameType], site: Site | None) -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import ctypes
 import importlib.util
 import os
@@ -16,6 +15,7 @@ from typing import Any
 from leakloop.memory.gauges import Gauge, Resource
 from leakloop.watch.facts.allowance import Allowance
 from leakloop.watch.facts.series import MIN_RESIDENT_RISE
+from leakloop.watch.measure.shield import tolerating
 
 BYTES_OF_GARBAGE = 2**19
 BLOCKS_OF_GARBAGE = 1000
@@ -83,7 +83,7 @@ class HostMeter:
 
     def resident(self) -> int:
         """The pages of mapped files are left out, because the system takes them back when it needs them."""
-        with contextlib.suppress(OSError):  # The job has used up its descriptors.
+        with tolerating(OSError):  # The job has used up its descriptors.
             without_files = sys.platform == "linux" and _read_sizes("/proc/self/status", b"RssAnon|RssShmem")
             self._resident = without_files or self._process.memory_info().rss
         return self._resident
@@ -92,7 +92,7 @@ class HostMeter:
         if not self.is_on:
             return {}
         if os.name == "posix":
-            with contextlib.suppress(OSError):  # Counting takes a descriptor too.
+            with tolerating(OSError):  # Counting takes a descriptor too.
                 self._descriptors = self._process.num_fds()
         return {Gauge(Resource.THREADS): threading.active_count(), Gauge(Resource.DESCRIPTORS): self._descriptors}
 
@@ -103,7 +103,7 @@ class HostMeter:
         if not self.is_on:
             return 0, 0, 0, 0
         if is_thorough:
-            with contextlib.suppress(OSError):
+            with tolerating(OSError):
                 children = self._process.children(recursive=True) if _may_have_children() else []
                 self._children = sum(map(self._bytes_of_child, children))
         if is_thorough or self._heap_reading.affords():

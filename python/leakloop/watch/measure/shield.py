@@ -66,10 +66,31 @@ class AtReturn:
         self._action()
 
 
+def _is_from_signal_handler(error: BaseException) -> bool:
+    """A handler is known by its argument, which is the frame that it has interrupted."""
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    for interrupted, handler in zip(frames, frames[1:]):
+        values = (each if type(each) is tuple else (each,) for each in handler.f_locals.values())
+        is_given_frame = any(value is interrupted for each in values for value in each)
+        if is_given_frame and not handler.f_code.co_filename.startswith(PACKAGE):
+            return True
+    return False
+
+
+@contextlib.contextmanager
+def tolerating(kind: type[Exception] = Exception) -> Iterator[None]:
+    """Suppresses such errors, unless a signal handler of the job's has raised them meanwhile."""
+    try:
+        yield
+    except kind as error:
+        if _is_from_signal_handler(error):
+            raise
+
+
 def _is_the_jobs(error: BaseException) -> bool:
     """Ctrl-C and the job's signal handlers raise in whatever code is running, which may be ours."""
     files = (frame.f_code.co_filename for frame, _ in traceback.walk_tb(error.__traceback__))
-    return not isinstance(error, Exception) or any(map(is_user_file, files))
+    return not isinstance(error, Exception) or any(map(is_user_file, files)) or _is_from_signal_handler(error)
 
 
 class Shield:
