@@ -106,6 +106,11 @@ class NativeCode(WithKernels):
             self.assertEqual((finding["ownership"], self.native_line(finding)), (None, line))
             self.assertEqual(self.json_of("check", *target, finding["file"], code=1)["signature"], signature)
 
+    def test_a_step_that_wrecks_the_worker_s_own_variables_has_crashed(self):
+        step = "vars(sys.modules['leakloop.worker.meter']).clear()"
+        finding = self.first_finding(self.target(more=f'[forms.op]\nsetup = "import sys"\nstep = "{step}"\n'))
+        self.assertEqual(finding["verdict"], "fault")
+
     def test_sound_native_code_passes(self):
         calls = ["overruns($size, 1)", "fills_all_that_it_may($size)", "keeps_module(1)"]
         self.search(self.kernels(*calls, size=4), code=0)

@@ -299,7 +299,11 @@ class Steps:
         try:
             return self._run_script(run, request) if "script" in request else self._run_step(run, request)
         except Exception:
-            if meter.has_seen_overrun():  # The heap is damaged, so this is the step's crash and not our failure.
+            # On a damaged heap this is the step's crash and not our failure. Even asking may fail there.
+            is_damaged = True
+            with contextlib.suppress(Exception):
+                is_damaged = meter.has_seen_overrun()
+            if is_damaged:
                 os.abort()
             raise
 
