@@ -53,7 +53,7 @@ stage_browser() {
 stage_pytorch() {
   use_pytorch
   python tests/differential.py 100000
-  python tests/watch_differential.py 5000 >/dev/null
+  python tests/watch_differential.py 5000 >build/watch_disagreements.jsonl
 }
 
 # `suites` includes this.

@@ -30,6 +30,15 @@ LEAKLOOP_NO_HINTS void keep_gradient_graph(HookList& hooks, const Node& node, co
     hooks.keep(grad.impl());
 }
 
+template <class Tasks>
+LEAKLOOP_NO_HINTS void keep_pending_gradients(Context& context, const Tasks& tasks) {
+  for (const auto& [slot, task] : tasks) {
+    for (const Tensor& grad : task.grads) {
+      if (grad.defined()) context.root().keep(grad.impl());
+    }
+  }
+}
+
 }  // namespace
 
 BackwardPass::BackwardPass(Context& context, bool retain_graph)
@@ -37,12 +46,7 @@ BackwardPass::BackwardPass(Context& context, bool retain_graph)
 
 BackwardPass::~BackwardPass() {
   for (const auto& cleanup : cleanups_) cleanup();
-  if (!context_.planted(Defect::BackwardErrorQueue)) return;
-  for (const auto& [slot, task] : tasks_) {
-    for (const Tensor& grad : task.grads) {
-      if (grad.defined()) context_.root().keep(grad.impl());
-    }
-  }
+  if (context_.planted(Defect::BackwardErrorQueue)) keep_pending_gradients(context_, tasks_);
 }
 
 Tensors BackwardPass::run(std::vector<Seed> seeds, std::span<const Edge> wanted) {

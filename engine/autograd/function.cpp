@@ -101,7 +101,7 @@ Tensor attach(const FunctionCall& call, Tensor output, const Edge& edge) {
   return output;
 }
 
-void reuse_earlier_context(const FunctionNode& node) {
+LEAKLOOP_NO_HINTS void reuse_earlier_context(const FunctionNode& node) {
   for (Object* object : node.context().objects()) {
     const auto* earlier = dynamic_cast<FunctionNode*>(object);
     if (earlier == nullptr || earlier == &node || earlier->function != node.function) continue;

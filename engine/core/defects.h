@@ -10,7 +10,7 @@
 // Note [Defects give no hints]
 // A deep defect tests several conditions in a row. With edge counters in that code, libFuzzer would be
 // rewarded for each one that it met, and would be led to the bug by the bug itself. So those functions have
-// no counters.
+// no counters. Nor do their lines count in ci/coverage.sh, which runs without defects.
 #ifdef __clang__
 #define LEAKLOOP_NO_HINTS __attribute__((noinline, no_sanitize("coverage"), no_profile_instrument_function))
 #else
