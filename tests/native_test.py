@@ -124,6 +124,12 @@ class NativeCode(WithKernels):
         target = self.target(more=f'[forms.op]\nsetup = "{setup}"\nstep = "kernels.loses(21)"\n')
         self.assertEqual(self.first_finding(target)["ownership"], "lost")
 
+    def test_a_variable_that_points_to_a_few_of_the_lost_blocks_is_not_their_holder(self):
+        arguments = ["prop", *self.kernels("loses_and_notes()"), "--seed", 1, "--runs", 20]
+        (finding,) = self.json_of(*arguments, code=1)["findings"]
+        self.assertEqual(finding["signature"], "steady-state: unbounded leak in loses_and_notes, lost")
+        self.assertEqual(finding["further_signatures"], [])
+
     def test_a_crash_has_its_line(self):
         finding = self.first_finding(self.kernels("crashes($size)", size=4))
         self.assertEqual(self.native_line(finding), "if (size == 0) *(volatile int*)last = 1;")

@@ -111,10 +111,32 @@ class RootFinder {
         }
       }
     }
+    doubt_rare_holders();
     return std::move(roots_);
   }
 
  private:
+  /// A way through native memory may end in a word that only happens to point to a lost block, such as a
+  /// variable that notes the last one. So it is not believed if more of the blocks from that place are lost.
+  void doubt_rare_holders() {
+    const auto first_block = [&](const Root& root) -> const Json& {
+      return blocks_[graph_[root.vertex].blocks[0]];
+    };
+    std::map<int, std::int64_t> more_lost_than_held;
+    for (const Root& root : roots_) {
+      // The holders of the first recorded run's blocks are not looked for.
+      if (root.ownership != Ownership::Cycle && first_block(root)["run"] != blocks_[0]["run"])
+        more_lost_than_held[first_block(root)["site"]] +=
+            root.ownership == Ownership::Lost ? root.bytes : -root.bytes;
+    }
+    const auto is_python = [](const Json& step) { return step.contains("object"); };
+    for (Root& root : roots_) {
+      if (root.ownership == Ownership::Held && more_lost_than_held[first_block(root)["site"]] > 0 &&
+          !std::ranges::all_of(blocks_[root.held_block]["holder"], is_python))
+        root.ownership = Ownership::Lost;
+    }
+  }
+
   bool is_source(const Members& members) {
     if (owned_.empty()) {
       owned_.resize(is_reached_.size());

@@ -89,7 +89,8 @@ class Scan {
     for (std::size_t index = 0; index < survivors_.size(); ++index) {
       const Record& record = survivors_[index];
       Json& block = blocks.emplace_back(describe(read_[index]));
-      block.update({{"size", record.size}, {"run", record.run}, {"call", record.call}});
+      block.update(
+          {{"size", record.size}, {"run", record.run}, {"call", record.call}, {"site", record.site}});
       if (record.is_overrun) block["is_overrun"] = true;
       if (record.kind != Kind::Heap) block["resource"] = kResources[static_cast<std::size_t>(record.kind)];
       if (record.frames != 0) {

@@ -53,6 +53,14 @@ void loses_too(int size) {
   if (size == 1) last = malloc(80);
 }
 
+/* The variables point to some of the blocks for ever, but own none. */
+void loses_and_notes(void) {
+  static void* volatile noted[1 << 16];
+  static unsigned calls;
+  for (volatile int i = 0; i < 4; ++i) last = malloc(48);
+  noted[calls++ % (1 << 16)] = last;
+}
+
 void keeps_module(int releases) {
   void* module = PyImport_ImportModule("json");
   if (releases) Py_DecRef(module);
