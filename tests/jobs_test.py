@@ -305,6 +305,29 @@ class NoHarm(Watching):
             with self.subTest(function):
                 self.assertIn("interrupted\n", self.watch("--json", script)[2])
 
+    def test_and_so_does_what_it_raises_while_attributes_are_read_or_a_warning_is_written(self):
+        for call in ["list(links.attribute_links(Alarming()))", "sys.stderr = Alarming(); shield.warn('')"]:
+            script = self.script(f"""\
+                import signal, sys
+                from leakloop.memory import links
+                from leakloop.watch.measure import shield
+                def on_alarm(*_):
+                    raise TimeoutError
+                def alarm(*_):
+                    signal.raise_signal(signal.SIGALRM)
+                class Alarming:
+                    __dict__, write = property(alarm), alarm
+                signal.signal(signal.SIGALRM, on_alarm)
+                stderr = sys.stderr
+                try:
+                    {call}
+                except TimeoutError:
+                    print("interrupted")
+                sys.stderr = stderr
+                """)
+            with self.subTest(call):
+                self.assertIn("interrupted\n", self.watch("--json", script)[2])
+
     def measured(self, action):
         """Gives the output and the peak resident bytes of a fork, in which random numbers are always the same."""
 

@@ -15,6 +15,7 @@ import torch
 
 from leakloop.memory.census import Node, history_of, is_node
 from leakloop.memory.quiet import ignoring_warnings
+from leakloop.memory.signals import is_from_signal_handler
 
 ATOMS = frozenset({type(None), bool, int, float, complex, str, bytes, range, types.CodeType})
 CONTAINERS = (list, dict, collections.deque, set)
@@ -77,7 +78,9 @@ def _all_links(thing: Any) -> Iterator[Link]:
 def _attributes(thing: object) -> dict[str, Any]:
     try:
         found = object.__getattribute__(thing, "__dict__")
-    except Exception:  # a type may put anything in that place
+    except Exception as error:  # a type may put anything in that place
+        if is_from_signal_handler(error):
+            raise
         return {}
     return found if type(found) is dict else {}
 

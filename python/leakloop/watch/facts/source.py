@@ -17,10 +17,10 @@ from collections.abc import Iterator
 from typing import Union
 
 from leakloop.memory.quiet import ignoring_warnings
+from leakloop.memory.signals import PACKAGE
 from leakloop.memory.site import Site
 
 AnyLoop = Union[ast.For, ast.While]
-PACKAGE = os.path.abspath(os.path.join(__file__, *[os.pardir] * 3)) + os.sep
 # Asked now, because asking imports a module, and `is_user_file` runs within imports.
 STANDARD_LIBRARY = sysconfig.get_path("stdlib") + os.sep
 STORING_METHODS = {

@@ -15,7 +15,8 @@ import types
 from collections.abc import Callable, Iterable
 from typing import Any, Optional
 
-from leakloop.watch.facts.source import PACKAGE, is_user_file
+from leakloop.memory.signals import PACKAGE
+from leakloop.watch.facts.source import is_user_file
 from leakloop.watch.measure import roots
 from leakloop.watch.measure.shield import AtReturn, never_compiled
 

@@ -10,7 +10,8 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from leakloop.memory.links import Link
-from leakloop.watch.facts.source import PACKAGE, is_user_file
+from leakloop.memory.signals import PACKAGE
+from leakloop.watch.facts.source import is_user_file
 
 
 def running_frames(innermost: types.FrameType | None = None) -> Iterator[types.FrameType]:

@@ -13,7 +13,8 @@ from typing import Any, TypeVar, cast
 
 import torch
 
-from leakloop.watch.facts.source import PACKAGE, is_user_file
+from leakloop.memory.signals import PACKAGE, is_from_signal_handler
+from leakloop.watch.facts.source import is_user_file
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -66,31 +67,20 @@ class AtReturn:
         self._action()
 
 
-def _is_from_signal_handler(error: BaseException) -> bool:
-    """A handler is known by its argument, which is the frame that it has interrupted."""
-    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
-    for interrupted, handler in zip(frames, frames[1:]):
-        values = (each if type(each) is tuple else (each,) for each in handler.f_locals.values())
-        is_given_frame = any(value is interrupted for each in values for value in each)
-        if is_given_frame and not handler.f_code.co_filename.startswith(PACKAGE):
-            return True
-    return False
-
-
 @contextlib.contextmanager
 def tolerating(kind: type[Exception] = Exception) -> Iterator[None]:
     """Suppresses such errors, unless a signal handler of the job's has raised them meanwhile."""
     try:
         yield
     except kind as error:
-        if _is_from_signal_handler(error):
+        if is_from_signal_handler(error):
             raise
 
 
 def _is_the_jobs(error: BaseException) -> bool:
     """Ctrl-C and the job's signal handlers raise in whatever code is running, which may be ours."""
     files = (frame.f_code.co_filename for frame, _ in traceback.walk_tb(error.__traceback__))
-    return not isinstance(error, Exception) or any(map(is_user_file, files)) or _is_from_signal_handler(error)
+    return not isinstance(error, Exception) or any(map(is_user_file, files)) or is_from_signal_handler(error)
 
 
 class Shield:
@@ -136,7 +126,7 @@ class Shield:
 
     def fail(self, error: Exception) -> None:
         self.is_off, self.failure = True, describe_failure(error)
-        with contextlib.suppress(Exception):
+        with tolerating():
             self._on_failure()
         warn(f"{self.failure}; the job runs on unwatched")
 
@@ -149,7 +139,7 @@ def describe_failure(error: Exception) -> str:
 
 def warn(text: str) -> None:
     """The job may have closed or replaced its standard error."""
-    with contextlib.suppress(Exception):
+    with tolerating():
         print(f"leakloop: {text}", file=sys.stderr, flush=True)
 
 
