@@ -47,6 +47,10 @@ def fresh_gradients():
                 if leaf.grad is not None and not leaf.grad.requires_grad:
                     leaf.grad = leaf.grad.clone()
 
+    def apply(original, node, *gradients):
+        return original(node, *map(fresh, gradients))
+
+    yield wrapping(torch.autograd.function.BackwardCFunction, "apply", apply)
     yield wrapping(torch.autograd, "grad", grad)
     yield wrapping(torch.Tensor, "register_hook", register_hook)
     yield wrapping(torch.autograd, "backward", backward)

@@ -73,6 +73,7 @@ class Differential(Command):
                 "RuntimeError",
                 None,
             ),
+            ("fresh_gradients", (CORPUS / "regressions/inference_gradient.py").read_text(), "RuntimeError", None),
             (
                 "checked_shapes",
                 loop(
