@@ -57,10 +57,10 @@ set_target_properties(engine_library PROPERTIES EXCLUDE_FROM_ALL ON)
 
 find_package(CLI11 REQUIRED)
 # Checking a loop allocates many small objects.
+add_library(fast_heap OBJECT fuzz/entry/free_lists.cpp)
 find_library(LEAKLOOP_JEMALLOC jemalloc)
 if(LEAKLOOP_JEMALLOC)
-  add_library(jemalloc INTERFACE)
-  target_link_libraries(jemalloc INTERFACE ${LEAKLOOP_JEMALLOC})
+  target_link_libraries(fast_heap INTERFACE ${LEAKLOOP_JEMALLOC})
 endif()
 add_subdirectory(steps)
 add_subdirectory(fuzz)

@@ -1,6 +1,6 @@
 add_executable(leakloop-sample sample_loops.cpp)
-target_link_libraries(leakloop-sample PRIVATE properties_release $<TARGET_NAME_IF_EXISTS:jemalloc>)
+target_link_libraries(leakloop-sample PRIVATE properties_release fast_heap)
 leakloop_link_hot_first(leakloop-sample engine_release properties_release)
 add_executable(leakloop-sample-steps sample_steps.cpp)
-target_link_libraries(leakloop-sample-steps PRIVATE steps_release $<TARGET_NAME_IF_EXISTS:jemalloc>)
+target_link_libraries(leakloop-sample-steps PRIVATE steps_release fast_heap)
 target_compile_options(leakloop-sample-steps PRIVATE -O0)

@@ -1,6 +1,6 @@
 add_executable(leakloop main.cpp campaign_commands.cpp campaign_report.cpp corpus_commands.cpp file_commands.cpp
   output.cpp python_commands.cpp targets.cpp)
-target_link_libraries(leakloop PRIVATE fuzz_release CLI11::CLI11 $<TARGET_NAME_IF_EXISTS:jemalloc>)
+target_link_libraries(leakloop PRIVATE fuzz_release CLI11::CLI11 fast_heap)
 leakloop_link_hot_first(leakloop engine_release properties_release fuzz_release)
 add_dependencies(leakloop preload)
 leakloop_unite(leakloop)

@@ -38,7 +38,7 @@ set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 # By name, because dpkg-shlibdeps would require the CUDA toolkit, which only --device cuda needs.
 set(CPACK_DEBIAN_PACKAGE_DEPENDS "libfmt-dev, libopenblas-dev, nlohmann-json3-dev, librapidcheck-dev, libdw-dev")
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "python3, g++")
-if(TARGET jemalloc)
+if(LEAKLOOP_JEMALLOC)
   string(APPEND CPACK_DEBIAN_PACKAGE_DEPENDS ", libjemalloc-dev")
 endif()
 include(CPack)

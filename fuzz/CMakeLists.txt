@@ -34,7 +34,7 @@ leakloop_instrumented(engine_counted engine/autograd/*.cpp engine/core/*.cpp eng
   engine/tensor/*.cpp)
 set_target_properties(engine_counted PROPERTIES UNITY_BUILD_MODE BATCH UNITY_BUILD_BATCH_SIZE 0 DISABLE_PRECOMPILE_HEADERS ON)
 add_executable(leakloop-fast-fuzzer entry/loop_fuzzer.cpp)
-target_link_libraries(leakloop-fast-fuzzer PRIVATE engine_counted -fsanitize=fuzzer $<TARGET_NAME_IF_EXISTS:jemalloc>)
+target_link_libraries(leakloop-fast-fuzzer PRIVATE engine_counted -fsanitize=fuzzer fast_heap)
 leakloop_link_hot_first(leakloop-fast-fuzzer engine_counted properties_release fuzz_release)
 
 add_dependencies(fast_fuzzer leakloop-fast-fuzzer)
