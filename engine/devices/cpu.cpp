@@ -2,6 +2,8 @@
 #include <sanitizer/asan_interface.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <array>
 #include <cstdlib>
 #include <cstring>
 #include <limits>
@@ -20,26 +22,43 @@ int blas_int(std::int64_t value) {
   return static_cast<int>(value);
 }
 
+template <class Body>
+void run_whole(const Body& body) {
+  body(0, body.size());
+}
+
+/// For a few elements, the tiles cost more than they save.
+void run_whole(const kernels::Map& body) {
+  constexpr kernels::Index kFew = 64;
+  body.size() <= kFew&& body.is_flat() ? body.run_flat(0, body.size(), 1) : body(0, body.size());
+}
+
 class CpuDevice final : public Device {
  public:
   CpuDevice() = default;
   CpuDevice(const CpuDevice&) = delete;
   CpuDevice& operator=(const CpuDevice&) = delete;
-  ~CpuDevice() override { std::free(spare_); }
+  ~CpuDevice() override {
+    for (const Spare& spare : spares_) std::free(spare.memory);
+  }
 
   std::string name() const override { return "cpu"; }
 
   std::byte* allocate(std::int64_t bytes) override {
     // Linux promises more than it has, and kills the process later.
     if (bytes > capacity_ - taken_) return nullptr;
-    auto* memory = bytes == kSpareBytes ? std::exchange(spare_, nullptr) : nullptr;
-    if (memory == nullptr) memory = static_cast<std::byte*>(std::malloc(bytes));
+    const auto spare = std::ranges::find(spares_, bytes, &Spare::bytes);
+    auto* memory = spare != spares_.end() ? std::exchange(*spare, {}).memory
+                                          : static_cast<std::byte*>(std::malloc(bytes));
     if (memory != nullptr) taken_ += bytes;
     return memory;
   }
   void release(std::byte* memory, std::int64_t bytes) noexcept override {
-    std::free(bytes == kSpareBytes ? std::exchange(spare_, memory) : memory);
     taken_ -= bytes;
+    if (bytes > kMaxSpareBytes) return std::free(memory);
+    auto spare = std::ranges::find(spares_, nullptr, &Spare::memory);
+    if (spare == spares_.end()) spare = spares_.begin() + evictions_++ % spares_.size();
+    std::free(std::exchange(*spare, {memory, bytes}).memory);
   }
   void set_accessible([[maybe_unused]] std::byte* memory, [[maybe_unused]] std::int64_t bytes,
                       bool accessible) noexcept override {
@@ -55,7 +74,7 @@ class CpuDevice final : public Device {
     return scratch_.data();
   }
   void launch(const kernels::Kernel& kernel) override {
-    std::visit([](const auto& body) { body(0, body.size()); }, kernel.body);
+    std::visit([](const auto& body) { run_whole(body); }, kernel.body);
   }
   void gemm(const Gemm& g) override {
     cblas_sgemm(CblasColMajor, g.transpose_a ? CblasTrans : CblasNoTrans,
@@ -70,10 +89,15 @@ class CpuDevice final : public Device {
   }
 
  private:
-  /// Every context asks for one small segment. Keeping one spares each short run the page faults.
-  static constexpr std::int64_t kSpareBytes = 2 << 20;
+  /// Each loop asks for the same few segments. Keeping some of them spares a short run its page faults.
+  struct Spare {
+    std::byte* memory = nullptr;
+    std::int64_t bytes = 0;
+  };
+  static constexpr std::int64_t kMaxSpareBytes = 32 << 20;
 
-  std::byte* spare_ = nullptr;
+  std::array<Spare, 8> spares_;
+  std::size_t evictions_ = 0;
   std::int64_t capacity_ = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGE_SIZE) / 4 * 3;
   std::int64_t taken_ = 0;
   std::vector<std::byte> scratch_;

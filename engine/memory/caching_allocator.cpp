@@ -155,7 +155,7 @@ void CachingAllocator::add_free_block(Handle block) {
 void CachingAllocator::absorb(Handle block, Handle neighbour) {
   if (neighbour->requested != 0) return;
   if (planted(Defect::RetryRemainder) && meet_at_remainder(block, neighbour)) return;
-  pool(block->segment->small).erase(neighbour);
+  spare_entry_ = pool(block->segment->small).extract(neighbour);
   block->offset = std::min(block->offset, neighbour->offset);
   block->size += neighbour->size;
   block->segment->blocks.erase(neighbour);

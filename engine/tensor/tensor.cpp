@@ -96,7 +96,10 @@ std::vector<double> Tensor::values() const {
   kernels::Grid<1> grid;
   for (int d = 0; d < layout().rank(); ++d) grid.add(sizes()[d], {layout().strides[d]});
   const kernels::Buffer buffer{host.data(), dtype()};
-  for (std::int64_t i = 0; i < std::ssize(values); ++i) values[i] = buffer.get<double>(grid.offsets(i)[0]);
+  double* next = values.data();
+  grid.for_each_run(0, grid.size(), grid.size(), [&](const auto& at, std::int64_t count) {
+    buffer.load(at[0], grid.inner_stride(0), count, std::exchange(next, next + count));
+  });
   return values;
 }
 
