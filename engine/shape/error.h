@@ -34,7 +34,9 @@ struct LimitExceeded : std::runtime_error {
 
 template <class... Args>
 [[noreturn]] void fail(ErrorKind kind, fmt::format_string<Args...> format, Args&&... args) {
-  throw Error(kind, fmt::format(format, std::forward<Args>(args)...));
+  // The text is gone before the throw, so the unwinder need not stop here to free it.
+  throw[&] { return Error(kind, fmt::format(format, std::forward<Args>(args)...)); }
+  ();
 }
 
 template <class... Args>

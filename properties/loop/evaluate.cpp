@@ -18,6 +18,10 @@ constexpr int kMaxEvaluationDepth = 1000;
   throw LimitExceeded("calls and expressions are nested too deeply");
 }
 
+[[noreturn, gnu::noinline]] void refuse_calls(int depth) {
+  throw LimitExceeded(fmt::format("calls are nested more than {} deep", depth));
+}
+
 /// Whether this step of a displayed expression could save a tensor for backward.
 bool may_save(const Expr& displayed) {
   constexpr auto kSavingNothing = std::to_array<std::string_view>(
@@ -234,12 +238,15 @@ Value Interpreter::evaluate_call(const Expr& expr) {
     }
   }
   current_ = &expr;
-  callee.decides();
-  if (callee.is(Type::Builtin)) return callee.builtin->call_with(*this, arguments, keywords);
-  return call(callee, std::move(arguments), std::move(keywords));
+  return dispatch(callee, arguments, keywords);
 }
 
 Value Interpreter::call(const Value& callee, Values arguments, std::vector<Keyword> keywords) {
+  return dispatch(callee, arguments, keywords);
+}
+
+[[gnu::always_inline]] inline Value Interpreter::dispatch(const Value& callee, Values& arguments,
+                                                          std::vector<Keyword>& keywords) {
   callee.decides();
   if (callee.is(Type::Builtin)) return callee.builtin->call_with(*this, arguments, keywords);
   if (!callee.is(Type::Function) && !callee.is(Type::Layer) && !callee.is(Type::Class))
@@ -247,9 +254,7 @@ Value Interpreter::call(const Value& callee, Values arguments, std::vector<Keywo
   charge(1);
   ++call_depth_;
   const Finally leave([this] { --call_depth_; });
-  if (call_depth_ > budget_.call_depth) {
-    throw LimitExceeded(fmt::format("calls are nested more than {} deep", budget_.call_depth));
-  }
+  if (call_depth_ > budget_.call_depth) refuse_calls(budget_.call_depth);
   // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): it may rebind its own name
   const Value pinned = callee;
   if (callee.is(Type::Layer)) return call_layer(*this, pinned, std::move(arguments), std::move(keywords));
@@ -257,7 +262,7 @@ Value Interpreter::call(const Value& callee, Values arguments, std::vector<Keywo
   return pinned.as<Callable>().call(*this, std::move(arguments), std::move(keywords));
 }
 
-Value Interpreter::call_back(const Value& callee, Values arguments) {
+Value Interpreter::call_back(const Value& callee, Values& arguments) {
   ++callback_depth_;
   const Finally leave([this, nesting = nesting_] {
     --callback_depth_;
@@ -265,7 +270,8 @@ Value Interpreter::call_back(const Value& callee, Values arguments) {
   });
   finish_statement();  // enforces the budget: hooks that call backward can nest without ever ending a
                        // statement
-  return call(callee, std::move(arguments));
+  std::vector<Keyword> keywords;
+  return dispatch(callee, arguments, keywords);
 }
 
 Value Interpreter::make_closure(int function, std::span<const Expr> parameters, const Block* body,

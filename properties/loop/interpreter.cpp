@@ -63,7 +63,7 @@ void Interpreter::iterate() {
 
   const auto& fields = globals_->fields;
   charge(std::ssize(fields) / 16);
-  for (int i = 0; i < std::ssize(fields); ++i) {
+  for (int i = 0; notes_gaps && i < std::ssize(fields); ++i) {
     if (fields[i].second.value.is_integer()) gaps_.note_counter(i, fields[i].second.value.integer);
   }
   gaps_.end_iteration();
@@ -124,9 +124,13 @@ Interpreter::Flow Interpreter::run(const Stmt& stmt) {
 }
 
 Interpreter::Flow Interpreter::run_if(const Stmt& stmt) {
-  const Value condition = evaluate(stmt.exprs[0]);
-  current_ = stmt.exprs.data();
-  return run(truth(condition) ? stmt.body : stmt.orelse);
+  bool holds = false;
+  {
+    const Value condition = evaluate(stmt.exprs[0]);  // As in Python, it is dropped before the branch runs.
+    current_ = stmt.exprs.data();
+    holds = truth(condition);
+  }
+  return run(holds ? stmt.body : stmt.orelse);
 }
 
 void Interpreter::run_simple(const Stmt& stmt) {

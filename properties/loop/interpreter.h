@@ -50,6 +50,8 @@ class Interpreter {
   /// The number that `compile` gave to that expression.
   int site() const { return current_ != nullptr ? current_->site : 0; }
 
+  /// Only a run that must decide when to stop needs its gaps.
+  bool notes_gaps = false;
   /// If set, this is shown the value of every expression but the literals and the library's names.
   std::function<void(const Expr&, const Value&)> on_value;
 
@@ -64,14 +66,16 @@ class Interpreter {
   Machine& machine() const { return machine_; }
   Value call(const Value& callee, Values arguments, std::vector<Keyword> keywords = {});
   /// A call from inside the machine.
-  Value call_back(const Value& callee, Values arguments);
+  Value call_back(const Value& callee, Values& arguments);
   Value sequence(Type type, Values values);
   /// A copy of the text that lasts as long as the interpreter.
   const std::string& intern(std::string text);
   Values elements(const Value& iterable);
   bool truth(const Value& value);
   /// That what happens next depends on how `a` compares with `b`.
-  void note(std::int64_t a, std::int64_t b) { gaps_.note(current_->site, a, b); }
+  void note(std::int64_t a, std::int64_t b) {
+    if (notes_gaps) gaps_.note(current_->site, a, b);
+  }
   /// Spends work from the budget. Throws LimitExceeded.
   void charge(std::int64_t work);
   std::int64_t work() const { return work_; }
@@ -121,6 +125,7 @@ class Interpreter {
   Slot& slot_of(const Expr& name);
   const Value& load(const Expr& name);
   Value make_closure(int function, std::span<const Expr> parameters, const Block* body, const Expr* result);
+  Value dispatch(const Value& callee, Values& arguments, std::vector<Keyword>& keywords);
   Value call_closure(const Closure& closure, Values& arguments, std::vector<Keyword>& keywords);
 
   const Program& program_;
@@ -142,7 +147,8 @@ class Interpreter {
   /// Note [Cheap unwinding]
   /// Loops raise often, and a checkpoint ends every recomputation with an exception. Each stack frame that
   /// has something to clean up restarts the unwinder, which costs as much as several ops. So the frames that
-  /// count this do not restore it when an exception passes; `try` and `call_back` do.
+  /// count this do not restore it when an exception passes; `try` and `call_back` do. For the same reason,
+  /// the steps of a call are inlined into one frame.
   int nesting_ = 0;
   Value counter_;
   Value counter_step_;

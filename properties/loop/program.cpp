@@ -365,8 +365,8 @@ class Compiler {
   }
 
   Program& program_;
-  std::map<std::string, int, std::less<>> globals_;
-  std::map<std::string, Import, std::less<>> imports_;
+  std::map<std::string, int, NameOrder> globals_;
+  std::map<std::string, Import, NameOrder> imports_;
   Names own_attributes_;
   std::vector<const std::string*> strings_;
   Names exceptions_;

@@ -62,7 +62,14 @@ std::vector<Place> places(Loop& loop);
 /// Every expression that is read, outermost first.
 std::vector<Expr*> operands(Loop& loop);
 
-using Names = std::set<std::string, std::less<>>;
+/// The usual order of strings. Most names differ in their first letter, which then saves a call.
+struct NameOrder {
+  using is_transparent = void;
+  bool operator()(std::string_view a, std::string_view b) const {
+    return !a.empty() && !b.empty() && a[0] != b[0] ? std::char_traits<char>::lt(a[0], b[0]) : a < b;
+  }
+};
+using Names = std::set<std::string, NameOrder>;
 
 void add_target_names(const Expr& target, Names& names);
 /// The names that this statement itself binds or deletes, leaving out the blocks inside it.

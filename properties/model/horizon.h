@@ -13,7 +13,9 @@ namespace leakloop::model {
 /// docs/invariants.md.
 class Horizon {
  public:
-  explicit Horizon(loop::Interpreter& interpreter) : interpreter_(interpreter) {}
+  explicit Horizon(loop::Interpreter& interpreter) : interpreter_(interpreter) {
+    interpreter.notes_gaps = true;
+  }
 
   /// Takes the figures at the end of the next iteration.
   std::optional<Course> observe(const loop::Figures& figures);

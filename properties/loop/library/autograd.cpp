@@ -18,17 +18,21 @@ class Deferred final : public Callback {
     for (Value& argument : arguments_) visitor("argument", argument);
   }
   Value call(Values passed) override {
-    if (arguments_.empty()) return in_.call_back(function_, std::move(passed));
+    if (!arguments_.empty()) merge_into(passed);
+    return in_.call_back(function_, passed);
+  }
+
+ private:
+  void merge_into(Values& passed) const {
     Values all;
     all.reserve(arguments_.size() + passed.size());
     auto next = passed.begin();
     for (const Value& argument : arguments_)
       all.push_back(argument.is(Type::Unbound) ? Value(std::move(*next++)) : Value(argument));
     all.insert(all.end(), std::make_move_iterator(next), std::make_move_iterator(passed.end()));
-    return in_.call_back(function_, std::move(all));
+    passed = std::move(all);
   }
 
- private:
   Interpreter& in_;
   Value function_;
   Values arguments_;
@@ -58,9 +62,10 @@ class SavedHooksGuard final : public Guard {
 };
 
 /// The gradient, retain_graph and create_graph are three arguments in a row, from `first` on.
-Values differentiate(Call& c, std::size_t first, Values inputs) {
-  BackwardRequest request{
-      .roots = to_tensors(c.in, c[0]), .inputs = std::move(inputs), .create_graph = c.flag(first + 2)};
+Values differentiate(Call& c, std::size_t first, std::span<const Value> inputs) {
+  BackwardRequest request{.roots = to_tensors(c.in, c[0]),
+                          .inputs = {inputs.begin(), inputs.end()},
+                          .create_graph = c.flag(first + 2)};
   if (c[first].is_given()) request.grads = c[first].is_tensor() ? Values{c[first]} : c.in.elements(c[first]);
   for (const Value& grad : request.grads) {
     if (grad.is_given()) grad.to_tensor();
@@ -81,9 +86,9 @@ Value backward(Call& c) {
 }
 
 Value grad(Call& c) {
-  Values inputs = to_tensors(c.in, c[1]);
+  const Values inputs = to_tensors(c.in, c[1]);
   if (inputs.empty()) fail("grad: there are no inputs");
-  Values grads = differentiate(c, 2, std::move(inputs));
+  Values grads = differentiate(c, 2, inputs);
   if (!c.flag(5) && !std::ranges::all_of(grads, &Value::is_tensor)) {
     fail("grad: an input was not used in the graph; pass allow_unused=True if that is intended");
   }

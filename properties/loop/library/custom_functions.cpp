@@ -55,7 +55,7 @@ class FunctionBackward final : public BackwardCallback {
     const Finally restore(
         [&context, outer = std::exchange(context.saved, &saved)] { context.saved = outer; });
     grads.insert(grads.begin(), context_);
-    return tensors_or_none(as_several(in_.call_back(backward, std::move(grads))));
+    return tensors_or_none(as_several(in_.call_back(backward, grads)));
   }
 
  private:

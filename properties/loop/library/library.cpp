@@ -33,7 +33,7 @@ std::optional<std::size_t> Builtin::position_of(std::string_view parameter) cons
   return found - parameters.begin();
 }
 
-Value Builtin::call_with(Interpreter& interpreter, Values& arguments, std::vector<Keyword>& keywords) const {
+Call Builtin::bind(Interpreter& interpreter, Values& arguments, std::vector<Keyword>& keywords) const {
   if (!body) unsupported("calling '{}' is not in the loop language", name);
   Call bound{interpreter, std::move(arguments), {}};
   if (bound.arguments.size() > positional) {
@@ -58,7 +58,7 @@ Value Builtin::call_with(Interpreter& interpreter, Values& arguments, std::vecto
     if (bound[i].is(Type::Unbound))
       fail(ErrorKind::Type, "{}: the argument '{}' is missing", name, parameters[i]);
   }
-  return body(bound);
+  return bound;
 }
 
 Library::Library() {

@@ -58,7 +58,12 @@ struct Builtin {
     return call_with(interpreter, arguments, keywords);
   }
   /// The same, but it takes the values out of the caller's lists.
-  Value call_with(Interpreter& interpreter, Values& arguments, std::vector<Keyword>& keywords) const;
+  [[gnu::always_inline]] Value call_with(Interpreter& interpreter, Values& arguments,
+                                         std::vector<Keyword>& keywords) const {
+    Call bound = bind(interpreter, arguments, keywords);
+    return body(bound);
+  }
+  Call bind(Interpreter& interpreter, Values& arguments, std::vector<Keyword>& keywords) const;
 };
 
 /// The methods and attributes of one name, by the type that has them.

@@ -32,7 +32,9 @@ void check_inference_tensors(Interpreter& in, std::span<const Value> inputs, boo
 
 inline Value run_on(Interpreter& in, Op op, std::span<const Value> inputs, const Attrs& attrs = {}) {
   if (in.inference == Interpreter::Inference::Off) check_inference_tensors(in, inputs, false);
-  const Unrecorded guard(in, !in.machine().grad_enabled());
+  if (in.machine().grad_enabled())
+    return in.machine().apply(op, inputs, attrs);  // see Note [Cheap unwinding]
+  const Unrecorded guard(in, true);
   return in.machine().apply(op, inputs, attrs);
 }
 inline Value run(Interpreter& in, Op op, std::initializer_list<Value> inputs, const Attrs& attrs = {}) {
