@@ -26,7 +26,7 @@ MUTATIONS = [
     (rf"{STATEMENT_START}(?:std::)?{OPERAND}(?:\w+::)?(?:{RELEASES}){ARGUMENTS};", "{}"),
     (rf"{STATEMENT_START}{OPERAND}\w+ = \{{\}};", "{}"),
     (r"\bdelete \w+;", "{}"),
-    (r"std::exchange\(([^,]+), \{\}\)", r"\1"),
+    (r"std::exchange\(([^,]+), \{\}\)", r"(\1)"),
     (r"\bWeak<(\w+)> (\w+;)", r"Strong<\1> \2"),
 ]
 STRONG = """
