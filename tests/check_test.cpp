@@ -127,6 +127,34 @@ TEST(Check, HoldsWhatPyTorchDoesInOddCorners) {
   });
 }
 
+/// Generated loops seldom do these, so a campaign may miss the engine's mistake.
+TEST(Check, TheEngineLetsGoInRareCases) {
+  const std::string function =
+      "class F(torch.autograd.Function):\n"
+      "  @staticmethod\n"
+      "  def forward(ctx, x):\n"
+      "    ctx.mark_dirty(x)\n"
+      "    ctx.save_for_backward(x)\n"
+      "    return x\n"
+      "  @staticmethod\n"
+      "  def backward(ctx, g):\n"
+      "    return g * ctx.saved_tensors[0] * ctx.saved_tensors[0]\n"
+      "xs = []";
+  expect_cases({
+      {function, "x = w + 1\nx.grad = torch.ones(2, 2)\nxs.append(F.apply(x))", "grows", 16},
+      {function, "checkpoint(lambda x: F.apply(x + 1), w, use_reentrant=False).sum().backward()", "error"},
+  });
+  const std::string unused_input =
+      "b = w.exp()\nxs.append(checkpoint(lambda x, _: x.sin(), w, b, use_reentrant=False))\nb.detach_()";
+  const Report report = check_text(loop_with("xs = []", unused_input), {}, {.rules = Rules::PyTorch});
+  EXPECT_EQ(report.verdict, Verdict::Grows) << report.message;
+  EXPECT_EQ(report.nodes_per_iteration, 1);
+}
+
+TEST(Check, AConditionIsDroppedBeforeItsBranchRuns) {
+  EXPECT_EQ(check_text(loop_with("", "if [torch.rand(100)]: torch.rand(100)")).trace.last.peak_bytes, 416);
+}
+
 TEST(Check, OnlyByPyTorchsRulesIsKeptWhatNoGradientReads) {
   const auto bytes = [](const std::string& body, Rules rules) {
     return check_text(loop_with("xs = []", body), {}, {.rules = rules}).bytes_per_iteration;
