@@ -30,7 +30,8 @@ void run_whole(const Body& body) {
 /// For a few elements, the tiles cost more than they save.
 void run_whole(const kernels::Map& body) {
   constexpr kernels::Index kFew = 64;
-  body.size() <= kFew&& body.is_flat() ? body.run_flat(0, body.size(), 1) : body(0, body.size());
+  if (body.is_flat() && body.size() <= kFew) return body.run_flat(0, body.size(), 1);
+  body(0, body.size());
 }
 
 class CpuDevice final : public Device {

@@ -35,8 +35,8 @@ struct LimitExceeded : std::runtime_error {
 template <class... Args>
 [[noreturn]] void fail(ErrorKind kind, fmt::format_string<Args...> format, Args&&... args) {
   // The text is gone before the throw, so the unwinder need not stop here to free it.
-  throw[&] { return Error(kind, fmt::format(format, std::forward<Args>(args)...)); }
-  ();
+  const auto error = [&] { return Error(kind, fmt::format(format, std::forward<Args>(args)...)); };
+  throw error();
 }
 
 template <class... Args>

@@ -9,7 +9,7 @@
 
 namespace {
 
-constexpr std::size_t kGranule = 16, kSizes = 33;
+constexpr std::size_t kGranule = 16, kMaxSize = 512;
 /// Longer lists are slower, because their blocks lie scattered and out of the processor's cache.
 constexpr int kMaxLength = 64;
 
@@ -20,11 +20,11 @@ struct FreeList {
   Block* first = nullptr;
   int length = 0;
 };
-thread_local std::array<FreeList, kSizes> free_lists;
+thread_local std::array<FreeList, kMaxSize / kGranule + 1> free_lists;
 
 /// Every block comes from `malloc`, so one whose size is not known can be given to `free`.
 void* allocate(std::size_t size) {
-  if (size >= kSizes * kGranule - kGranule) return std::malloc(size);
+  if (size > kMaxSize) return std::malloc(size);
   const std::size_t granules = (size + kGranule - 1) / kGranule;
   FreeList& list = free_lists[granules];
   if (list.first == nullptr) return std::malloc(granules == 0 ? kGranule : granules * kGranule);
@@ -44,7 +44,7 @@ void* operator new(std::size_t size, const std::nothrow_t& /*tag*/) noexcept { r
 void operator delete(void* block) noexcept { std::free(block); }
 
 void operator delete(void* block, std::size_t size) noexcept {
-  if (block == nullptr || size >= kSizes * kGranule - kGranule) return std::free(block);
+  if (block == nullptr || size > kMaxSize) return std::free(block);
   FreeList& list = free_lists[(size + kGranule - 1) / kGranule];
   if (list.length == kMaxLength) return std::free(block);
   ++list.length;
