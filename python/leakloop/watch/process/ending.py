@@ -10,6 +10,7 @@ import threading
 import traceback
 import types
 
+from leakloop.memory.signals import PACKAGE
 from leakloop.memory.site import Site
 from leakloop.watch.facts import source
 from leakloop.watch.verdict.classify import Outcome
@@ -19,7 +20,7 @@ def _without_our_frames(error: BaseException) -> BaseException:
     frames = []
     entry = error.__traceback__
     while entry is not None:
-        if not entry.tb_frame.f_code.co_filename.startswith(source.PACKAGE):
+        if not entry.tb_frame.f_code.co_filename.startswith(PACKAGE):
             frames.append(entry)
         entry = entry.tb_next
     rest = None
@@ -57,7 +58,7 @@ def with_error(result: Outcome, ending: BaseException | None) -> Outcome:
     if not isinstance(ending, Exception):
         return result
     sites = [Site(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(ending.__traceback__)]
-    sites = [each for each in sites if not each.file.startswith(source.PACKAGE)]
+    sites = [each for each in sites if not each.file.startswith(PACKAGE)]
     site = next((each for each in reversed(sites) if source.is_user_file(each.file)), None)
     loop = result.loop
     is_inside = loop is not None and (loop.runs == 0 or any(source.is_in_loop(each, loop.site) for each in sites))

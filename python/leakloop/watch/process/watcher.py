@@ -13,6 +13,7 @@ from leakloop.memory.counters import counter
 from leakloop.memory.devices import free_bytes
 from leakloop.memory.gauges import Gauge, Resource
 from leakloop.memory.resources import resources
+from leakloop.memory.signals import PACKAGE
 from leakloop.memory.site import Site
 from leakloop.watch.evidence.examining import Examiner
 from leakloop.watch.evidence.peak import PeakRecorder
@@ -166,7 +167,7 @@ class Watcher:
             places = [
                 each
                 for each in traceback.walk_tb(ending.__traceback__)
-                if not each[0].f_code.co_filename.startswith(source.PACKAGE)
+                if not each[0].f_code.co_filename.startswith(PACKAGE)
             ]
             users = [(frame, line) for frame, line in places if source.is_user_file(frame.f_code.co_filename)]
             site = Site(users[-1][0].f_code.co_filename, users[-1][1]) if users else None
