@@ -90,7 +90,7 @@ if [[ $parts == *pytorch* ]]; then
   step watch 130 "$python" tests/on_gpu.py watch
   step fake 120 "$python" tests/on_gpu.py fake
   step loops 60 "$LEAKLOOP" prop "${on_pytorch[@]}" --only loops --time 20 --out "$report/findings"
-  step closed-steps 100 "$LEAKLOOP" prop "${on_pytorch[@]}" --only steps --seed 1 --runs 150 --out "$report/findings"
+  step closed-steps 100 "$LEAKLOOP" prop "${on_pytorch[@]}" --only steps --seed 1 --runs 200 --out "$report/findings"
   step known-bugs 100 "$LEAKLOOP" replay "${on_pytorch[@]}" corpus/pytorch/cuda
 fi
 if [[ $parts == *tests* ]]; then
