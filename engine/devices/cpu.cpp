@@ -27,7 +27,7 @@ void run_whole(const Body& body) {
   body(0, body.size());
 }
 
-/// For a few elements, the tiles cost more than they save.
+/// A map of a few floats skips the kernel's copying of its operands into tiles.
 void run_whole(const kernels::Map& body) {
   constexpr kernels::Index kFew = 64;
   if (body.is_flat() && body.size() <= kFew) return body.run_flat(0, body.size(), 1);

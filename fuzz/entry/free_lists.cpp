@@ -10,7 +10,7 @@
 namespace {
 
 constexpr std::size_t kGranule = 16, kMaxSize = 512;
-/// Longer lists are slower, because their blocks lie scattered and out of the processor's cache.
+/// A full list gives further blocks back, so that their memory can serve other sizes.
 constexpr int kMaxLength = 64;
 
 struct Block {

@@ -50,7 +50,7 @@ class Interpreter {
   /// The number that `compile` gave to that expression.
   int site() const { return current_ != nullptr ? current_->site : 0; }
 
-  /// Only a run that must decide when to stop needs its gaps.
+  /// Whether to record `gaps()`. Only the horizon reads them, to decide how long a loop must run.
   bool notes_gaps = false;
   /// If set, this is shown the value of every expression but the literals and the library's names.
   std::function<void(const Expr&, const Value&)> on_value;
@@ -65,7 +65,7 @@ class Interpreter {
   Heap& heap() const { return heap_; }
   Machine& machine() const { return machine_; }
   Value call(const Value& callee, Values arguments, std::vector<Keyword> keywords = {});
-  /// A call from inside the machine.
+  /// A call from inside the machine. It takes the values out of `arguments`.
   Value call_back(const Value& callee, Values& arguments);
   Value sequence(Type type, Values values);
   /// A copy of the text that lasts as long as the interpreter.
